@@ -1,0 +1,225 @@
+"""The two clients. They differ only in how they wait."""
+
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Self, TypeVar
+
+from clawmanager_client import _operations as operations
+from clawmanager_client import models
+from clawmanager_client._call import Call, Exchange
+from clawmanager_client._errors import (
+    AuthenticationError,
+    ClawManagerError,
+    ProtocolError,
+    UnavailableError,
+)
+from clawmanager_client._sender import awaiting, blocking, send, send_async, valid_arguments
+from clawmanager_client._settings import Settings
+from clawmanager_client._transport import async_transport, blocking_transport
+from clawmanager_client._version import __version__
+
+T = TypeVar("T")
+_REGISTER_SECONDS = 8.0
+
+
+class _BaseClient:
+    session: models.Session | None
+    """The present session, once there is one. Store it and pass it back to resume it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        agent_id: str | None = None,
+        agent_version: str = __version__,
+        capabilities: Sequence[str] = (),
+        host_info: Mapping[str, Any] | None = None,
+        session: models.Session | None = None,
+    ) -> None:
+        self.agent_id = agent_id or f"agent-{settings.instance_id}-main"
+        self.session = session
+        self._settings = settings
+        with valid_arguments():
+            self._registration = models.RegisterRequest(
+                instance_id=settings.instance_id,
+                agent_id=self.agent_id,
+                agent_version=agent_version,
+                protocol_version="v1",
+                capabilities=list(capabilities),
+                host_info=dict(host_info or {}),
+            )
+        self._open(settings)
+
+    def _open(self, settings: Settings) -> None:
+        raise NotImplementedError
+
+    def _exchange(self, call: Call[T], session: models.Session | None) -> Exchange[T]:
+        bootstrap_token = self._settings.bootstrap_token
+        token = session.session_token.get_secret_value() if session else bootstrap_token
+        auth = {"Authorization": f"Bearer {token}"}
+        return Exchange(call, self._settings.base_url, auth, (token, bootstrap_token))
+
+    def _register_exchange(self) -> Exchange[models.Session]:
+        return self._exchange(operations.register(self._registration, _REGISTER_SECONDS), None)
+
+    @contextmanager
+    def _registering(self) -> Iterator[None]:
+        self.session = None  # Even a lost reply ends the old token.
+        try:
+            yield
+        except UnavailableError as error:
+            error.maybe_delivered = False  # The call that needed the session was not sent.
+            raise
+
+    def _adopt(self, session: models.Session) -> models.Session:
+        token = session.session_token.get_secret_value()
+        if not token or not all("!" <= char <= "~" for char in token):
+            route = operations.register(self._registration, 0).route
+            raise ProtocolError("the session token cannot be sent", route=route, status=200)
+        self.session = session
+        return session
+
+
+def _busy() -> ClawManagerError:
+    error = UnavailableError("an earlier heartbeat, report or registration is still under way")
+    error.maybe_delivered = False
+    return error
+
+
+class Client(_BaseClient):
+    """A blocking client that threads may share.
+
+    It registers when it has no session. After a 401 it registers once, however many callers saw
+    it, and repeats the call. It retries nothing else. `timeout` bounds the whole of a call.
+    """
+
+    heartbeat = blocking(operations.heartbeat)
+    report_state = blocking(operations.report_state)
+    next_command = blocking(operations.next_command)
+    start_command = blocking(operations.start_command)
+    finish_command = blocking(operations.finish_command)
+    report_inventory = blocking(operations.report_inventory)
+    upload_skill = blocking(operations.upload_skill)
+    download_skill = blocking(operations.download_skill)
+    get_config_revision = blocking(operations.get_config_revision)
+
+    def register(self, *, timeout: float = _REGISTER_SECONDS) -> models.Session:
+        """Start a new session, which ends the instance's previous one."""
+        return self._renew(self.session, time.monotonic() + timeout)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _open(self, settings: Settings) -> None:
+        self._transport = blocking_transport(settings.base_url, settings.proxy, settings.ca_file)
+        self._rows = threading.Lock()
+
+    def _perform(self, call: Call[T]) -> T:
+        deadline = time.monotonic() + call.timeout
+        session = self.session or self._renew(None, deadline)
+        try:
+            return self._attempt(call, session, deadline)
+        except AuthenticationError:
+            return self._attempt(call, self._renew(session, deadline), deadline)
+
+    def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
+        if not call.exclusive:
+            return send(self._transport, self._exchange(call, session), deadline)
+        with self._alone(deadline):
+            return send(self._transport, self._exchange(call, self.session or session), deadline)
+
+    def _renew(self, refused: models.Session | None, deadline: float) -> models.Session:
+        with self._alone(deadline):
+            if self.session is not None and self.session is not refused:
+                return self.session
+            deadline = min(deadline, time.monotonic() + _REGISTER_SECONDS)
+            with self._registering():
+                return self._adopt(send(self._transport, self._register_exchange(), deadline))
+
+    @contextmanager
+    def _alone(self, deadline: float) -> Iterator[None]:
+        if not self._rows.acquire(timeout=max(0, deadline - time.monotonic())):
+            raise _busy()
+        try:
+            yield
+        finally:
+            self._rows.release()
+
+
+class AsyncClient(_BaseClient):
+    """`Client` for asyncio. Tasks of one event loop may share it."""
+
+    heartbeat = awaiting(operations.heartbeat)
+    report_state = awaiting(operations.report_state)
+    next_command = awaiting(operations.next_command)
+    start_command = awaiting(operations.start_command)
+    finish_command = awaiting(operations.finish_command)
+    report_inventory = awaiting(operations.report_inventory)
+    upload_skill = awaiting(operations.upload_skill)
+    download_skill = awaiting(operations.download_skill)
+    get_config_revision = awaiting(operations.get_config_revision)
+
+    async def register(self, *, timeout: float = _REGISTER_SECONDS) -> models.Session:
+        """Start a new session, which ends the instance's previous one."""
+        return await self._renew(self.session, time.monotonic() + timeout)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _open(self, settings: Settings) -> None:
+        import asyncio  # Blocking agents never load it.
+
+        self._transport = async_transport(settings.base_url, settings.proxy, settings.ca_file)
+        self._rows = asyncio.Lock()
+
+    async def _perform(self, call: Call[T]) -> T:
+        deadline = time.monotonic() + call.timeout
+        session = self.session or await self._renew(None, deadline)
+        try:
+            return await self._attempt(call, session, deadline)
+        except AuthenticationError:
+            return await self._attempt(call, await self._renew(session, deadline), deadline)
+
+    async def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
+        if not call.exclusive:
+            return await send_async(self._transport, self._exchange(call, session), deadline)
+        async with self._alone(deadline):
+            exchange = self._exchange(call, self.session or session)
+            return await send_async(self._transport, exchange, deadline)
+
+    async def _renew(self, refused: models.Session | None, deadline: float) -> models.Session:
+        async with self._alone(deadline):
+            if self.session is not None and self.session is not refused:
+                return self.session
+            deadline = min(deadline, time.monotonic() + _REGISTER_SECONDS)
+            with self._registering():
+                exchange = self._register_exchange()
+                return self._adopt(await send_async(self._transport, exchange, deadline))
+
+    @asynccontextmanager
+    async def _alone(self, deadline: float) -> AsyncIterator[None]:
+        import asyncio
+
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self._rows.acquire()
+        except TimeoutError:
+            raise _busy() from None
+        try:
+            yield
+        finally:
+            self._rows.release()

@@ -1,0 +1,92 @@
+"""Carries out exchanges over a connection pool, blocking or under asyncio."""
+
+import functools
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+import httpx
+import pydantic
+
+from clawmanager_client._call import Call, Exchange
+from clawmanager_client._errors import RejectedError, describe_invalid
+from clawmanager_client._transport import deadline_at
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def send(transport: httpx.HTTPTransport, exchange: Exchange[T], deadline: float) -> T:
+    # The transport is used without an httpx.Client: no cookies, no redirects, and half the CPU.
+    with exchange.own_errors(), deadline_at(deadline):
+        response = transport.handle_request(exchange.request)
+        try:
+            exchange.begin(response)
+            for chunk in response.iter_raw():
+                exchange.feed(chunk)
+        finally:
+            response.close()
+    return exchange.result()
+
+
+async def send_async(
+    transport: httpx.AsyncHTTPTransport, exchange: Exchange[T], deadline: float
+) -> T:
+    import asyncio  # Blocking agents never load it.
+
+    with exchange.own_errors():
+        async with asyncio.timeout(deadline - time.monotonic()):
+            response = await transport.handle_async_request(exchange.request)
+            try:
+                exchange.begin(response)
+                async for chunk in response.aiter_raw():
+                    exchange.feed(chunk)
+            finally:
+                await response.aclose()
+    return exchange.result()
+
+
+class _Blocking(Protocol):
+    def _perform(self, call: Call[T]) -> T: ...
+
+
+class _Awaiting(Protocol):
+    def _perform(self, call: Call[T]) -> Awaitable[T]: ...
+
+
+def blocking(
+    operation: Callable[Concatenate[Any, P], Call[T]],
+) -> Callable[Concatenate[_Blocking, P], T]:
+    """Make a client's method from the function that describes its call."""
+
+    @functools.wraps(operation)
+    def method(client: _Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with valid_arguments():
+            call = operation(client, *args, **kwargs)
+        return client._perform(call)
+
+    return method
+
+
+def awaiting(
+    operation: Callable[Concatenate[Any, P], Call[T]],
+) -> Callable[Concatenate[_Awaiting, P], Coroutine[Any, Any, T]]:
+    """Like `blocking`, for an asyncio client."""
+
+    @functools.wraps(operation)
+    async def method(client: _Awaiting, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with valid_arguments():
+            call = operation(client, *args, **kwargs)
+        return await client._perform(call)
+
+    return method
+
+
+@contextmanager
+def valid_arguments() -> Iterator[None]:
+    try:
+        yield
+    except pydantic.ValidationError as error:
+        reason = f"the {error.title} does not fit the contract: {describe_invalid(error)}"
+        raise RejectedError(reason) from None

@@ -1,0 +1,67 @@
+"""Makes text from outside safe to log and to send: no secrets, no forged lines, no surrogates."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MASK = "***"
+_TOKEN_SHAPES = re.compile(
+    r"(?:agt_boot_|agt_sess_|\bigt_)[\w-]+|(?<=://)[^/\s@]{1,512}(?=@)|(?<=Bearer )[\w.~+/=-]{12,}"
+)
+_SECRET_NAME = re.compile(r"token|secret|passw(or)?d|webhook|credential|(api|access|_)key$", re.I)
+_SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
+_known_secrets: tuple[str, ...] = ()
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def remember_secrets(value: object, *, secret: bool = False) -> None:
+    """From now on, mask every string in `value` that sits under a secret-sounding key."""
+    global _known_secrets
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            remember_secrets(inner, secret=secret or is_secret_name(str(name)))
+    elif isinstance(value, list):
+        for inner in value:
+            remember_secrets(inner, secret=secret)
+    elif secret and isinstance(value, str) and len(value.strip()) >= _SHORTEST_SECRET:
+        # Longest first, since one secret may contain another.
+        _known_secrets = tuple(sorted({*_known_secrets, value.strip()}, key=len, reverse=True))
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    for secret in (*secrets, *_known_secrets):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK)
+    return _TOKEN_SHAPES.sub(MASK, text)
+
+
+def encodable(text: str) -> str:
+    """Spell out what UTF-8 cannot carry, such as the stray bytes of a file name."""
+    if text.isascii():
+        return text
+    return re.sub("[\ud800-\udfff]", lambda match: f"%{ord(match[0]) & 0xFF:02X}", text)
+
+
+def one_line(text: str) -> str:
+    """Escape line ends, terminal codes and invisible characters."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def scrub(value: Any) -> Any:
+    """A copy of a JSON-like value that is safe to report."""
+    if isinstance(value, Mapping):
+        return {scrub(str(key)): scrub(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [scrub(inner) for inner in value]
+    if value is None or isinstance(value, int | float):
+        return value
+    return encodable(redact(str(value)))

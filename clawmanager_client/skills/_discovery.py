@@ -1,0 +1,87 @@
+"""Finds the skill folders under a runtime's roots."""
+
+import errno
+import os
+from collections import Counter, deque
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from clawmanager_client._text import encodable
+from clawmanager_client.skills._manifest import MANIFEST_FILES
+from clawmanager_client.skills._model import SkillLayout
+
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+@dataclass
+class Discovery:
+    skills: dict[str, str] = field(default_factory=dict)
+    """Each skill's path, to the same path with links resolved."""
+    links: set[str] = field(default_factory=set)
+    """The folders that links led to."""
+    unreadable: dict[str, OSError] = field(default_factory=dict)
+
+
+def discover(layout: SkillLayout, installed: Container[str] = ()) -> Discovery:
+    """A skill is a folder with a manifest, or one that we `installed`."""
+    found = Discovery()
+    roots = [os.fspath(root) for root in layout.roots]
+    # Real folders go on the left and links on the right, so a folder is met by its own path first.
+    pending = deque((root, os.path.realpath(root), False) for root in roots)
+    searched: set[str] = set()
+    while pending:
+        path, real, is_link = pending.popleft()
+        if real in searched and not is_link:
+            continue
+        try:
+            with os.scandir(path) as listing:
+                entries = list(listing)
+        except OSError as error:
+            if error.errno not in _GONE:
+                found.unreadable[path] = error
+            continue
+        is_skill = path not in roots and (
+            path in installed
+            or any(entry.name in MANIFEST_FILES and not _is_folder(entry) for entry in entries)
+        )
+        if is_skill:
+            found.skills[path] = real
+        if real in searched:
+            continue
+        searched.add(real)
+        if is_link:
+            found.links.add(real)
+        for entry in sorted(filter(_is_folder, entries), key=lambda entry: entry.name):
+            if entry.name in layout.skip or (is_skill and entry.name in layout.skip_in_skill):
+                continue
+            if not entry.is_symlink():
+                pending.appendleft((entry.path, f"{real}/{entry.name}", False))
+            elif not is_within(real, target := os.path.realpath(entry.path)):
+                pending.append((entry.path, target, True))
+    return found
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        return error.errno not in _GONE  # Searching it will then report why it cannot be read.
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
+    """The folder's name; where two share it, the path in its root; failing that, the whole path."""
+    roots = [os.fspath(root) for root in layout.roots]
+
+    def in_root(path: str) -> str:
+        return next((path[len(root) + 1 :] for root in roots if is_within(path, root)), path)
+
+    names = {path: path.rpartition("/")[2] for path in paths}
+    # In two roots, a skill of the first keeps the short name.
+    for longer in (in_root, lambda path: in_root(path) if is_within(path, roots[0]) else path):
+        uses = Counter(names.values())
+        names = {path: longer(path) if uses[name] > 1 else name for path, name in names.items()}
+    return {path: encodable(name)[-255:] for path, name in names.items()}

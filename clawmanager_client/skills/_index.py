@@ -1,0 +1,121 @@
+"""Knows each skill folder's fingerprint and manifest, and reads only those that changed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Container
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._storage import StateFile
+from clawmanager_client.skills._discovery import discover, is_within
+from clawmanager_client.skills._files import Listing, fingerprint, portable_files
+from clawmanager_client.skills._manifest import read_manifest
+from clawmanager_client.skills._model import Manifest, SkillLayout, describe_os_error
+
+_CLOCK_TICK = 0.012  # File times advance in steps of up to 10 ms.
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    signature: str
+    content_md5: str
+    size_bytes: int
+    file_count: int
+    manifest: Manifest
+
+
+class Index:
+    def __init__(self, layout: SkillLayout, cache: Path) -> None:
+        self._layout = layout
+        self._cache = StateFile(cache, durable=False)
+        self._unsaved = False
+        self._verified: set[str] = set()
+        self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
+        self.unreadable: dict[str, str] = {}
+        self.links: set[str] = set()
+
+    def refresh(self, installed: Container[str], changed: Collection[str] | None) -> None:
+        """Find the skills again, and look inside the new ones and those at a `changed` path.
+
+        With None for `changed`, look inside all.
+        """
+        found = discover(self._layout, installed)
+        touched = None if changed is None else _Touched(changed)
+        unreadable = {path: describe_os_error(error) for path, error in found.unreadable.items()}
+        readings = {}
+        for path, real in found.skills.items():
+            known = self.readings.get(path)
+            if known and touched and path in self._verified and not touched.covers(path, real):
+                readings[path] = known
+                continue
+            try:
+                readings[path] = _read(Path(path), known)
+            except OSError as error:
+                if os.path.isdir(path):
+                    unreadable[path] = describe_os_error(error)
+        self._verified = set(readings)
+        # Leaving out a skill that cannot be read just now would remove it from the platform.
+        for folder in unreadable:
+            for path, known in self.readings.items():
+                if path == folder or (folder in found.unreadable and is_within(path, folder)):
+                    readings.setdefault(path, known)
+        self._unsaved |= readings != self.readings
+        self.readings, self.unreadable, self.links = readings, unreadable, found.links
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._unsaved = False
+            with suppress(OSError):  # It is only a cache.
+                self._cache.save({path: asdict(known) for path, known in self.readings.items()})
+
+
+class _Touched:
+    def __init__(self, changed: Collection[str]) -> None:
+        self._changed = set(changed)
+        self._above = {folder for path in changed for folder in _lineage(path)}
+
+    def covers(self, path: str, real: str) -> bool:
+        return any(
+            folder in self._above or not self._changed.isdisjoint(_lineage(folder))
+            for folder in {path, real}
+        )
+
+
+def _lineage(path: str) -> list[str]:
+    lineage = []
+    while path:
+        lineage.append(path)
+        path = path.rpartition("/")[0]
+    return lineage
+
+
+def _read(folder: Path, known: Reading | None) -> Reading:
+    files = portable_files(folder)
+    signature = _signature(files)
+    if known and known.signature == signature:
+        return known
+    # A second write within the same tick would leave the signature as it is, so let it pass.
+    newest = max((file.status.st_ctime for file in files.values()), default=0)
+    if abs(time.time() - newest) < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK)
+    size = sum(file.status.st_size for file in files.values())
+    return Reading(signature, fingerprint(files), size, len(files), read_manifest(folder))
+
+
+def _signature(files: Listing) -> str:
+    # The change time catches an edit that puts the size and the modification time back.
+    facts = [
+        (name, file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns)
+        for name, file in files.items()
+    ]
+    return hashlib.md5(ascii(facts).encode(), usedforsecurity=False).hexdigest()
+
+
+def _parse_cache(data: Any) -> dict[str, Reading]:
+    return {
+        path: Reading(**{**known, "manifest": Manifest(**known["manifest"])})
+        for path, known in data.items()
+    }

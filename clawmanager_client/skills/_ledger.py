@@ -1,0 +1,80 @@
+"""Remembers which skills we installed, and for whom. The server cannot tell us again."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._storage import StateFile
+from clawmanager_client.skills._index import Reading
+from clawmanager_client.skills._model import LIBRARY, Origin, Provenance, skill_key
+
+
+def parse_provenance(data: Any) -> Provenance | None:
+    return Provenance(**{**data, "origin": Origin(**data["origin"])}) if data else None
+
+
+class Ledger:
+    def __init__(self, path: Path, owner: Mapping[str, Any] | None) -> None:
+        self._file = StateFile(path, owner)
+        self._stamp: tuple[int, int] | None = None
+        self._opened = False
+        self._unsaved = False
+        self.records: dict[str, Provenance] = {}
+        self.library_keys: set[str] = set()
+        """The key of every library skill that was ever installed here."""
+
+    def reload(self) -> None:
+        """Take up what another of our processes wrote. Against anything else, memory wins."""
+        stamp = self._current_stamp()
+        if stamp != self._stamp:
+            stored = self._file.load(_parse)
+            if stored and not (self._opened and self._file.copied):
+                self.records, self.library_keys = stored
+            else:
+                self._unsaved = self._opened
+        self._stamp, self._opened = stamp, True
+
+    def present(self) -> set[str]:
+        return {path for path, record in self.records.items() if not record.absent}
+
+    def put(self, path: Path, record: Provenance | None) -> None:
+        if record is None:
+            self.records.pop(str(path), None)
+        else:
+            self.records[str(path)] = record
+            if record.origin.source == LIBRARY:
+                self.library_keys.add(skill_key(path.name))
+        self._unsaved = True
+
+    def doubt_all(self) -> None:
+        """The folders were replaced. Each is ours again only if its content says so."""
+        self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
+        self._unsaved = True
+
+    def reconcile(self, readings: Mapping[str, Reading]) -> None:
+        for path, record in list(self.records.items()):
+            reading = readings.get(path)
+            if reading is None and not record.absent and not os.path.lexists(path):
+                self.put(Path(path), replace(record, absent=True))
+            elif reading and record.absent and reading.content_md5 == record.portable_md5:
+                self.put(Path(path), replace(record, absent=False))
+
+    def save(self) -> None:
+        if self._unsaved:
+            records = {path: asdict(record) for path, record in self.records.items()}
+            self._file.save({"skills": records, "library_keys": sorted(self.library_keys)})
+            self._stamp, self._unsaved = self._current_stamp(), False
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        try:
+            status = self._file.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns
+
+
+def _parse(data: Any) -> tuple[dict[str, Provenance], set[str]]:
+    records = {path: parse_provenance(record) for path, record in data["skills"].items()}
+    return {path: record for path, record in records.items() if record}, set(data["library_keys"])

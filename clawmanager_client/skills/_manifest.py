@@ -1,0 +1,127 @@
+"""Reads a skill's name and description from `SKILL.md` or `skill.json`, however it was saved."""
+
+import codecs
+import json
+import re
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._text import encodable, shorten
+from clawmanager_client.skills._files import read_chunks
+from clawmanager_client.skills._model import Manifest
+
+MANIFEST_FILES = ("SKILL.md", "skill.json")
+_LIMIT = 64 * 1024
+_MAX_ITEMS = 64
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+
+
+class _Broken(Exception):
+    pass
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Never fails on content: what is wrong goes into `problem`."""
+    for name in MANIFEST_FILES:
+        if (folder / name).is_file():
+            with closing(read_chunks(folder / name, follow=True)) as chunks:
+                return parse_manifest(name, next(chunks, b""))
+    return Manifest(problem="it has no SKILL.md")
+
+
+def parse_manifest(file: str, start: bytes) -> Manifest:
+    text, problem = _decode(start)
+    try:
+        fields = _json_fields(text) if file == "skill.json" else _front_matter(text)
+    except _Broken as broken:
+        fields, problem = _salvage(text), str(broken)
+    tags = fields.get("tags") or _nested_tags(fields.get("metadata"))
+    if isinstance(tags, str):
+        tags = re.split(r"[,;]" if re.search(r"[,;]", tags) else r"\s", tags.strip("[]"))
+    return Manifest(
+        file=file,
+        name=_text(fields.get("name"), 255),
+        description=_text(fields.get("description"), 1024),
+        version=_text(fields.get("version"), 64),
+        author=_text(fields.get("author") or fields.get("authors"), 255),
+        tags=[tag for item in _items(tags) if (tag := _text(item, 64))],
+        problem=problem and f"{file} {problem}",
+    )
+
+
+def _decode(start: bytes) -> tuple[str, str]:
+    problem = ""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text, problem = start.decode("utf-16", "replace"), "is UTF-16; save it as UTF-8"
+    else:
+        try:  # The last character may be cut, since this is only the file's start.
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
+        except UnicodeDecodeError:
+            text, problem = start.decode("cp1252", "replace"), "is not UTF-8; save it as UTF-8"
+    return re.sub(r"\r\n?", "\n", text), problem
+
+
+def _front_matter(text: str) -> dict[Any, Any]:
+    from ruamel.yaml import YAML  # A restart that finds nothing changed never loads it.
+
+    opening = _OPENING.match(text)
+    if not opening:
+        raise _Broken("has no front matter")
+    closing_line = _CLOSING.search(text, opening.end())
+    block = text[opening.end() : closing_line.start() if closing_line else None]
+    if len(block.encode(errors="replace")) > _LIMIT:
+        raise _Broken("has front matter over the limit of 64 KiB")
+    if not closing_line:
+        raise _Broken("has no --- after its front matter")
+    # The base loader keeps every scalar as text, so 1.10 stays 1.10. It shares aliases without
+    # expanding them, and `_text` looks only two levels deep.
+    loader = YAML(typ="base", pure=True)
+    loader.allow_duplicate_keys = True
+    try:
+        fields = loader.load(block)
+    except Exception as error:  # The parser raises more than YAMLError on odd input.
+        mark = getattr(error, "problem_mark", None)
+        line = text.count("\n", 0, opening.end()) + 1 + (mark.line if mark else 0)
+        raise _Broken(f"has front matter that is not YAML (line {line})") from None
+    if not isinstance(fields, dict):
+        raise _Broken("has front matter with no `key: value` lines")
+    return fields
+
+
+def _json_fields(text: str) -> dict[Any, Any]:
+    try:
+        fields = json.loads(text, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        raise _Broken("is not JSON, or is too large to read") from None
+    if not isinstance(fields, dict):
+        raise _Broken("is not a JSON object")
+    return fields
+
+
+def _salvage(text: str) -> dict[Any, Any]:
+    """Runtimes fall back on plain `key: value` lines, and the name decides what clashes."""
+    opening = _OPENING.match(text)
+    block = _CLOSING.split(text[opening.end() : _LIMIT], maxsplit=1)[0] if opening else ""
+    lines = re.findall(r"^(name|description|version|author|tags):(.*)$", block, re.MULTILINE)
+    return {key: value.strip().strip("'\"") for key, value in lines}
+
+
+def _nested_tags(metadata: Any) -> Any:
+    """Tags under `metadata`, or one level further down, as in `metadata.hermes.tags`."""
+    sections = [metadata, *metadata.values()] if isinstance(metadata, dict) else []
+    return next(
+        (part["tags"] for part in sections if isinstance(part, dict) and "tags" in part), []
+    )
+
+
+def _items(value: Any) -> list[Any]:
+    return value[:_MAX_ITEMS] if isinstance(value, list) else [value]
+
+
+def _text(value: Any, limit: int) -> str:
+    names = (item.get("name") if isinstance(item, dict) else item for item in _items(value))
+    words = [" ".join(name[: 4 * limit].split()) for name in names if isinstance(name, str)]
+    text = ", ".join(word for word in words if word not in ("", "~", "null"))
+    return shorten(encodable(text), limit)

@@ -1,0 +1,117 @@
+"""The words that the rest of this package speaks."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from clawmanager_client._errors import ClawManagerError
+
+LIBRARY = "library"
+CONFIG = "config"
+
+
+class SkillError(ClawManagerError):
+    """A skill could not be read, packed, installed or removed. Nothing was changed."""
+
+
+@dataclass(frozen=True)
+class SkillLayout:
+    """Where a runtime keeps its skills, and which folders it would load."""
+
+    roots: Sequence[Path]
+    """The folders to search, at any depth. Installs go to the first."""
+
+    skip: frozenset[str] = frozenset({".git", "node_modules", "__pycache__"})
+    """Folder names that are never searched."""
+
+    skip_in_skill: frozenset[str] = frozenset()
+    """Folder names that are not searched directly under a skill."""
+
+    scratch: str = ".git/clawmanager"
+    """A path under a root, through a skipped name, to stage in when that root is another mount."""
+
+    claimed_names: Callable[[Path], Iterable[str]] | None = None
+    """Set this if the runtime cannot load two skills of one name, and clashes will be refused.
+
+    It returns the names, besides its own, that the skill in a folder would answer to.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """What a skill says about itself."""
+
+    file: str = ""
+    name: str = ""
+    description: str = ""
+    version: str = ""
+    author: str = ""
+    tags: Sequence[str] = ()
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Who asked for a skill."""
+
+    source: str
+    """`library`, `config`, or the name of a skill source."""
+    skill_id: str = ""
+    skill_version: str = ""
+    trust: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What we put in a folder, so that a later edit can be told from it."""
+
+    origin: Origin
+    package_md5: str
+    """The fingerprint by which the platform knows the package."""
+    portable_md5: str
+    """The fingerprint of `portable_files`, which is what a scan computes."""
+    tree_sha256: str
+    """Covers hidden files and links too."""
+    litter: Sequence[str] = ()
+    """The `__pycache__` and `Thumbs.db` files that the package itself brought."""
+    absent: bool = False
+    """The folder went away. The record applies again only if the same content comes back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    path: Path
+    identifier: str
+    content_md5: str
+    size_bytes: int
+    file_count: int
+    manifest: Manifest
+    origin: Origin | None
+    edited: bool
+    """Whether its visible files differ from what we installed."""
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name or self.path.name
+
+    @property
+    def source(self) -> str:
+        return self.origin.source if self.origin else "local"
+
+    @property
+    def key(self) -> str:
+        """The name by which the server files it."""
+        return skill_key(self.identifier) or self.content_md5[:16]
+
+
+@functools.lru_cache(maxsize=16_384)
+def skill_key(identifier: str) -> str:
+    kept = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _.]", "-", identifier.lower()))
+    return re.sub(r"-+", "-", kept).strip("-")
+
+
+def describe_os_error(error: OSError) -> str:
+    reason = error.strerror or str(error)
+    return f"{reason}: {error.filename}" if error.filename else reason
