@@ -1,0 +1,60 @@
+"""The CPU and memory limits of our cgroup, v2 or v1. psutil knows only the host."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_NO_LIMIT = 1 << 60  # v1 spells "none" as a huge number.
+
+
+class Cgroup:
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._mount = root / "sys/fs/cgroup"
+        self._own: dict[str, str] = {}
+        with suppress(OSError, ValueError):
+            for line in (root / "proc/self/cgroup").read_text().splitlines():
+                _, controllers, path = line.split(":", 2)
+                self._own.update(dict.fromkeys(controllers.split(","), path))
+        self._cpu_max = self._files("", "cpu.max")
+        self._cpu_quota = self._files("cpu", "cpu.cfs_quota_us")
+        self._memory_max = self._files("", "memory.max")
+        self._memory_limit = self._files("memory", "memory.limit_in_bytes")
+
+    def own_v2_folder(self) -> Path | None:
+        folder = self._mount / self._own.get("", "/").lstrip("/")
+        return folder if (folder / "cgroup.controllers").exists() else None
+
+    def cpu_cores(self) -> float | None:
+        quotas = [_read(file).split() for file in self._cpu_max]
+        quotas += [[_read(f), _read(f.with_name("cpu.cfs_period_us"))] for f in self._cpu_quota]
+        limits = [
+            int(quota) / int(period) for quota, period in quotas if quota not in ("max", "-1")
+        ]
+        return min(limits, default=None)
+
+    def memory(self) -> tuple[int, int] | None:
+        """The tightest limit, and how much of it is in use."""
+        limits = [
+            (int(text), file)
+            for file in (*self._memory_max, *self._memory_limit)
+            if (text := _read(file)) != "max" and int(text) < _NO_LIMIT
+        ]
+        if not limits:
+            return None
+        limit, file = min(limits)
+        usage = "memory.current" if file.name == "memory.max" else "memory.usage_in_bytes"
+        return limit, int(_read(file.with_name(usage)))
+
+    def _files(self, controller: str, name: str) -> list[Path]:
+        return [file for folder in self._lineage(controller) if (file := folder / name).exists()]
+
+    def _lineage(self, controller: str) -> Iterator[Path]:
+        """Our folder and those above it. In a container, the mount itself is often ours."""
+        own = Path(self._own.get(controller, "/").lstrip("/"))
+        for folder in (own, *own.parents):
+            yield self._mount / controller / folder
+
+
+def _read(file: Path) -> str:
+    with open(file, "rb", buffering=0) as stream:
+        return stream.read(256).decode().strip()

@@ -1,0 +1,72 @@
+"""The persistent directory: one agent in it, and noticing when an import replaces its content."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from clawmanager_client._deadline import Deadline
+from clawmanager_client._errors import ClawManagerError
+from clawmanager_client._storage import make_folder, try_lock
+from clawmanager_client.agent._disk_use import walk_status
+
+_QUIET_SECONDS = 2
+
+
+class AlreadyRunning(ClawManagerError):
+    pass
+
+
+class HeldFolder:
+    """An open folder. While we hold it, no new folder can take its inode."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+        self._identity: tuple[int, int] | None = None
+
+    def hold(self) -> int:
+        """Take hold of the folder that has the name now, making it if need be."""
+        make_folder(self.path)
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        self.release()
+        status = os.fstat(descriptor)
+        self._descriptor, self._identity = descriptor, (status.st_dev, status.st_ino)
+        return descriptor
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = self._identity = None
+
+    @property
+    def is_held(self) -> bool:
+        return self._identity is not None
+
+    def was_replaced(self) -> bool:
+        if self._identity is None:
+            return False
+        try:
+            status = os.stat(self.path)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return (status.st_dev, status.st_ino) != self._identity
+
+
+def lock_home(home: HeldFolder) -> None:
+    """The lock is on the folder itself, so that it survives the folder being emptied."""
+    if home.is_held and not home.was_replaced():
+        return
+    with suppress(OSError):  # Health will show that the folder cannot be written.
+        if not try_lock(home.hold()):
+            raise AlreadyRunning(f"another agent is already running in {home.path}")
+
+
+def wait_until_unpacked(home: Path, deadline: Deadline) -> None:
+    """Return once nothing has been added for a while, or the time is up."""
+    seen, quiet_since = None, time.monotonic()
+    while time.monotonic() - quiet_since < _QUIET_SECONDS and deadline.remaining() > 1:
+        sizes = [status.st_size for name, status in walk_status(home) if ".log" not in name]
+        if (len(sizes), sum(sizes)) != seen:
+            seen, quiet_since = (len(sizes), sum(sizes)), time.monotonic()
+        deadline.sleep(0.25)

@@ -1,0 +1,68 @@
+"""What a command's handler is, and what it is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import pydantic
+
+from clawmanager_client._deadline import Deadline
+from clawmanager_client._errors import (
+    AuthenticationError,
+    ClawManagerError,
+    UnavailableError,
+    describe_invalid,
+)
+from clawmanager_client.agent._journal import Entry, Journal
+from clawmanager_client.agent._loop import Backoff
+
+T = TypeVar("T")
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+Lane = Literal["checks", "runtime", "skills", "uploads"]
+"""Commands in one lane run in order. Lanes run side by side."""
+
+
+class Job:
+    def __init__(self, entry: Entry, journal: Journal, deadline: Deadline) -> None:
+        self._entry = entry
+        self._journal = journal
+        self.deadline = deadline
+        self.type = entry.command.command_type
+        self.notes: Mapping[str, Any] = entry.notes
+        """What an earlier, interrupted attempt chose to `remember`."""
+
+    def payload(self, model: type[M]) -> M:
+        fields = self._entry.command.payload or {}
+        try:
+            return model.model_validate({k: v for k, v in fields.items() if v not in ("", None)})
+        except pydantic.ValidationError as error:
+            raise ClawManagerError(
+                f"the payload is not usable: {describe_invalid(error)}"
+            ) from None
+
+    def remember(self, **notes: Any) -> None:
+        self._entry.notes.update(notes)
+        self._journal.save(self._entry)
+
+    def retry(self, call: Callable[[float], T]) -> T:
+        """Repeat `call` through passing faults, for as long as the command has time.
+
+        It is given the timeout to use.
+        """
+        backoff = Backoff(cap=10)
+        while True:
+            try:
+                return call(max(self.deadline.remaining(), 1))
+            except (UnavailableError, AuthenticationError) as error:
+                self.deadline.sleep(backoff.after(error), f"and {backoff.failures} tries: {error}")
+
+
+@dataclass(frozen=True)
+class Handler:
+    lane: Lane
+    run: Callable[[Job], Mapping[str, Any]]
+    repeatable: bool = True
+    """Whether running it again after a crash can do no harm."""
+    subjects: Callable[[Mapping[str, Any]], frozenset[str]] | None = None
+    """What a payload is about. Across lanes, commands about one thing keep their order."""

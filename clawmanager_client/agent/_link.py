@@ -1,0 +1,87 @@
+"""The agent's line to the server: whether it is up, and how long it has been down."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from clawmanager_client import models
+from clawmanager_client._client import Client
+from clawmanager_client._errors import AuthenticationError, RejectedError, UnavailableError
+
+
+class Link:
+    def __init__(self, client: Client, on_new_session: Callable[[], None]) -> None:
+        self._client = client
+        self._on_new_session = on_new_session
+        self._known_session = client.session
+        self._lock = threading.Lock()
+        self._down_since: float | None = None
+        self._last_up = time.monotonic()
+        self._downtime = 0.0
+        self.last_contact: float | None = None
+        """When the server last accepted a call, by the wall clock."""
+
+    @property
+    def session(self) -> models.Session | None:
+        return self._client.session
+
+    @property
+    def heartbeat_interval(self) -> float:
+        # At more than 20 s, one lost heartbeat could make us stale.
+        known = self._known_session
+        return min(max(known.heartbeat_interval_seconds, 1), 20) if known else 15
+
+    @property
+    def poll_interval(self) -> float:
+        known = self._known_session
+        return min(max(known.command_poll_interval_seconds, 1), 60) if known else 5
+
+    def reachable_time(self) -> float:
+        """A clock that stands still while the server cannot be reached."""
+        with self._lock:
+            now = time.monotonic() if self._down_since is None else self._down_since
+            return now - self._downtime
+
+    @contextmanager
+    def calling(self, *, quick: bool = True) -> Iterator[Client]:
+        """Lend the client, and learn from how the call went.
+
+        A transfer that is not `quick` may fail for being slow, which says nothing of the line.
+        """
+        began = time.monotonic()
+        try:
+            yield self._client
+        except (UnavailableError, AuthenticationError) as error:
+            unsent = isinstance(error, AuthenticationError) or not error.maybe_delivered
+            if (quick or unsent or error.status in (502, 504)) and not _is_own_fault(error):
+                self._went_down(began)
+            raise
+        except RejectedError:
+            self._went_up()
+            raise
+        self._went_up()
+        self.last_contact = time.time()
+        with self._lock:
+            session = self._client.session
+            renewed = session is not None and session is not self._known_session
+            self._known_session = session or self._known_session
+        if renewed:
+            self._on_new_session()
+
+    def _went_down(self, since: float) -> None:
+        with self._lock:
+            if self._down_since is None:
+                self._down_since = max(since, self._last_up)
+
+    def _went_up(self) -> None:
+        with self._lock:
+            self._last_up = time.monotonic()
+            if self._down_since is not None:
+                self._downtime += self._last_up - self._down_since
+                self._down_since = None
+
+
+def _is_own_fault(error: UnavailableError | AuthenticationError) -> bool:
+    """A 500 from one route comes from a server that is there. A failing heartbeat is an outage."""
+    return error.status == 500 and not str(error.route).endswith(("/heartbeat", "/register"))

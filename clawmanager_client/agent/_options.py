@@ -1,0 +1,26 @@
+"""Everything that the agent takes from its environment, read and checked in one go."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from clawmanager_client._environ import EnvReader
+from clawmanager_client._settings import Settings
+from clawmanager_client.agent._logging import LogOptions
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    home: Path
+    logging: LogOptions
+    skill_poll_seconds: float
+    """Above 0, skills are scanned this often and not watched."""
+
+    @classmethod
+    def read(cls, env: EnvReader) -> Self:
+        logging = LogOptions.read(env)
+        poll_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_POLL_SECONDS", default=0)
+        settings = Settings._read(env)
+        assert settings.persistent_dir is not None
+        return cls(settings, settings.persistent_dir, logging, poll_seconds)

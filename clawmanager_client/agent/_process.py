@@ -1,0 +1,146 @@
+"""Finding, starting and stopping a runtime's process, for runtimes with no supervisor."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from clawmanager_client._deadline import Deadline
+from clawmanager_client._errors import ClawManagerError
+from clawmanager_client._storage import StateFile
+from clawmanager_client.agent._runtime import Status
+
+_AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
+_KEY_ALIASES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN")
+_PR_SET_DUMPABLE = 4
+
+
+def runtime_environment(environ: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment without the agent's secrets, since a model's tools can read it.
+
+    The LLM key goes too, under any name. Hand it over once its provider is configured.
+    """
+    environ = os.environ if environ is None else environ
+    keys = {environ.get(name, "").strip() for name in _KEY_ALIASES} - {""}
+    return {
+        name: value
+        for name, value in environ.items()
+        if not name.startswith(_AGENT_ONLY) and value.strip() not in keys
+    }
+
+
+def hide_own_memory() -> None:
+    """Keep the same user's other programs out of our /proc/<pid>/environ and memory."""
+    import ctypes
+
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+class ProcessId(NamedTuple):
+    """One process. A pid alone is not enough: pids are reused, above all in a new container."""
+
+    pid: int
+    start_time: int
+
+    @classmethod
+    def of(cls, pid: int) -> "ProcessId | None":
+        """None if there is no such process, or it is a zombie."""
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(1024).rpartition(b")")[2].split()
+        except OSError:
+            return None
+        return cls(pid, int(fields[19])) if fields and fields[0] not in b"ZX" else None
+
+    def is_alive(self) -> bool:
+        return ProcessId.of(self.pid) == self
+
+    def send(self, number: int, *, group: bool = False) -> None:
+        if self.is_alive():
+            try:
+                whole_group = group and os.getpgid(self.pid) == self.pid
+                (os.killpg if whole_group else os.kill)(self.pid, number)
+            except ProcessLookupError:
+                pass
+            except PermissionError:
+                raise ClawManagerError(f"process {self.pid} belongs to another user") from None
+
+    def end(self, deadline: Deadline, first: int = signal.SIGTERM, grace: float = 20) -> None:
+        """Ask it to end, and after `grace` seconds kill it and its group."""
+        self.send(first)
+        kill_at = time.monotonic() + min(grace, deadline.remaining() / 2)
+        while self.is_alive():
+            if time.monotonic() >= kill_at:
+                self.send(signal.SIGKILL, group=True)
+            deadline.sleep(0.05, f"waiting for process {self.pid} to end")
+
+
+class Process:
+    """A child that outlives the agent. The next run of the agent finds it through `record`."""
+
+    def __init__(self, record: Path) -> None:
+        self._record = StateFile(record, {"boot": _boot_id()})
+        self._id = self._record.load(lambda data: ProcessId(data["pid"], data["start_time"]))
+        self._child: subprocess.Popen[bytes] | None = None
+        self._expected = self._id is not None and self._id.is_alive()
+        self._was_ready = False
+
+    def status(
+        self, ready: Callable[[], bool] = lambda: True, version: str | None = None
+    ) -> Status:
+        """`starting` until `ready` first returns true, and `error` if it ended unasked."""
+        if self._id is not None and self._id.is_alive():
+            self._was_ready = self._was_ready or ready()
+            if not self._record.path.exists():
+                self._remember()
+            return Status("running" if self._was_ready else "starting", self._id.pid, version)
+        if not self._expected:
+            return Status("stopped", version=version)
+        code = self._child.poll() if self._child else None
+        how = "" if code is None else f" with signal {-code}" if code < 0 else f" with code {code}"
+        return Status("error", None, version, f"it ended{how}")
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        """Start it unless it runs. By default it gets `runtime_environment()`."""
+        if self._id is not None and self._id.is_alive():
+            return
+        env = runtime_environment() if env is None else env
+        try:
+            child = subprocess.Popen(
+                argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, start_new_session=True
+            )
+        except OSError as error:
+            raise ClawManagerError(f"cannot start {argv[0]}: {error.strerror}") from None
+        self._was_ready = False
+        self._id, self._child, self._expected = ProcessId.of(child.pid), child, True
+        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+        self._remember()
+
+    def stop(self, deadline: Deadline, *, first_signal: int = signal.SIGTERM) -> None:
+        """Signal it, and after 20 s kill its process group."""
+        self._expected = False
+        if self._id is not None:
+            self._id.end(deadline, first_signal)
+
+    def _remember(self) -> None:
+        if self._id is not None:
+            with suppress(OSError):
+                self._record.save(self._id._asdict())
+
+
+def _boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""

@@ -1,0 +1,271 @@
+"""The commands that install, upload and take away skills."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import pydantic
+
+from clawmanager_client import models
+from clawmanager_client._errors import ClawManagerError
+from clawmanager_client._text import encodable
+from clawmanager_client.agent._inventory import WIRE_SOURCES, Inventory, record_of
+from clawmanager_client.agent._job import Handler, Job
+from clawmanager_client.agent._link import Link
+from clawmanager_client.agent._skill_request import SkillRequest
+from clawmanager_client.skills._archive import pack, unpack
+from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError
+from clawmanager_client.skills._shelf import Reason
+from clawmanager_client.skills._store import Installed, SkillStore
+
+_Result = dict[str, Any]
+_RISK_ACTIONS: dict[str, Reason] = {
+    "disable": "disabled",
+    "quarantine": "quarantined",
+    "remove": "backup",
+    "uninstall": "backup",
+}
+_FOLLOW_UP_SECONDS = 10
+
+
+class SkillCommands:
+    def __init__(
+        self,
+        store: SkillStore,
+        inventory: Inventory,
+        link: Link,
+        runtime_name: str,
+        stop_runtime: Callable[[Job], Mapping[str, Any]],
+    ) -> None:
+        self._store = store
+        self._inventory = inventory
+        self._link = link
+        self._runtime_name = runtime_name
+        self._stop_runtime = stop_runtime
+
+    def handlers(self) -> dict[str, Handler]:
+        changes: dict[str, Callable[[Job], _Result]] = {
+            "install_skill": self._install,
+            "update_skill": self._install,
+            "uninstall_skill": partial(self._take_away, reason="backup"),
+            "remove_skill": partial(self._take_away, reason="backup"),
+            "disable_skill": partial(self._take_away, reason="disabled"),
+            "quarantine_skill": partial(self._take_away, reason="quarantined"),
+            "handle_skill_risk": self._handle_risk,
+        }
+        return {
+            **{
+                name: Handler("skills", run, subjects=self._subjects)
+                for name, run in changes.items()
+            },
+            "collect_skill_package": Handler("uploads", self._collect, subjects=self._subjects),
+            "sync_skill_inventory": Handler("skills", self._sync),
+            "refresh_skill_inventory": Handler("skills", self._sync),
+        }
+
+    def _subjects(self, payload: Mapping[str, Any]) -> frozenset[str]:
+        with suppress(pydantic.ValidationError):  # The command itself will say what is wrong.
+            request = SkillRequest.of(models.SkillPayload.model_validate(payload))
+            return request.subjects(self._store.skills)
+        return frozenset()
+
+    def _sync(self, job: Job) -> _Result:
+        sync = partial(self._inventory.sync, job.type, changed=None, full=True)
+        count = job.retry(lambda timeout: sync(timeout=min(timeout, 60)))
+        return {"mode": "full", "skill_count": count}
+
+    def _report(self, job: Job) -> _Result:
+        """The work is done either way. The inventory's own loop repeats a report that fails."""
+        try:
+            self._inventory.sync(job.type, timeout=_FOLLOW_UP_SECONDS)
+        except ClawManagerError:
+            return {"inventory_reported": False}
+        return {"inventory_reported": True}
+
+    def _install(self, job: Job) -> _Result:
+        request = SkillRequest.of(job.payload(models.SkillPayload))
+        origin = Origin(LIBRARY, request.skill_id, request.version)
+        with _failing_as(f"{request} was not installed", "; nothing was changed"):
+            if not request.version:
+                raise SkillError("the payload has no skill_version")
+            target = self._install_target(request)
+            known = self._store.at(target)
+            if known and _is_installed(known, request):
+                self._store.reassign(target, origin)
+                status, installed = "unchanged", Installed(target, known.content_md5)
+            else:
+                status, installed = "installed", self._fetch(job, request, target, origin)
+        if job.notes.get("swapping"):  # Perhaps by an attempt that was then interrupted.
+            status = "installed"
+        return {
+            "status": status,
+            "install_path": installed.path,
+            "skill_id": request.skill_id,
+            "skill_version": request.version,
+            "content_md5": installed.content_md5,
+            **self._kept(job, "backup_path", target, installed.backup),
+            **self._report(job),
+        }
+
+    def _install_target(self, request: SkillRequest) -> Path:
+        if request.path:
+            return self._store.checked_path(request.path)
+        by_id = SkillRequest(skill_id=request.skill_id).matches(self._store.scan(()))
+        if not request.name and by_id:
+            return by_id[0].path
+        target = self._store.target_for(request.name)
+        # The library may have renamed it. A second copy would clash with the first.
+        return by_id[0].path if by_id and not os.path.lexists(target) else target
+
+    def _fetch(self, job: Job, request: SkillRequest, target: Path, origin: Origin) -> Installed:
+        with self._store.workspace(target) as workspace:
+            with workspace.temporary_file() as package:
+                job.retry(partial(self._download, request.version, package))
+                unpack(package, workspace.new, job.deadline.check)
+            job.remember(swapping=True, shelf=self._shelf_ids(job, target))
+            return self._store.install(workspace, target, origin, request.content_md5)
+
+    def _download(self, version: str, package: IO[bytes], timeout: float) -> None:
+        with self._link.calling(quick=False) as client:
+            client.download_skill(version, package, timeout=timeout)
+
+    def _take_away(self, job: Job, reason: Reason) -> _Result:
+        request = SkillRequest.of(job.payload(models.SkillPayload))
+        done = "removed" if reason == "backup" else reason
+        with _failing_as(f"{request} was not {done}"):
+            if "path" not in job.notes:
+                path = self._path_to_take(request)
+                if path is None:
+                    return {"status": "absent", **self._report(job)}
+                # After a crash, the same name could mean another skill.
+                job.remember(path=str(path), shelf=self._shelf_ids(job, path))
+            path = Path(job.notes["path"])
+            kept = self._store.remove(path, reason) if self._store.at(path) else None
+        return {
+            "status": done,
+            "install_path": path,
+            **self._kept(job, "backup_path" if reason == "backup" else "kept_at", path, kept),
+            **self._report(job),
+        }
+
+    def _path_to_take(self, request: SkillRequest) -> Path | None:
+        if request.path:
+            self._store.checked_path(request.path)
+        elif not request.name and not request.skill_id:
+            raise SkillError("the payload has no target_name, skill_id or target_path")
+        elif request.name and re.search(r"(^|/)\s*\.{0,2}\s*$|(^|/)\.\./", request.name):
+            raise SkillError("that is not the name of a skill")
+        skill = request.the_one(self._store.scan(()))
+        return skill.path if skill else None
+
+    def _shelf_ids(self, job: Job, path: Path) -> list[str]:
+        """What the shelf held of `path` before this command first touched it."""
+        items = self._store.shelf.items()
+        return list(job.notes.get("shelf", [i.id for i in items if i.original_path == path]))
+
+    def _kept(self, job: Job, field: str, path: Path, kept: Path | None) -> _Result:
+        if kept is None and "shelf" in job.notes:
+            items = (item for item in self._store.shelf.items() if item.original_path == path)
+            kept = next((item.content for item in items if item.id not in job.notes["shelf"]), None)
+        return {field: kept} if kept else {}
+
+    def _handle_risk(self, job: Job) -> _Result:
+        action = SkillRequest.of(job.payload(models.SkillPayload)).action
+        if action in ("stop_instance", "shutdown"):
+            return {**self._stop_runtime(job), "risk_action": action}
+        if action not in _RISK_ACTIONS:
+            choices = ", ".join([*_RISK_ACTIONS, "stop_instance", "shutdown"])
+            raise SkillError(f"unsupported skill risk action {action!r}; use one of {choices}")
+        return {**self._take_away(job, _RISK_ACTIONS[action]), "risk_action": action}
+
+    def _collect(self, job: Job) -> _Result:
+        request = SkillRequest.of(job.payload(models.SkillPayload))
+        with _failing_as(f"{request} was not uploaded"):
+            try:
+                return self._pack_and_upload(job, request, self._skill_to_collect(request))
+            except SkillError:
+                self._inventory.note_change(None)
+                self._report(job)  # The new content gets a collect command of its own.
+                raise
+
+    def _skill_to_collect(self, request: SkillRequest) -> Skill:
+        def with_hash() -> list[Skill]:
+            return [s for s in self._store.skills if s.content_md5 == request.content_md5]
+
+        if not with_hash():
+            self._store.scan()
+        if candidates := request.matches(with_hash()) or with_hash():
+            return min(candidates, key=lambda skill: skill.edited)
+        skill = request.the_one(self._store.skills)
+        if skill is None:
+            raise SkillError("no skill with that name or hash is on disk any more")
+        return skill
+
+    def _pack_and_upload(self, job: Job, request: SkillRequest, skill: Skill) -> _Result:
+        self._protect_library(request, skill)
+        record = record_of(skill, self._runtime_name)
+        if not record.skill_id and re.fullmatch(r"skill_\d+", request.skill_id):
+            record.skill_id = request.skill_id  # A later server names its own record of it.
+        top = re.sub(r"^[\s.]+|[\s]+$|\\|^__MACOSX$", "_", encodable(skill.path.name))
+        with self._store.workspace() as workspace, workspace.temporary_file() as package:
+            packed_md5 = pack(self._store.files_of(skill), top, package, job.deadline.check)
+            if packed_md5 != (request.content_md5 or skill.content_md5):
+                self._store.scan([str(skill.path)])
+                raise SkillError(
+                    f"it has changed since it was reported: content_md5 is now {packed_md5}, "
+                    f"not {request.content_md5 or skill.content_md5}"
+                )
+            size, reported = package.tell(), False
+            try:
+                uploaded = job.retry(partial(self._upload, package, record))
+            finally:  # Even an upload that failed may have erased the stored path.
+                with suppress(ClawManagerError):
+                    self._inventory.resend(skill, _FOLLOW_UP_SECONDS)
+                    reported = True
+        return {
+            "status": "uploaded",
+            "identifier": skill.identifier,
+            "install_path": skill.path,
+            "content_md5": packed_md5,
+            "archive_bytes": size,
+            "skill_id": uploaded.external_skill_id,
+            "risk_level": uploaded.risk_level,
+            "inventory_reported": reported,
+        }
+
+    def _protect_library(self, request: SkillRequest, skill: Skill) -> None:
+        """An upload becomes the current version of whichever skill its id or its key names."""
+        consequence = "and the upload would replace the library's version for every instance"
+        if skill.source == LIBRARY:
+            if skill.edited:
+                raise SkillError(f"it is a library skill that was edited locally, {consequence}")
+        elif request.source == WIRE_SOURCES[LIBRARY]:
+            raise SkillError(f"it is no longer the library's copy, {consequence}")
+        elif self._store.is_library_key(skill.key):
+            raise SkillError(f"it has the name of a library skill, {consequence}")
+
+    def _upload(
+        self, package: IO[bytes], record: models.SkillRecord, timeout: float
+    ) -> models.UploadedSkill:
+        with self._link.calling(quick=False) as client:
+            return client.upload_skill(package, record, timeout=timeout)
+
+
+def _is_installed(skill: Skill, request: SkillRequest) -> bool:
+    if skill.origin is None or skill.source != LIBRARY or skill.edited:
+        return False
+    if request.content_md5:
+        return skill.content_md5 == request.content_md5
+    return skill.origin.skill_version == request.version
+
+
+@contextmanager
+def _failing_as(what: str, reassurance: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ClawManagerError as error:
+        raise SkillError(f"{what}: {error}{reassurance}") from None
