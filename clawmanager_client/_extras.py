@@ -4,9 +4,9 @@ import sys
 from importlib.util import find_spec
 
 _MODULES = {
-    "agent": ("psutil", "ruamel.yaml", "watchfiles"),
+    "agent": ("psutil", "yaml", "watchfiles"),
     "mock": ("aiohttp", "jsonschema_rs", "psutil", "yaml"),
-    "pod": ("aiohttp", "psutil", "ruamel.yaml", "watchfiles"),
+    "pod": ("aiohttp", "psutil", "yaml", "watchfiles"),
     "s3": ("minio",),
 }
 

@@ -1,5 +1,6 @@
 """Makes text from outside safe to log and to send: no secrets, no forged lines, no surrogates."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -65,3 +66,9 @@ def scrub(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     return encodable(redact(str(value)))
+
+
+def yaml_value(value: object) -> str:
+    """JSON is YAML, once the characters that YAML takes for line ends are escaped too."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)

@@ -10,6 +10,7 @@ from typing import NoReturn
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._errors import SettingsError
 from clawmanager_client._extras import require_extra
+from clawmanager_client._terminal import print_error
 from clawmanager_client.agent._home import AlreadyRunning
 from clawmanager_client.agent._logging import configure_logging
 from clawmanager_client.agent._options import Options
@@ -31,8 +32,12 @@ class Agent:
         It returns at once if the agent is not enabled. It raises `SystemExit` with code 2 if the
         environment is not usable, and with code 3 if another agent has the same folder.
         """
-        env = EnvReader()
-        if not env.flag("CLAWMANAGER_AGENT_ENABLED") and not env.problems:
+        self._run(EnvReader())
+
+    def _run(self, env: EnvReader) -> None:
+        """`env` may hold problems with a runtime's own variables, to be named in one message."""
+        known = len(env.problems)
+        if not env.flag("CLAWMANAGER_AGENT_ENABLED") and len(env.problems) == known:
             print("The agent is disabled: CLAWMANAGER_AGENT_ENABLED is not true.", file=sys.stderr)
             return
         require_extra("agent")
@@ -69,5 +74,5 @@ class Agent:
 
 
 def _exit(code: int, error: Exception) -> NoReturn:
-    print(f"error: {error}", file=sys.stderr)
+    print_error(error)
     raise SystemExit(code)

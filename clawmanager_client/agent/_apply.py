@@ -8,6 +8,7 @@ from functools import partial
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._storage import StateFile, locked
+from clawmanager_client._text import yaml_value
 from clawmanager_client.agent._bootstrap import RESOURCE_KINDS, Bootstrap
 from clawmanager_client.agent._runtime import Applied, Runtime
 from clawmanager_client.models.bootstrap import Resource
@@ -117,15 +118,9 @@ def _skill_files(resource: Resource) -> dict[str, str]:
         "version": str(resource.version or 1),
         "tags": resource.tags or [],
     }
-    lines = [f"{name}: {_yaml_value(value)}" for name, value in front_matter.items()]
+    lines = [f"{name}: {yaml_value(value)}" for name, value in front_matter.items()]
     content = resource.content.model_dump(mode="json", exclude_unset=True)
     return {
         "SKILL.md": "\n".join(["---", *lines, "---", "", body.rstrip("\n"), ""]),
         "skill.json": json.dumps(content, indent=2, ensure_ascii=False) + "\n",
     }
-
-
-def _yaml_value(value: object) -> str:
-    """JSON is YAML, once the characters that YAML takes for line ends are escaped too."""
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)

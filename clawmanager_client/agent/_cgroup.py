@@ -20,9 +20,10 @@ class Cgroup:
         self._memory_max = self._files("", "memory.max")
         self._memory_limit = self._files("memory", "memory.limit_in_bytes")
 
-    def own_v2_folder(self) -> Path | None:
-        folder = self._mount / self._own.get("", "/").lstrip("/")
-        return folder if (folder / "cgroup.controllers").exists() else None
+    def own_folder(self, controller: str) -> Path | None:
+        """Our group of a v1 controller, or with "" our v2 group."""
+        folders = (f for f in self._lineage(controller) if (f / "cgroup.procs").exists())
+        return next(folders, None) if controller in self._own else None
 
     def cpu_cores(self) -> float | None:
         quotas = [_read(file).split() for file in self._cpu_max]

@@ -87,7 +87,10 @@ class Control:
         stored = {
             kind: getattr(self._bootstrap, kind) for kind in ("session_templates", "log_policies")
         }
+        unsupported = {"status": "unsupported", "reason": "this agent applies no channels"}
+        ignored = self._bootstrap.channels if type(self._runtime).apply is Runtime.apply else {}
         return {
+            "channels": dict.fromkeys(ignored, unsupported) or "",
             "bootstrap_config": "error" if self._problems else "ok",
             "bootstrap_errors": self._problems[:20] or "",
             "bootstrap_stored": {

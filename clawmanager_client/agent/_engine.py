@@ -38,6 +38,7 @@ from clawmanager_client.agent._records import (
 from clawmanager_client.agent._reporter import Reporter, Sources
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skill_commands import SkillCommands
+from clawmanager_client.agent._source_sync import SourceSync
 from clawmanager_client.skills._store import SkillStore
 
 log = logging.getLogger("clawmanager")
@@ -121,6 +122,7 @@ class Engine:
         reporter.on_reconnect = self._on_reconnect
         self._configuring = Loop("configuration", self._configure, troubles, stop)
         self._housekeeping = Loop("housekeeping", self._keep_house, troubles, stop)
+        self._sources = SourceSync(self._store, troubles, stop, self._is_steady, self._on_applied)
         self._measuring = Loop("disk use", self._measure_disk, troubles, stop)
 
     def run(self) -> None:
@@ -130,6 +132,7 @@ class Engine:
         )
         first = [reporter.heartbeats, self._housekeeping, self._configuring]
         rest = [reporter.reports, *self._inventory.loops, *self._commands.loops, self._measuring]
+        rest.append(self._sources.loop)
         for loop in first:
             loop.thread.start()
         self._configured.wait(2)  # So that the first report can say how that went.
@@ -192,7 +195,7 @@ class Engine:
         return dict(scrub(info))
 
     def _health(self) -> dict[str, Any]:
-        return {**self._control.health(), **self._inventory.health()}
+        return {**self._control.health(), **self._inventory.health(), **self._sources.health}
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -254,6 +257,7 @@ class Engine:
             self._on_applied()
             self._housekeeping.wake()
             self._measuring.wake()
+            self._sources.loop.wake()
         self._control.bring_in_line(deadline, at_start=at_start)
         return 60 if self._control.has_problems else None
 
@@ -305,6 +309,7 @@ class Engine:
             "agent_id": self._agent_id,
             "agent_version": __version__,
             "process": process and process._asdict(),
+            "stopped": self._stop.is_set(),
             "online": online,
             "since": self._presence[1],
             "ever_connected": link.last_contact is not None,

@@ -58,6 +58,11 @@ class ProcessId(NamedTuple):
             return None
         return cls(pid, int(fields[19])) if fields and fields[0] not in b"ZX" else None
 
+    def started_at(self) -> float:
+        """By the wall clock."""
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_time / os.sysconf("SC_CLK_TCK")
+        return time.time() - age
+
     def is_alive(self) -> bool:
         return ProcessId.of(self.pid) == self
 
@@ -85,7 +90,7 @@ class Process:
     """A child that outlives the agent. The next run of the agent finds it through `record`."""
 
     def __init__(self, record: Path) -> None:
-        self._record = StateFile(record, {"boot": _boot_id()})
+        self._record = StateFile(record, {"boot": boot_id()})
         self._id = self._record.load(lambda data: ProcessId(data["pid"], data["start_time"]))
         self._child: subprocess.Popen[bytes] | None = None
         self._expected = self._id is not None and self._id.is_alive()
@@ -140,7 +145,7 @@ class Process:
                 self._record.save(self._id._asdict())
 
 
-def _boot_id() -> str:
+def boot_id() -> str:
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return ""

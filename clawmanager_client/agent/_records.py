@@ -1,6 +1,7 @@
 """`session.json`, which lets a restart resume, and `state.json`, which operators' tools read."""
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from clawmanager_client import models
 from clawmanager_client._storage import StateFile
 from clawmanager_client.agent._loop import Troubles
+from clawmanager_client.agent._process import ProcessId
+
+_ONLINE_SECONDS = 45
 
 
 class Record:
@@ -52,6 +56,26 @@ def session_file(state_dir: Path, owner: Mapping[str, Any]) -> StateFile:
 def status_file(state_dir: Path, owner: Mapping[str, Any] | None = None) -> StateFile:
     """Its modification time is that of the last contact with the server."""
     return StateFile(state_dir / "state.json", owner, durable=False)
+
+
+def read_status(state_dir: Path) -> dict[str, Any]:
+    """What the agent last wrote down, with `running` and `online` verified."""
+
+    def parse(data: Any) -> dict[str, Any]:
+        status = dict(data)
+        contact = file.path.stat().st_mtime if status.pop("ever_connected") else None
+        running = not status.pop("stopped") and ProcessId(**status["process"]).is_alive()
+        online = running and status["online"] and time.time() - (contact or 0) <= _ONLINE_SECONDS
+        since = status["since"] if online == status["online"] else contact or status["since"]
+        status.update(running=running, online=online, since=_iso(since))
+        return {**status, "last_contact": contact and _iso(contact)}
+
+    file = status_file(state_dir)
+    return file.load(parse) or {"running": False, "online": False, "last_contact": None}
+
+
+def _iso(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def load_session(file: StateFile, agent_id: str) -> models.Session | None:

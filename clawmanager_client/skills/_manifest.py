@@ -64,7 +64,7 @@ def _decode(start: bytes) -> tuple[str, str]:
 
 
 def _front_matter(text: str) -> dict[Any, Any]:
-    from ruamel.yaml import YAML  # A restart that finds nothing changed never loads it.
+    import yaml  # A restart that finds nothing changed never loads it.
 
     opening = _OPENING.match(text)
     if not opening:
@@ -77,10 +77,8 @@ def _front_matter(text: str) -> dict[Any, Any]:
         raise _Broken("has no --- after its front matter")
     # The base loader keeps every scalar as text, so 1.10 stays 1.10. It shares aliases without
     # expanding them, and `_text` looks only two levels deep.
-    loader = YAML(typ="base", pure=True)
-    loader.allow_duplicate_keys = True
     try:
-        fields = loader.load(block)
+        fields = yaml.load(block, yaml.BaseLoader)  # The C loader can overflow the stack.
     except Exception as error:  # The parser raises more than YAMLError on odd input.
         mark = getattr(error, "problem_mark", None)
         line = text.count("\n", 0, opening.end()) + 1 + (mark.line if mark else 0)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,10 @@ CONFIG = "config"
 
 class SkillError(ClawManagerError):
     """A skill could not be read, packed, installed or removed. Nothing was changed."""
+
+
+class NameClash(SkillError):
+    """Another skill has the name, or the place."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,15 @@ class SkillLayout:
 
     It returns the names, besides its own, that the skill in a folder would answer to.
     """
+
+    bundled_names: Callable[[], Collection[str]] = frozenset
+    """The skills that the runtime installs by itself. Skill sources leave these alone."""
+
+    soul: Path | None = None
+    """The personality file, which a tenant's `SOUL.md` fills."""
+
+    stock_soul: Callable[[], str] = str
+    """The text that the runtime puts there by itself, and that may be replaced."""
 
 
 @dataclass(frozen=True, slots=True)

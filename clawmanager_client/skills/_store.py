@@ -23,6 +23,7 @@ from clawmanager_client.skills._ledger import Ledger
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import (
     LIBRARY,
+    NameClash,
     Origin,
     Provenance,
     Skill,
@@ -55,6 +56,8 @@ class SkillStore:
         """The result of the last scan. Reading it never waits."""
         self.problems: dict[str, str] = {}
         self.shelf_bytes = self.shelf.size_bytes()
+        self.read_only = False
+        """Set it to scan without writing anything, not even a lock file."""
         self._ledger = Ledger(state_dir / "skills.json", self.owner)
         self._index = Index(layout, state_dir / "cache" / "skills.json")
         self._lock = threading.RLock()
@@ -69,8 +72,9 @@ class SkillStore:
         with self.exclusive():
             self._index.refresh(self._ledger.present(), changed)
             self._ledger.reconcile(self._index.readings)
-            with suppress(OSError):  # Memory has it, and the next scan tries again.
-                self._ledger.save()
+            if not self.read_only:
+                with suppress(OSError):  # Memory has it, and the next scan tries again.
+                    self._ledger.save()
             names = identifiers(sorted(self._index.readings), self.layout)
             before = {os.fspath(skill.path): skill.path for skill in self.skills}
             self.skills = tuple(
@@ -156,7 +160,7 @@ class SkillStore:
         record = _provenance(workspace.new, origin, expected_md5)
         with self.exclusive():
             self.scan([str(target)])
-            self._refuse_harm(workspace.new, target)
+            self.refuse_harm(workspace.new, target)
             backup = self._swap(workspace, target, record, "backup")
         return Installed(target, record.package_md5, backup)
 
@@ -181,7 +185,7 @@ class SkillStore:
         with self.workspace(target) as workspace, self.exclusive():
             self.scan([str(target)])
             copy(item.content, workspace.new)  # The shelf keeps its copy until the swap is done.
-            self._refuse_harm(workspace.new, target)
+            self.refuse_harm(workspace.new, target)
             backup = self._swap(workspace, target, item.provenance, "backup")
             remove_tree(item.folder)
         return Installed(target, "", backup)
@@ -194,7 +198,9 @@ class SkillStore:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         with self._lock, ExitStack() as stack:
-            if not self._held:
+            if self.read_only:
+                self._ledger.reload()
+            elif not self._held:
                 try:
                     stack.enter_context(locked(self.state_dir / "skills.lock", create=True))
                 except TimeoutError as error:
@@ -253,11 +259,12 @@ class SkillStore:
         self.scan([str(target)])
         return kept.content if kept else None
 
-    def _refuse_harm(self, staged: Path, target: Path) -> None:
+    def refuse_harm(self, staged: Path, target: Path) -> None:
+        """Raise if putting `staged` at `target` would cost the user another skill."""
         others = [skill for skill in self.skills if not is_within(str(skill.path), str(target))]
         inside = [skill for skill in self.skills if target in skill.path.parents]
         if inside and not any(skill.path == target for skill in self.skills):
-            raise SkillError(f"{target} is a category, and holds the skill {inside[0].path}")
+            raise NameClash(f"{target} is a category, and holds the skill {inside[0].path}")
         if self.layout.claimed_names is None:
             return
         name = read_manifest(staged).name or target.name
@@ -267,7 +274,7 @@ class SkillStore:
                 other.name in claimed or other.path.name == name
             ):
                 shared = other.name if other.name in claimed else name
-                raise SkillError(
+                raise NameClash(
                     f"the skill at {other.path} also answers to {shared!r}, and the runtime loads "
                     "neither of two skills with one name; rename or remove one of them"
                 )

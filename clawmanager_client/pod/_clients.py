@@ -1,0 +1,188 @@
+"""Clients for both directions of the pod protocol. Each call is described once."""
+
+import time
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import pydantic
+
+from clawmanager_client._call import Call, Exchange
+from clawmanager_client._environ import is_http_url
+from clawmanager_client._errors import SettingsError
+from clawmanager_client._operations import path_segment
+from clawmanager_client._sender import awaiting, blocking, send, send_async
+from clawmanager_client._transport import async_transport, blocking_transport
+from clawmanager_client.models import pod_control as control
+from clawmanager_client.models import pod_reports as reports
+
+T = TypeVar("T")
+REPORT_HEADER, CONTROL_HEADER = "X-ClawManager-Agent-Token", "X-ClawManager-Control-Token"
+_PREFIX = "/api/v1/runtime-agent"
+
+
+def _report(route: str, body: pydantic.BaseModel, timeout: float) -> Call[None]:
+    def accepted(reply: Any) -> None:
+        reports.PodEmptyResponse.model_validate(reply)
+
+    return Call("POST", f"{_PREFIX}/{route}", accepted, timeout, body=body)
+
+
+def register(
+    self: object, pod: reports.PodRegistration, *, timeout: float = 5
+) -> Call[reports.Pod]:
+    """Add the pod, or update it."""
+
+    def parse(reply: Any) -> reports.Pod:
+        return reports.PodRegistrationResponse.model_validate(reply).data.pod
+
+    return Call("POST", f"{_PREFIX}/register", parse, timeout, body=pod)
+
+
+def heartbeat(self: object, beat: reports.PodHeartbeat, *, timeout: float = 2.5) -> Call[None]:
+    """After 10 s without one, the server moves the pod's instances elsewhere."""
+    return _report("heartbeat", beat, timeout)
+
+
+def report_metrics(self: object, metrics: reports.PodMetrics, *, timeout: float = 5) -> Call[None]:
+    return _report("metrics/report", metrics, timeout)
+
+
+def report_gateways(
+    self: object, report: reports.GatewayReport, *, timeout: float = 4
+) -> Call[None]:
+    """Always all of them."""
+    return _report("gateways/report", report, timeout)
+
+
+def report_skills(
+    self: object, report: reports.PodSkillReport, *, timeout: float = 20
+) -> Call[None]:
+    return _report("skills/report", report, timeout)
+
+
+def health(self: object, *, timeout: float = 30) -> Call[control.PodHealth]:
+    return Call("GET", "/v1/health", control.PodHealth.model_validate, timeout, bare=True)
+
+
+def create_gateway(
+    self: object, request: control.CreateGateway, *, timeout: float = 30
+) -> Call[control.Gateway]:
+    """A conflict is a `RejectedError` with status 409 and the pod's text as its `reason`."""
+    return Call("POST", "/v1/gateways", control.Gateway.model_validate, timeout, request, bare=True)
+
+
+def delete_gateway(self: object, gateway_id: str, *, timeout: float = 30) -> Call[None]:
+    return Call(
+        "DELETE", f"/v1/gateways/{path_segment(gateway_id)}", lambda _: None, timeout, bare=True
+    )
+
+
+def drain(self: object, draining: bool = True, *, timeout: float = 30) -> Call[control.Drain]:
+    body = control.Drain(draining=draining)
+    return Call("POST", "/v1/drain", control.Drain.model_validate, timeout, body, bare=True)
+
+
+def resync_skills(
+    self: object, instance_id: int = 0, *, timeout: float = 30
+) -> Call[control.ResyncResult]:
+    """0 means every instance."""
+    body, parse = control.Resync(instance_id=instance_id), control.ResyncResult.model_validate
+    return Call("POST", "/v1/skills/resync", parse, timeout, body, bare=True)
+
+
+class _TokenClient:
+    _header: ClassVar[str]
+
+    def __init__(
+        self, base_url: str, token: str, *, proxy: str | None = None, ca_file: Path | None = None
+    ) -> None:
+        if not is_http_url(base_url):
+            raise SettingsError("base_url must look like http://host:9001")
+        self._base_url, self._token = base_url.rstrip("/"), token
+        self._open(proxy, ca_file)
+
+    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
+        raise NotImplementedError
+
+    def _exchange(self, call: Call[T]) -> Exchange[T]:
+        return Exchange(call, self._base_url, {self._header: self._token}, (self._token,))
+
+
+class _Blocking(_TokenClient):
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
+        self._transport = blocking_transport(self._base_url, proxy, ca_file)
+
+    def _perform(self, call: Call[T]) -> T:
+        return send(self._transport, self._exchange(call), time.monotonic() + call.timeout)
+
+
+class _Awaiting(_TokenClient):
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
+        self._transport = async_transport(self._base_url, proxy, ca_file)
+
+    async def _perform(self, call: Call[T]) -> T:
+        return await send_async(
+            self._transport, self._exchange(call), time.monotonic() + call.timeout
+        )
+
+
+class ReportClient(_Blocking):
+    """From a pod to ClawManager, with the pool's report token."""
+
+    _header = REPORT_HEADER
+    register = blocking(register)
+    heartbeat = blocking(heartbeat)
+    report_metrics = blocking(report_metrics)
+    report_gateways = blocking(report_gateways)
+    report_skills = blocking(report_skills)
+
+
+class AsyncReportClient(_Awaiting):
+    """`ReportClient` for asyncio."""
+
+    _header = REPORT_HEADER
+    register = awaiting(register)
+    heartbeat = awaiting(heartbeat)
+    report_metrics = awaiting(report_metrics)
+    report_gateways = awaiting(report_gateways)
+    report_skills = awaiting(report_skills)
+
+
+class ControlClient(_Blocking):
+    """From ClawManager to a pod, with the pool's control token."""
+
+    _header = CONTROL_HEADER
+    health = blocking(health)
+    create_gateway = blocking(create_gateway)
+    delete_gateway = blocking(delete_gateway)
+    drain = blocking(drain)
+    resync_skills = blocking(resync_skills)
+
+
+class AsyncControlClient(_Awaiting):
+    """`ControlClient` for asyncio."""
+
+    _header = CONTROL_HEADER
+    health = awaiting(health)
+    create_gateway = awaiting(create_gateway)
+    delete_gateway = awaiting(delete_gateway)
+    drain = awaiting(drain)
+    resync_skills = awaiting(resync_skills)

@@ -1,0 +1,239 @@
+"""One gateway's life: started as its tenant, probed for as long as it runs, and ended whole."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import psutil
+
+from clawmanager_client._environ import EnvReader
+from clawmanager_client._text import redact
+from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._limits import Limits
+from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._tenant import Tenant, environment_for, make_workspace
+
+log = logging.getLogger("clawmanager")
+
+_LLM_KEYS = ("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY")
+_FAILED_PROBES = 5
+
+
+@dataclass(frozen=True)
+class Pod:
+    """What the gateways share."""
+
+    settings: PodSettings
+    launcher: Launcher
+    limits: Limits
+    starts: asyncio.Semaphore
+    """A hundred starts at once would starve the heartbeat."""
+    changed: Callable[[], None]
+    """Stores every record, and has them reported."""
+
+
+class _Failed(Exception):
+    pass
+
+
+class Gateway:
+    def __init__(
+        self, pod: Pod, tenant: Tenant, request: CreateGateway | None, after: "list[Gateway]"
+    ) -> None:
+        """It starts once those it comes `after` have ended. With no request, it is adopted."""
+        self.tenant = tenant
+        self.health_at: datetime | None = None
+        self._pod = pod
+        self._child: subprocess.Popen[bytes] | None = None
+        self._after = after
+        self._work = asyncio.create_task(self._serve(request))
+        self.ended = asyncio.create_task(self._see_out())
+
+    def stop(self) -> None:
+        self._work.cancel()
+
+    async def _serve(self, request: CreateGateway | None) -> None:
+        if request is not None:
+            await self._wait_for_earlier()
+            async with self._pod.starts:
+                await self._start(request)
+        if self.tenant.is_live:
+            await self._watch()
+
+    async def _see_out(self) -> None:
+        await asyncio.wait([self._work])
+        failure = None if self._work.cancelled() else self._work.exception()
+        if failure and not isinstance(failure, _Failed):
+            log.error("%s met an unexpected error", self.tenant.gateway_id, exc_info=failure)
+        await self._end_processes()
+        await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
+        if self.tenant.is_live:
+            self.tenant.state = "error" if failure else "stopped"
+            self.tenant.message = redact(str(failure)) if failure else None
+            level = logging.WARNING if failure else logging.INFO
+            log.log(level, "%s: %s", self.tenant.gateway_id, self.tenant.message or "stopped")
+        self._pod.changed()
+
+    async def _wait_for_earlier(self) -> None:
+        if self._after:
+            await asyncio.wait([earlier.ended for earlier in self._after])
+            self._after = []
+
+    async def _start(self, request: CreateGateway) -> None:
+        pod, tenant = self._pod, self.tenant
+        requested = {**(request.env or {}), **(request.environment or {})}
+        if not EnvReader(requested).text(*_LLM_KEYS, default=""):
+            raise _Failed(f"missing {pod.launcher.name.title()} LLM token")
+        try:
+            await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)
+        except OSError as error:
+            raise _Failed(f"the workspace is a link, or cannot be made: {error.strerror}") from None
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                self._spawn(environment_for(tenant, requested, pod.settings, pod.launcher), theirs)
+            assert tenant.pid is not None
+            missed = pod.limits.impose(
+                tenant.gateway_id, tenant.pid, request.cpu_cores, request.memory_mb
+            )
+            missed += ["disk"] if request.disk_quota_mb else []
+            tenant.message = (
+                f"limits that are not enforced: {', '.join(missed)}" if missed else None
+            )
+            pod.changed()  # It is written down before it may do anything.
+            complaint = await self._let_go(ours)
+        if complaint:
+            raise _Failed(f"gateway start failed: {complaint}")
+
+    def _spawn(self, env: dict[str, str], line: socket.socket) -> None:
+        tenant = self.tenant
+        try:
+            self._child = subprocess.Popen(
+                self._pod.launcher.command(),
+                env=env,
+                cwd="/",  # Popen would enter the workspace while it is still root.
+                stdin=line.fileno(),
+                user=tenant.uid,
+                group=tenant.gid,
+                extra_groups=[] if os.geteuid() == 0 else None,
+                umask=0o027,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise _Failed(f"gateway start failed as uid {tenant.uid}: {error}") from None
+        process = ProcessId.of(self._child.pid)
+        tenant.pid, tenant.start_time = self._child.pid, process.start_time if process else None
+
+    async def _let_go(self, line: socket.socket) -> str:
+        """Returns what it complained of, or nothing once it has become the gateway."""
+        line.setblocking(False)
+        with suppress(OSError):  # A timeout too: the probe will then say how it went.
+            line.send(b".")
+            async with asyncio.timeout(10):
+                complaint = await asyncio.get_running_loop().sock_recv(line, 1000)
+                return complaint.decode(errors="replace")
+        return ""
+
+    async def _watch(self) -> None:
+        settings, tenant = self._pod.settings, self.tenant
+        give_up, failures, next_probe = time.monotonic() + settings.startup_seconds, 0, 0.0
+        while tenant.process and tenant.process.is_alive():
+            if time.monotonic() >= next_probe:
+                problem = await _probe(tenant.port, settings.gateway_host, settings.backend_url)
+                failures = failures + 1 if problem else 0
+                if not problem:
+                    self.health_at = datetime.now(UTC)
+                    if tenant.state == "starting":
+                        tenant.state = "running"
+                        log.info("%s is running on port %d", tenant.gateway_id, tenant.port)
+                        self._pod.changed()
+                elif tenant.state == "starting" and time.monotonic() > give_up:
+                    raise _Failed(f"gateway start failed: {problem}")
+                elif tenant.state == "running" and failures >= _FAILED_PROBES:
+                    raise _Failed(f"gateway stopped answering: {problem}")
+                next_probe = time.monotonic() + settings.probe_seconds * (tenant.state == "running")
+            await asyncio.sleep(
+                0.25 if tenant.state == "starting" else min(1, settings.probe_seconds)
+            )
+        code = self._child.wait() if self._child else None
+        how = (
+            "it ended" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
+        )
+        if tenant.state == "starting":
+            raise _Failed(f"gateway start failed: {how}")
+        if code != 0:
+            raise _Failed(how)
+
+    async def _end_processes(self) -> None:
+        if self.tenant.pid is None:
+            return
+        kill_at = time.monotonic() + self._pod.settings.stop_seconds
+        family = await asyncio.to_thread(self._family)
+        _signal(family, signal.SIGTERM)
+        while family:
+            await asyncio.sleep(0.05)
+            if time.monotonic() > kill_at:
+                _signal(family, signal.SIGKILL)
+            family = {process for process in family if process.is_alive()}
+            family = family or await asyncio.to_thread(self._family)  # Any that were forked since.
+        if self._child:
+            self._child.wait()
+        self._pod.limits.lift(self.tenant.gateway_id)
+
+    def _family(self) -> set[ProcessId]:
+        """Its session, its descendants and its cgroup, as far as they belong to its uid."""
+        tenant, pids = self.tenant, self._pod.limits.members(self.tenant.gateway_id)
+        leader = ProcessId.of(tenant.pid or 0)
+        if leader is None or leader == tenant.process:  # Otherwise the pid is another's by now.
+            for pid in psutil.pids():
+                with suppress(OSError):
+                    pids.update([pid] if os.getsid(pid) == tenant.pid else [])
+            with suppress(psutil.Error):
+                pids.update(
+                    child.pid for child in psutil.Process(tenant.pid).children(recursive=True)
+                )
+        family = set()
+        for pid in pids:
+            with suppress(psutil.Error):
+                if psutil.Process(pid).uids().real == tenant.uid and (process := ProcessId.of(pid)):
+                    family.add(process)
+        return family
+
+
+def _signal(family: set[ProcessId], number: int) -> None:
+    for process in family:
+        process.send(number)
+
+
+async def _probe(port: int, host: str, origin: str) -> str | None:
+    """What is wrong, if anything. Any status below 500 passes, a login's 401 included."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    try:
+        async with asyncio.timeout(5):
+            reader, writer = await asyncio.open_connection(host, port)
+            try:
+                headers = f"Host: 127.0.0.1:{port}\r\nOrigin: {origin}\r\nConnection: close"
+                writer.write(f"GET / HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+                reply = b""
+                while len(reply) < 8192 and (more := await reader.read(8192)):
+                    reply += more
+            finally:
+                writer.close()
+    except TimeoutError:
+        return f"gateway port {port} does not answer"
+    except OSError:
+        return f"gateway port {port} is not listening"
+    status = reply[9:12]
+    if not (reply.startswith(b"HTTP/") and status.isdigit() and int(status) < 500):
+        return f"gateway port {port} answers {status.decode() if status.isdigit() else 'no HTTP'}"
+    return "the gateway refuses our origin" if b"origin not allowed" in reply.lower() else None

@@ -1,0 +1,153 @@
+"""Serves `openapi/pod-control.yaml`, and runs the pod until it is told to stop."""
+
+import asyncio
+import hmac
+import logging
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import pydantic
+from aiohttp import web
+
+from clawmanager_client._errors import ClawManagerError, SettingsError, describe_invalid
+from clawmanager_client._text import one_line, redact
+from clawmanager_client.models import pod_control as wire
+from clawmanager_client.pod._clients import CONTROL_HEADER
+from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._pool import Pool, Refused
+from clawmanager_client.pod._reports import Reports
+from clawmanager_client.pod._settings import PodSettings
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+log = logging.getLogger("clawmanager")
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Server:
+    def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
+        self._settings = settings
+        self._pool = Pool(settings, launcher)
+        self._reports = Reports(settings, launcher, self._pool)
+        self._stop = asyncio.Event()
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        runner = await self._listen()
+        self._pool.adopt_orphans()
+        loops = asyncio.gather(*self._reports.loops())
+        await self._stop.wait()
+
+        log.info("stopping %d gateways", self._pool.used_slots)
+        self._pool.draining = True
+        await asyncio.gather(self._try(self._reports.heartbeat), self._pool.stop_all())
+        await asyncio.gather(self._try(self._reports.gateways), self._try(self._reports.heartbeat))
+        loops.cancel()
+        with suppress(asyncio.CancelledError):
+            await loops
+        await runner.cleanup()
+        await self._reports.client.aclose()
+        log.info("stopped")
+
+    async def _listen(self) -> web.AppRunner:
+        app = web.Application(middlewares=[self._guard])
+        app.router.add_get("/v1/health", self._health, allow_head=False)
+        app.router.add_post("/v1/gateways", self._create)
+        app.router.add_delete(r"/v1/gateways/{gateway_id:[^/]+}", self._delete)
+        app.router.add_post("/v1/drain", self._drain)
+        app.router.add_post("/v1/skills/resync", self._resync)
+        # aiohttp would log a malformed request whole, and that can hold the token.
+        quiet = logging.getLogger("clawmanager.http")
+        quiet.disabled = True
+        runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
+        await runner.setup()
+        host, port = self._settings.listen_host, self._settings.listen_port
+        try:
+            await web.TCPSite(runner, host, port, backlog=512).start()
+        except OSError as error:
+            raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        log.info("pod agent listening on %s:%d", host, port)
+        return runner
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: _Handler) -> web.StreamResponse:
+        given = request.headers.get(CONTROL_HEADER, "").encode(errors="replace")
+        try:
+            if not hmac.compare_digest(given, self._settings.control_token.encode()):
+                raise Refused(401, "unauthorized")
+            return await handler(request)
+        except Refused as refused:
+            text = one_line(redact(str(refused)))[:4000]
+            return web.Response(status=refused.status, text=f"{text}\n")
+        except web.HTTPMethodNotAllowed as error:
+            return web.Response(status=405, headers={"Allow": error.headers["Allow"]})
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("%s %s met an unexpected error", request.method, request.path)
+            raise
+
+    async def _health(self, request: web.Request) -> web.Response:
+        try:
+            self._settings.workspace_root.mkdir(mode=0o755, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(503, f"the workspace root cannot be made: {error.strerror}") from None
+        return _json(wire.PodHealth(status="draining" if self._pool.draining else "ready"))
+
+    async def _create(self, request: web.Request) -> web.Response:
+        tenant = self._pool.create(await _body(request, wire.CreateGateway))
+        gateway = wire.Gateway(
+            gateway_id=tenant.gateway_id,
+            instance_id=tenant.instance_id,
+            port=tenant.port,
+            pid=tenant.pid,
+            status=tenant.state,
+            workspace_path=tenant.workspace,
+        )
+        return _json(gateway)
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        await self._pool.delete(request.match_info["gateway_id"])
+        return web.Response(status=204)
+
+    async def _drain(self, request: web.Request) -> web.Response:
+        self._pool.draining = (await _body(request, wire.Drain)).draining or self._stop.is_set()
+        await self._try(self._reports.heartbeat)
+        return _json(wire.Drain(draining=self._pool.draining))
+
+    async def _resync(self, request: web.Request) -> web.Response:
+        asked = await _body(request, wire.Resync)
+        if asked.instance_id and asked.instance_id not in self._pool.gateways:
+            # An empty list would remove its skills from the platform.
+            raise Refused(404, f"instance {asked.instance_id} is not in this pod")
+        try:
+            count = await self._reports.skills(asked.instance_id)
+        except ClawManagerError as error:
+            raise Refused(502, str(error)) from None
+        if asked.instance_id and not count:
+            raise Refused(502, f"the skills of instance {asked.instance_id} cannot be read")
+        echo = asked.model_dump(include={"mode", "trigger", "instance_id"})
+        return _json(wire.ResyncResult(ok=True, instances=count, **echo), 202)
+
+    async def _try(self, send: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await send()
+        except ClawManagerError as error:
+            log.warning("%s", error)
+
+
+async def _body(request: web.Request, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await request.read() or b"{}", strict=True)
+    except pydantic.ValidationError as error:
+        broken = error.errors()[0]["type"] == "json_invalid"
+        raise Refused(
+            400, "invalid json" if broken else f"invalid json: {describe_invalid(error)}"
+        ) from None
+
+
+def _json(model: pydantic.BaseModel, status: int = 200) -> web.Response:
+    body = model.model_dump_json(exclude_none=True).encode()
+    return web.Response(status=status, body=body, content_type="application/json")

@@ -1,0 +1,97 @@
+"""What ClawManager tells a pod about itself."""
+
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from clawmanager_client._environ import EnvReader
+from clawmanager_client._proxy import proxy_for
+from clawmanager_client._settings import ca_file_for
+from clawmanager_client.agent._logging import LogOptions
+from clawmanager_client.models.pod_reports import PodRegistration
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodSettings:
+    control_token: str = field(repr=False)
+    report_token: str = field(repr=False)
+    proxy: str | None = field(repr=False)
+    backend_url: str
+    ca_file: Path | None
+    identity: PodRegistration
+    listen_host: str
+    listen_port: int
+    workspace_root: Path
+    data_dir: Path
+    ports: range
+    capacity: int
+    gateway_host: str
+    use_cgroups: bool
+    startup_seconds: float
+    stop_seconds: float
+    probe_seconds: float
+    skills_seconds: float
+    logging: LogOptions
+
+    @classmethod
+    def read(cls, env: EnvReader, runtime_type: str) -> Self:
+        def port(*names: str, default: int) -> int:
+            return env.integer(*names, default=default, high=65535)
+
+        env.choice("CLAWMANAGER_RUNTIME_TYPE", runtime_type)
+        backend_url = env.url("CLAWMANAGER_BACKEND_URL")
+        usual_port = port("CLAWMANAGER_AGENT_PORT", default=19090)
+        address = env.text("RUNTIME_AGENT_LISTEN_ADDR", default=f":{usual_port}")
+        host, _, digits = address.rpartition(":")
+        if not (digits.isascii() and digits.isdigit() and 0 < int(digits) < 65536):
+            env.problems.append("RUNTIME_AGENT_LISTEN_ADDR must look like 0.0.0.0:19090")
+            digits = str(usual_port)
+        first = port("RUNTIME_GATEWAY_PORT_START", "CLAWMANAGER_GATEWAY_PORT_START", default=20000)
+        last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
+        if last < first:
+            env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
+        public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=int(digits))
+        settings = cls(
+            control_token=env.token(
+                "RUNTIME_AGENT_CONTROL_TOKEN", "CLAWMANAGER_AGENT_CONTROL_TOKEN"
+            ),
+            report_token=env.token("RUNTIME_AGENT_REPORT_TOKEN", "CLAWMANAGER_AGENT_REPORT_TOKEN"),
+            backend_url=backend_url,
+            proxy=proxy_for(backend_url, env),
+            ca_file=ca_file_for(backend_url, env),
+            identity=_identity(env, runtime_type, public_port),
+            listen_host=host.strip("[]") or "0.0.0.0",
+            listen_port=int(digits),
+            workspace_root=env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces"),
+            data_dir=env.path("RUNTIME_AGENT_DATA_DIR", default="/var/lib/clawmanager-pod"),
+            ports=range(first, last + 1),
+            capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), last + 1 - first),
+            gateway_host=env.text("RUNTIME_GATEWAY_HOST", default="0.0.0.0"),
+            use_cgroups=env.flag("RUNTIME_GATEWAY_CGROUPS", default=True),
+            startup_seconds=env.seconds("RUNTIME_GATEWAY_STARTUP_HEALTH_TIMEOUT", default=90),
+            stop_seconds=env.seconds("RUNTIME_GATEWAY_STOP_TIMEOUT", default=20),
+            probe_seconds=env.seconds("RUNTIME_GATEWAY_PROBE_INTERVAL", default=5),
+            skills_seconds=env.seconds("RUNTIME_AGENT_SKILLS_REPORT_INTERVAL", default=30),
+            logging=LogOptions.read(env),
+        )
+        env.check()
+        return settings
+
+
+def _identity(env: EnvReader, runtime_type: str, public_port: int) -> PodRegistration:
+    address = env.text("POD_IP")
+    host = f"[{address}]" if ":" in address else address
+    return PodRegistration(
+        runtime_type=runtime_type,
+        namespace=env.text("POD_NAMESPACE", default="default"),
+        pod_name=env.text("POD_NAME", default=socket.gethostname()),
+        deployment_name=env.text(
+            "CLAWMANAGER_RUNTIME_DEPLOYMENT_NAME", default=f"{runtime_type}-runtime"
+        ),
+        image_ref=env.text("CLAWMANAGER_RUNTIME_IMAGE_REF", default=f"{runtime_type}:dev"),
+        pod_uid=env.text("POD_UID", default="") or None,
+        pod_ip=address,
+        node_name=env.text("NODE_NAME", default="") or None,
+        agent_endpoint=f"http://{host}:{public_port}",
+    )

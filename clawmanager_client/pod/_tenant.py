@@ -1,0 +1,104 @@
+"""One instance in the pod: its record, its folder, and the environment that it is given."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._settings import PodSettings
+
+# The pool's tokens under every name that is known, and the pod's own secrets.
+_POD_ONLY = (
+    "RUNTIME_AGENT_",
+    "RUNTIME_GATEWAY_",
+    "CLAWMANAGER_AGENT_CONTROL_TOKEN",
+    "CLAWMANAGER_AGENT_REPORT_TOKEN",
+)
+_NOT_INHERITED = ("MINIO_", "CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN", "CLAWMANAGER_AGENT_ENABLED")
+
+
+@dataclass
+class Tenant:
+    """What is stored of a gateway. It holds no secret."""
+
+    instance_id: int
+    user_id: int
+    generation: int
+    uid: int
+    gid: int
+    port: int
+    workspace: str
+    state: Literal["starting", "running", "error", "stopped"] = "starting"
+    message: str | None = None
+    pid: int | None = None
+    start_time: int | None = None
+
+    @property
+    def gateway_id(self) -> str:
+        return f"gw-{self.instance_id}-{self.generation}"
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("starting", "running")
+
+    @property
+    def process(self) -> ProcessId | None:
+        return ProcessId(self.pid, self.start_time) if self.pid and self.start_time else None
+
+    def persistent_dir(self, runtime_type: str) -> Path:
+        return Path(self.workspace, "home", f".{runtime_type}")
+
+
+def make_workspace(root: Path, tenant: Tenant) -> None:
+    """The only work that is done as root. It follows no link, and stops at the tenant's door."""
+    root.mkdir(mode=0o755, parents=True, exist_ok=True)
+    folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for depth, name in enumerate(Path(tenant.workspace).relative_to(root).parts):
+            if depth:
+                os.fchmod(folder, 0o711)  # Tenants pass through, and cannot list each other.
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=folder)
+            parent = folder
+            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            os.close(parent)
+        os.fchown(folder, tenant.uid, tenant.gid)
+        os.fchmod(folder, 0o750)
+    finally:
+        os.close(folder)
+
+
+def environment_for(
+    tenant: Tenant, requested: Mapping[str, str], settings: PodSettings, launcher: Launcher
+) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    tokens = (settings.control_token, settings.report_token)
+    allowed = {
+        name: value
+        for name, value in {**inherited, **requested}.items()
+        if not name.startswith(_POD_ONLY) and not any(token in value for token in tokens)
+    }
+    persistent_dir = tenant.persistent_dir(launcher.name)
+    home = persistent_dir.parent
+    forced = {
+        "HOME": home,
+        "XDG_CACHE_HOME": home / ".cache",
+        "XDG_CONFIG_HOME": home / ".config",
+        "XDG_DATA_HOME": home / ".local/share",
+        "HOST": settings.gateway_host,
+        "PORT": tenant.port,
+        "CLAWMANAGER_GATEWAY_PORT": tenant.port,
+        "CLAWMANAGER_GATEWAY_GENERATION": tenant.generation,
+        "CLAWMANAGER_INSTANCE_ID": tenant.instance_id,
+        "CLAWMANAGER_USER_ID": tenant.user_id,
+        "CLAWMANAGER_RUNTIME_TYPE": launcher.name,
+        "CLAWMANAGER_WORKSPACE_PATH": tenant.workspace,
+        "CLAWMANAGER_AGENT_INSTANCE_ID": tenant.instance_id,
+        "CLAWMANAGER_AGENT_PERSISTENT_DIR": persistent_dir,
+        **launcher.environment(persistent_dir),
+    }
+    return {**allowed, **{name: str(value) for name, value in forced.items()}}
