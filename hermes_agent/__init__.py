@@ -1,0 +1,1 @@
+"""The ClawManager agent for Hermes. Its interface is the `clawmanager-hermes` command."""

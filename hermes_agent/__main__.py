@@ -1,0 +1,3 @@
+from hermes_agent.cli import main
+
+main()

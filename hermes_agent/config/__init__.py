@@ -1,0 +1,1 @@
+"""Maps what ClawManager injects onto the files that Hermes reads."""

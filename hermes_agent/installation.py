@@ -1,0 +1,60 @@
+"""Facts about the installed Hermes, read from its files. Running it would cost half a second."""
+
+import ast
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from clawmanager_client import ClawManagerError
+
+
+def executable() -> str | None:
+    return shutil.which(os.environ.get("HERMES_BIN", "").strip() or "hermes")
+
+
+def require_executable() -> str:
+    found = executable()
+    if found is None:
+        raise ClawManagerError("Hermes is not installed: `hermes` is not on PATH or in HERMES_BIN")
+    return found
+
+
+def site_packages() -> Path | None:
+    metadata = _metadata()
+    return metadata.parent if metadata else None
+
+
+def version() -> str | None:
+    metadata = _metadata()
+    return (
+        metadata.name.removeprefix("hermes_agent-").removesuffix(".dist-info") if metadata else None
+    )
+
+
+def stock_soul() -> str:
+    """The `SOUL.md` that Hermes writes into a new home."""
+    packages = site_packages()
+    with suppress(OSError, SyntaxError, ValueError):
+        source = (packages / "hermes_cli/default_soul.py").read_bytes() if packages else b""
+        for statement in ast.parse(source).body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id="DEFAULT_SOUL_MD")], value=value):
+                    return str(ast.literal_eval(value))
+    return ""
+
+
+def _metadata() -> Path | None:
+    pattern = "lib/python3*/*-packages/hermes_agent-*.dist-info"
+    return next((found for prefix in _prefixes() for found in prefix.glob(pattern)), None)
+
+
+def _prefixes() -> Iterator[Path]:
+    """The environment that holds the script, and the one that its `#!` line names."""
+    if script := executable():
+        yield Path(script).resolve().parent.parent
+        with suppress(OSError), open(script, "rb") as file:
+            line = file.readline(512).strip()
+            if line.startswith(b"#!/"):
+                yield Path(os.fsdecode(line[2:].split()[0])).parent.parent

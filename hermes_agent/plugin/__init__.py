@@ -1,0 +1,117 @@
+"""Counts usage for the ClawManager agent, which reports the totals in `usage.json`.
+
+This runs inside Hermes, so it uses only the standard library. A hook only adds to a counter in
+memory; a thread does the writing. No prompt, argument or tool output is ever looked at.
+"""
+
+import atexit
+import fcntl
+import json
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_FORMAT = 1
+_FILE = Path(__file__).with_name("usage.json")
+_MOST_NAMES = 64  # Of models, and of tools. The rest count as "other".
+_MOST_PENDING = 1024
+_TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning", "total")
+
+_pending: Counter[tuple[str, ...]] = Counter()
+_counting = threading.Lock()
+_writing = threading.Lock()
+_news = threading.Event()
+
+
+def register(ctx: Any) -> None:
+    ctx.register_hook("post_api_request", _harmless(_on_request))
+    ctx.register_hook("api_request_error", _harmless(lambda _: _count("api_errors")))
+    ctx.register_hook("post_tool_call", _harmless(_on_tool_call))
+    ctx.register_hook("on_session_start", _harmless(lambda _: _count("sessions")))
+    threading.Thread(target=_write_for_ever, name="clawmanager-usage", daemon=True).start()
+    atexit.register(_write)
+
+
+def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
+    def call(*_: Any, **event: Any) -> None:
+        with suppress(Exception):
+            hook(event)
+
+    return call
+
+
+def _on_request(event: dict[str, Any]) -> None:
+    model, usage = str(event.get("model") or "unknown")[:80], event.get("usage") or {}
+    _count("api_requests")
+    _count("models", model, "requests")
+    for kind in _TOKENS:
+        _count("models", model, f"{kind}_tokens", amount=int(usage.get(f"{kind}_tokens") or 0))
+
+
+def _on_tool_call(event: dict[str, Any]) -> None:
+    _count("tool_calls")
+    _count("tools", str(event.get("tool_name") or event.get("function_name") or "unknown")[:80])
+    if event.get("status") == "error":
+        _count("tool_errors")
+
+
+def _count(*path: str, amount: int = 1) -> None:
+    with _counting:
+        if path in _pending or len(_pending) < _MOST_PENDING:
+            _pending[path] += amount
+    _news.set()
+
+
+def _write_for_ever() -> None:
+    while _news.wait():
+        _news.clear()
+        _write()
+
+
+def _write() -> None:
+    with _writing, suppress(Exception):
+        with _counting:
+            counts = _pending.copy()
+        if counts and _add_to_file(counts):
+            with _counting:
+                _pending.subtract(counts)
+                for path in [path for path in counts if not _pending[path]]:
+                    del _pending[path]
+
+
+def _add_to_file(counts: Counter[tuple[str, ...]]) -> bool:
+    # The gateway, cron jobs and chats all write here.
+    with open(_FILE.with_suffix(".lock"), "a") as lock:
+        for _ in range(50):
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.01)
+        else:
+            return False
+        totals: dict[str, Any] = {}
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            stored = json.loads(_FILE.read_bytes())
+            if stored["format"] > _FORMAT:
+                return False
+            totals = dict(stored["data"])
+        for path, amount in counts.items():
+            _add(totals, path, amount)
+        temporary = _FILE.with_suffix(".tmp")
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            json.dump({"format": _FORMAT, "owner": None, "data": totals}, file)
+        temporary.replace(_FILE)
+        return True
+
+
+def _add(totals: dict[str, Any], path: tuple[str, ...], amount: int) -> None:
+    name = path[0] if path[0] in totals or len(totals) < _MOST_NAMES else "other"
+    if len(path) == 1:
+        totals[name] = totals.get(name, 0) + amount
+    else:
+        _add(totals.setdefault(name, {}), path[1:], amount)

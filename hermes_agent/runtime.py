@@ -1,0 +1,106 @@
+"""Hermes, as the agent engine sees it."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from clawmanager_client import ClawManagerError
+from clawmanager_client._environ import EnvReader
+from clawmanager_client._storage import StateFile
+from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
+from hermes_agent import installation, skills
+from hermes_agent.gateway import Gateway, PodGateway
+
+# The agent registers before these are loaded.
+if TYPE_CHECKING:
+    from hermes_agent.config.apply import Outcome
+    from hermes_agent.health import Health
+
+log = logging.getLogger("clawmanager")
+
+
+class Hermes(Runtime):
+    name = "hermes"
+
+    def __init__(self, env: EnvReader) -> None:
+        """What is wrong with our variables is noted in `env`."""
+        self._pod_pid = env.integer("CLAWMANAGER_GATEWAY_PID", default=0)
+        self._pod_port = env.integer("CLAWMANAGER_GATEWAY_PORT", default=0) if self._pod_pid else 0
+        self._desktop_port = env.integer(
+            "HERMES_DESKTOP_PORT", default=0 if self._pod_pid else 3001, low=0, high=65535
+        )
+        self._service = env.path("HERMES_GATEWAY_SERVICE", default="/run/service/hermes-gateway")
+        self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
+        self.instance_id = EnvReader().integer("CLAWMANAGER_AGENT_INSTANCE_ID", default=0) or None
+        self._outcome: Outcome | None = None
+        self._version: tuple[int | None, str | None] | None = None
+
+    @cached_property
+    def _gateway(self) -> Gateway | PodGateway:
+        if self._pod_pid:
+            return PodGateway(self._pod_pid, self._pod_port)
+        return Gateway(self.home, self.state_dir, self._service)
+
+    @cached_property
+    def _health(self) -> "Health":
+        from hermes_agent.health import Health
+
+        return Health(self.home, self._desktop_port)
+
+    def status(self) -> Status:
+        status = self._gateway.status()
+        if self._version is None or self._version[0] != status.pid:  # An upgrade needs a restart.
+            version = installation.version()
+            self._version = status.pid, version and f"hermes-{version}"
+        return replace(status, version=self._version[1])
+
+    def skill_layout(self) -> SkillLayout:
+        return skills.layout(self.home)
+
+    def skills_changed(self) -> None:
+        if self._gateway.status().pid:
+            try:
+                skills.refresh_index(self.home, self.state_dir)
+            except (ClawManagerError, OSError) as error:
+                log.warning("the model sees changed skills only after a restart: %s", error)
+
+    def host_info(self) -> Mapping[str, Any]:
+        return {"desktop_base": "webtop", "port": self._desktop_port} if self._desktop_port else {}
+
+    def health(self) -> Mapping[str, Any]:
+        return self._health.describe(self._outcome, self._gateway.platforms())
+
+    def summary(self) -> Mapping[str, Any]:
+        if self._outcome is None:
+            return {}
+        channels = [channel.status for channel in self._outcome.channels.values()]
+        agents = list(self._outcome.agents.values())
+        return {
+            "channel_count": channels.count("configured"),
+            "agent_count": agents.count("applied"),
+        }
+
+    def map_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
+        from hermes_agent.config.apply import Target, apply
+
+        owner = {"instance_id": self.instance_id} if self.instance_id else None
+        memory = StateFile(self.state_dir / "bootstrap/applied-state.json", owner)
+        target = Target(self.home, memory, self.skill_layout().roots, self._with_plugin)
+        return apply(target, bootstrap, dry_run=dry_run)
+
+    def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
+        outcome = self._outcome = self.map_config(bootstrap, dry_run=False)
+        # After an import the running gateway has the old home's channels, whatever we changed.
+        restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_pid
+        return Applied(outcome.changes, restart, outcome.problems)
+
+    def start(self, deadline: Deadline) -> None:
+        self._gateway.start(deadline)
+
+    def stop(self, deadline: Deadline) -> None:
+        self._gateway.stop(deadline)
+
+    def restart(self, deadline: Deadline) -> None:
+        self._gateway.restart(deadline)
