@@ -1,0 +1,48 @@
+"""What every part of the mock shares: its refusals, its clock and its envelopes."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from aiohttp import web
+
+Json = dict[str, Any]
+Dialect = Literal["recorded", "later"]
+
+
+class Refusal(ValueError):
+    """An error reply, with the real server's status and text."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Clock:
+    skew = 0.0
+
+    def now(self) -> float:
+        return time.time() + self.skew
+
+
+def rfc3339(moment: float) -> str:
+    """As Go writes it: no trailing zeros in the fraction."""
+    text = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S.%f}"
+    return text.rstrip("0").rstrip(".") + "Z"
+
+
+def present(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def check_width(column: str, value: str, width: int) -> None:
+    if len(value) > width:
+        raise Refusal(500, f"Error 1406 (22001): Data too long for column '{column}' at row 1")
+
+
+def success(message: str, data: Json | None = None, status: int = 200) -> web.Response:
+    return web.json_response({"success": True, "message": message, "data": data}, status=status)
+
+
+def failure(status: int, message: str) -> web.Response:
+    return web.json_response({"success": False, "error": message}, status=status)

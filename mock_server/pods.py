@@ -1,0 +1,121 @@
+"""Lite pods, and where each Lite instance is bound."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.go_json import parse_time
+
+SILENCE_SECONDS = 10
+CAPACITY = 100
+_MOST_PODS = 1000
+_STATES = {
+    **dict.fromkeys(("running", "ready", "healthy"), "running"),
+    **dict.fromkeys(("error", "failed", "failure", "errored"), "error"),
+    **dict.fromkeys(("stopped", "deleted"), "stopped"),
+}
+
+
+def mapped_state(word: str) -> str:
+    """Any word that the server does not know, `unhealthy` too, means creating."""
+    return _STATES.get(word.strip().lower(), "creating")
+
+
+@dataclass
+class Pod:
+    id: int
+    fields: Json
+    last_seen: float = 0
+
+    def view(self) -> Json:
+        seen = rfc3339(min(max(self.last_seen, 0), 2.5e11))
+        return {**self.fields, "id": self.id, "capacity": CAPACITY, "last_seen_at": seen}
+
+
+@dataclass
+class Binding:
+    instance_id: int
+    options: Json
+    """The fields of the `start_gateway` action."""
+    generation: int = 0
+    state: str = "pending"
+    pod_id: int | None = None
+    port: int | None = None
+    gateway_id: str | None = None
+    pid: int | None = None
+    error_message: str | None = None
+    confirmed: float = 0
+    token: str = field(default_factory=lambda: f"igt_{secrets.token_hex(32)}")
+
+    def release(self, state: str = "pending") -> None:
+        self.state = state
+        self.pod_id = self.port = self.gateway_id = self.pid = None
+
+    def view(self) -> Json:
+        hidden = ("options", "confirmed", "token")
+        return present({name: value for name, value in vars(self).items() if name not in hidden})
+
+
+class Pods:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.by_id: dict[int, Pod] = {}
+        self.bindings: dict[int, Binding] = {}
+
+    def register(self, body: Json) -> Pod:
+        if body["runtime_type"].strip().lower() not in ("hermes", "openclaw"):
+            raise Refusal(400, "unsupported runtime type")
+        pod = self._named(body) or Pod(len(self.by_id) + 1, {})
+        if pod.id > _MOST_PODS:
+            raise Refusal(500, "the mock holds as many pods as it will; reset it")
+        self.by_id[pod.id] = pod
+        self.update(pod, {**body, "state": body.get("state") or "ready"})
+        return pod
+
+    def identify(self, body: Json) -> Pod:
+        if body.get("pod_id", 0) > 0:  # Taken on trust.
+            return self.by_id.get(body["pod_id"]) or Pod(body["pod_id"], {})
+        if not (body.get("namespace") and body.get("pod_name")):
+            raise Refusal(400, "pod_id or namespace and pod_name are required")
+        pod = self._named(body)
+        if pod is None:
+            raise Refusal(404, "runtime pod not found")
+        return pod
+
+    def update(self, pod: Pod, body: Json) -> None:
+        """The agent's own clock decides whether it looks alive."""
+        pod.last_seen = (
+            parse_time(body["reported_at"]) if "reported_at" in body else self._clock.now()
+        )
+        pod.fields.update({k: v for k, v in body.items() if k not in ("pod_id", "reported_at")})
+
+    def take_snapshot(self, pod: Pod, gateways: list[Json]) -> None:
+        now = self._clock.now()
+        for item in gateways:
+            binding = self.bindings.get(item.get("instance_id", 0))
+            if binding and (binding.pod_id, binding.generation) == (pod.id, item.get("generation")):
+                binding.state, binding.confirmed = mapped_state(item.get("state", "")), now
+                binding.pid = item.get("gateway_pid")
+                binding.error_message = (
+                    None if binding.state == "running" else item.get("error_message")
+                )
+        for binding in self.on(pod):
+            if binding.state == "running" and now - binding.confirmed >= SILENCE_SECONDS:
+                binding.release()
+
+    def fail_over(self) -> None:
+        """A silent pod is sent no DELETE, so one that was only cut off goes on running."""
+        for pod in self.by_id.values():
+            if self._clock.now() - pod.last_seen > SILENCE_SECONDS:
+                pod.fields["state"] = "unhealthy"
+                for binding in self.on(pod):
+                    binding.generation += 1
+                    binding.release()
+
+    def on(self, pod: Pod) -> list[Binding]:
+        return [binding for binding in self.bindings.values() if binding.pod_id == pod.id]
+
+    def _named(self, body: Json) -> Pod | None:
+        names = ("namespace", "pod_name")
+        same = (p for p in self.by_id.values() if all(p.fields[n] == body[n] for n in names))
+        return next(same, None)
