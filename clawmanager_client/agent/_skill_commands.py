@@ -115,8 +115,6 @@ class SkillCommands:
         if request.path:
             return self._store.checked_path(request.path)
         by_id = SkillRequest(skill_id=request.skill_id).matches(self._store.scan(()))
-        if not request.name and by_id:
-            return by_id[0].path
         target = self._store.target_for(request.name)
         # The library may have renamed it. A second copy would clash with the first.
         return by_id[0].path if by_id and not os.path.lexists(target) else target

@@ -78,7 +78,8 @@ def _front_matter(text: str) -> dict[Any, Any]:
     # The base loader keeps every scalar as text, so 1.10 stays 1.10. It shares aliases without
     # expanding them, and `_text` looks only two levels deep.
     try:
-        fields = yaml.load(block, yaml.BaseLoader)  # The C loader can overflow the stack.
+        # Not the C loader, which can overflow the stack. This one takes no tab for a space.
+        fields = yaml.load(block.expandtabs(2), yaml.BaseLoader)
     except Exception as error:  # The parser raises more than YAMLError on odd input.
         mark = getattr(error, "problem_mark", None)
         line = text.count("\n", 0, opening.end()) + 1 + (mark.line if mark else 0)

@@ -1,0 +1,189 @@
+"""Every task of the project. Run one with `./dev SESSION`."""
+
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = []
+
+MODELS = {
+    "agent": "__init__",
+    "bootstrap": "bootstrap",
+    "pod-control": "pod_control",
+    "pod-reports": "pod_reports",
+}
+HERMES = "hermes-agent==0.19.0"
+HERMES_EXTRAS = "messaging,feishu,dingtalk,wecom,web"
+
+
+def _install(session: nox.Session, requirements: str = "dev") -> None:
+    session.install("-q", "--compile-bytecode", "-r", f"requirements/{requirements}.txt")
+    session.install("-q", "--no-deps", "-e", ".")
+
+
+def _generate(session: nox.Session, *options: str) -> None:
+    for spec, module in MODELS.items():
+        files = ["--input", f"openapi/{spec}.yaml"]
+        files += ["--output", f"clawmanager_client/models/{module}.py"]
+        session.run("datamodel-codegen", *files, *options)
+
+
+def _uv(session: nox.Session, *arguments: str | Path) -> None:
+    session.run(nox.virtualenv.UV, "--quiet", *arguments, external=True)
+
+
+def _real_hermes(session: nox.Session) -> None:
+    """Hermes in a venv of its own, and its source archive, which has its skills."""
+    folder = Path(session.virtualenv.location).with_name("real-hermes")
+    python, source = folder / "venv/bin/python", folder / "source"
+    if not python.exists():
+        _uv(session, "venv", "--seed", "--python", Path(session.bin, "python"), folder / "venv")
+    _uv(session, "pip", "install", "--python", python, "-r", "requirements/hermes.txt")
+    if not source.exists():
+        download = ["download", "-q", "--no-deps", "--no-binary", "hermes-agent", "-d", str(folder)]
+        session.run(python, "-m", "pip", *download, HERMES, external=True)
+        with tarfile.open(next(folder.glob("hermes_agent-*.tar.gz"))) as archive:
+            archive.extractall(folder / "unpacked", filter="data")
+        next((folder / "unpacked").iterdir()).rename(source)
+    session.env.update(REAL_HERMES=str(folder / "venv"), REAL_HERMES_SOURCE=str(source))
+
+
+def _from_conda_forge(session: nox.Session, program: str, package: str) -> None:
+    prefix = Path(session.virtualenv.location).with_name(f"conda-{program}")
+    if not (prefix / "bin" / program).exists():
+        if not shutil.which("micromamba"):
+            session.error(f"this needs micromamba, to install {package} from conda-forge")
+        create = ["create", "-q", "-y", "-p", str(prefix), "-c", "conda-forge", package]
+        session.run("micromamba", *create, external=True)
+    session.env["PATH"] = f"{prefix / 'bin'}:{os.environ['PATH']}"
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Watch the agent work against the mock. With --stay, both stay up for the live page."""
+    _install(session, "demo")
+    session.run("python", "examples/demo.py", *session.posargs)
+
+
+@nox.session
+def test(session: nox.Session) -> None:
+    """Lint, types, imports, the contract, generated code, tests and fuzzing. Arguments: pytest's."""
+    _install(session)
+    if not session.posargs:
+        session.run("ruff", "check", ".", "dev")
+        session.run("ruff", "format", "--check", ".", "dev")
+        session.run("mypy")
+        session.run("lint-imports")
+        session.run("openapi-spec-validator", *sorted(Path("openapi").glob("*.yaml")))
+        _generate(session, "--check")
+    # The tests mostly wait, so there are more workers than cores.
+    session.run("pytest", "-q", "-n", "5", "--dist", "worksteal", *session.posargs)
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Only the fuzzing: schemathesis, and the property tests."""
+    _install(session)
+    session.run("pytest", "-q", "-n", "2", "tests/fuzz", *session.posargs)
+
+
+@nox.session
+def chaos(session: nox.Session) -> None:
+    """A seeded campaign of faults and SIGKILLs. See --help."""
+    _install(session)
+    session.run("python", "-m", "tests.chaos.campaign", *session.posargs)
+
+
+@nox.session
+def hermes(session: nox.Session) -> None:
+    """Test against the real Hermes, with a fake LLM. It needs s6, and root for Hermes Lite."""
+    _install(session)
+    _real_hermes(session)
+    session.run("pytest", "-q", "-n", "2", "tests/real/hermes", *session.posargs)
+
+
+@nox.session
+def s3(session: nox.Session) -> None:
+    """Test skill sources against SeaweedFS and the real Hermes. It needs micromamba."""
+    _install(session)
+    _real_hermes(session)
+    _from_conda_forge(session, "weed", "seaweedfs")
+    session.run("pytest", "-q", "tests/real/test_s3.py", *session.posargs)
+
+
+@nox.session
+def openclaw(session: nox.Session) -> None:
+    """Try the OpenClaw example with the real package. It needs micromamba."""
+    _install(session)
+    _from_conda_forge(session, "node", "nodejs=24")
+    prefix = Path(session.create_tmp()).absolute()
+    session.run("npm", "install", "--silent", "--prefix", prefix, "openclaw", external=True)
+    session.env["PATH"] = f"{prefix / 'node_modules/.bin'}:{session.env['PATH']}"
+    session.run("pytest", "-q", "tests/real/test_openclaw.py", *session.posargs)
+
+
+@nox.session
+def page(session: nox.Session) -> None:
+    """Test the live page in a browser. It needs `chromium` on PATH."""
+    _install(session)
+    session.run("pytest", "-q", "tests/real/test_page.py", *session.posargs)
+
+
+@nox.session
+def image(session: nox.Session) -> None:
+    """Build and boot the image: with Docker, or else as root with buildah and debootstrap."""
+    _install(session)
+    session.run("pytest", "-q", "tests/real/image", *session.posargs)
+
+
+@nox.session
+def install(session: nox.Session) -> None:
+    """Install the wheel, the source archive and a git URL outside the checkout, and use each."""
+    _install(session)
+    session.run("pytest", "-q", "tests/real/test_install.py", env={"UV": nox.virtualenv.UV})
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure what the agent costs, alone or beside a peer. See --help."""
+    _install(session, "demo")
+    # The agent gets a venv like the image's, since what is installed decides what is imported.
+    venv = Path(session.create_tmp(), "agent").absolute()
+    _uv(session, "venv", "--clear", "--python", Path(session.bin, "python"), venv)
+    requirements = ["-r", "requirements/agent.txt", "--no-deps", "--reinstall", "."]
+    _uv(session, "pip", "install", "--python", venv, "--compile-bytecode", *requirements)
+    session.run("python", "-m", "benchmarks.run", "--venv", venv, *session.posargs)
+
+
+@nox.session
+def generate(session: nox.Session) -> None:
+    """Regenerate the models from openapi/."""
+    _install(session)
+    _generate(session)
+
+
+@nox.session
+def pins(session: nox.Session) -> None:
+    """Pin every dependency anew, with hashes, in requirements/."""
+    loose = Path(session.create_tmp())
+    sources: dict[str, list[str | Path]] = {
+        "agent": ["pyproject.toml", "--extra=agent", "--extra=pod", "--extra=s3"],
+        "demo": ["pyproject.toml", "--extra=agent", "--extra=mock"],
+        "dev": ["pyproject.toml", "--all-extras", "--group=dev"],
+    }
+    for name, text in (
+        ("nox", "nox[uv]"),
+        ("build", "hatchling"),
+        ("hermes", HERMES.replace("==", f"[{HERMES_EXTRAS}]==")),
+    ):
+        (loose / name).write_text(text)
+        sources[name] = [loose / name]
+    options = ["--universal", "--generate-hashes", "--no-header", "--no-annotate", "--upgrade"]
+    for name, source in sources.items():
+        output = ["--python-version=3.11", f"--output-file=requirements/{name}.txt"]
+        _uv(session, "pip", "compile", *source, *options, *output)

@@ -1,0 +1,74 @@
+import json
+import logging
+import shutil
+
+import pytest
+
+from clawmanager_client import UnavailableError
+from clawmanager_client._storage import StateFile
+from clawmanager_client.agent._logging import _Formatter, _RotatingFile
+from clawmanager_client.agent._loop import Backoff, Complaint
+from clawmanager_client.agent._outbox import make_outcome
+
+
+def test_a_state_file_is_private_versioned_and_tied_to_its_owner(tmp_path):
+    file = StateFile(tmp_path / "a.json", {"instance_id": 1})
+    file.save({"x": 1})
+    assert (file.path.stat().st_mode & 0o777, json.loads(file.path.read_text())["format"]) == (
+        0o600,
+        1,
+    )
+    assert (file.load(dict), file.copied) == ({"x": 1}, False)
+    assert StateFile(file.path, {"instance_id": 2}).load(dict) is None
+    copy = StateFile(shutil.copy(file.path, tmp_path / "b.json"))
+    assert (copy.load(dict), copy.copied) == ({"x": 1}, True)
+
+
+@pytest.mark.parametrize("text", ["", '{"format": 1, "ow', "[]", '{"format": "1"}', "\0\0"])
+def test_a_damaged_file_is_set_aside(tmp_path, text):
+    (tmp_path / "a.json").write_text(text)
+    assert StateFile(tmp_path / "a.json").load(dict) is None
+    assert (tmp_path / "a.json.damaged").read_text() == text
+
+
+def test_a_newer_file_is_never_overwritten(tmp_path):
+    (tmp_path / "a.json").write_text(newer := '{"format": 2, "other": true}')
+    StateFile(tmp_path / "a.json").delete()
+    StateFile(tmp_path / "a.json").save({"x": 1})
+    assert (tmp_path / "a.json").read_text() == newer
+    assert StateFile(tmp_path / "a.json").load(dict) == {"x": 1}
+
+
+def test_a_day_of_failures_is_capped_jittered_and_a_few_lines(monkeypatch):
+    lines, delays, now = [], [], [0.0]
+    monkeypatch.setattr(
+        logging.getLogger("clawmanager"), "log", lambda *line, **_: lines.append(line)
+    )
+    backoff, complaint = Backoff(cap=30), Complaint(lambda: now[0])
+    while now[0] < 86_400:
+        complaint.make("down")
+        delays.append(backoff.after())
+        now[0] += delays[-1]
+    assert 15 <= min(delays[7:]) < 16 < 29 < max(delays) <= 30
+    assert 2 <= len(lines) <= 8
+
+
+@pytest.mark.parametrize(("asked", "delay"), [(7, 7), (86_400, 20)])
+def test_retry_after_is_honoured_within_reason(asked, delay):
+    error = UnavailableError("slow down")
+    error.retry_after = asked
+    assert Backoff(cap=10).after(error) == delay
+
+
+def test_an_oversized_result_is_cut_to_fit():
+    outcome = make_outcome({"small": 1, "large": "x" * 100_000}, "天" * 100_000)
+    assert outcome.result == {"small": 1, "truncated": True}
+    assert len(outcome.error.encode()) < 65_535
+
+
+def test_logs_stay_within_5_mib(tmp_path):
+    handler = _RotatingFile(tmp_path / "logs/agent.log")
+    handler.setFormatter(_Formatter(as_json=False))
+    for _ in range(3000):
+        handler.emit(logging.makeLogRecord({"msg": "x" * 5000, "levelname": "INFO"}))
+    assert 2 << 20 < sum(path.stat().st_size for path in (tmp_path / "logs").iterdir()) <= 5 << 20

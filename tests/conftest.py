@@ -1,0 +1,52 @@
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from clawmanager_client import Client, Settings
+from mock_server import MockServer
+from tests.support import fake_hermes, free_ports
+from tests.support.pod import AS_ROOT, Pod
+from tests.support.shared_python import open_folder, shared_python
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world(clawmanager, clawmanager_home, clawmanager_agent):
+    return World(clawmanager, clawmanager_home, clawmanager_agent)
+
+
+@pytest.fixture
+def client(clawmanager_env):
+    with Client(Settings.from_env(clawmanager_env)) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def tenant_python():
+    with open_folder() as folder:
+        yield shared_python(folder) if AS_ROOT else (sys.executable, {})
+
+
+@pytest.fixture
+def pod(request, tenant_python):
+    """A pod agent with a stand-in Hermes. It is not started yet."""
+    python, env = tenant_python
+    ports = free_ports(getattr(request, "param", 13))
+    with open_folder() as folder:
+        options = {"workspace_root": folder / "workspaces", "gateway_ports": ports[1:]}
+        with MockServer(heartbeat_interval=1, poll_interval=1, **options) as mock:
+            hermes = fake_hermes(folder / "fake", python)
+            pod = Pod(mock, folder, ports, python, {**env, "HERMES_BIN": str(hermes)})
+            yield pod
+            pod.close()
+            assert not mock.breaches

@@ -1,0 +1,206 @@
+import os
+import shutil
+
+import pytest
+
+from clawmanager_client import content_md5
+from tests.support import AGENT, wait_for, write_skill, write_tree
+from tests.support.privileges import WITHOUT_PRIVILEGES
+
+both_dialects = pytest.mark.parametrize(
+    "clawmanager",
+    [{"dialect": "recorded"}, {"dialect": "later"}],
+    indirect=True,
+    ids=["recorded", "later"],
+)
+
+
+def reports(world, mark):
+    sent = [request["request"] for request in world.accepted("reportInventory", mark)]
+    return [
+        (r["mode"], sorted(s["identifier"] for s in r["skills"]))
+        for r in sent
+        if r["trigger"] != "upload"
+    ]
+
+
+def test_discovery(world, tmp_path):
+    skills, extra = world.skills, tmp_path / "extra"
+    live = ("top", "cat/sub/deep", "top/inner", "a/twin", "b/twin", ".dotted/live", "scripts/real")
+    skipped = (
+        ".hub/x",
+        ".archive/x",
+        "venv/x",
+        "c/node_modules/x",
+        "top/references/x",
+        "top/scripts/x",
+    )
+    for path in (*live, *skipped):
+        write_skill(skills / path)
+    write_tree(
+        skills,
+        {
+            "cat/DESCRIPTION.md": "x",
+            "old/skill.json": "{}",
+            "low/skill.md": "x",
+            "bare/SKILL.md": "# Hi",
+        },
+    )
+    write_skill(extra / "more", name="other", **{"x.md": "x"})
+    (skills / "linked").symlink_to(write_skill(tmp_path / "outside"))
+    (skills / "cat/loop").symlink_to(skills)
+    (skills / "top/self").symlink_to(".")
+    (skills / "knot").symlink_to("knot")
+    world.start({"HERMES_SKILL_DIRS": f"{extra}: {skills}/:{tmp_path}/missing"})
+    records = {
+        r["identifier"]: r for r in world.accepted("reportInventory")[0]["request"]["skills"]
+    }
+    names = {
+        "top",
+        "deep",
+        "inner",
+        "a/twin",
+        "b/twin",
+        "live",
+        "real",
+        "old",
+        "bare",
+        "more",
+        "linked",
+    }
+    assert records.keys() == names
+    assert not any("skill_id" in record for record in records.values())
+    assert (
+        records["more"]["metadata"].items()
+        >= {"name": "other", "description": "About other"}.items()
+    )
+    assert records["linked"]["content_md5"] == content_md5(tmp_path / "outside")
+    assert world.health()["skill_problems"] == {"bare": "SKILL.md has no front matter"}
+    world.install("wx")
+    assert (skills / "wx").is_dir()
+
+    write_skill(tmp_path / "outside", "Changed behind the link.")
+    wait_for(lambda: world.listed()["linked"]["observed_hash"] == content_md5(tmp_path / "outside"))
+
+
+def test_installs_go_to_the_first_root_when_the_default_is_not_listed(world, tmp_path):
+    world.start({"HERMES_SKILL_DIRS": f"{tmp_path}/one:{tmp_path}/two"})
+    world.install("wx")
+    assert (tmp_path / "one/wx/SKILL.md").is_file()
+
+
+@both_dialects
+def test_additions_and_edits_are_incremental_and_a_removal_is_full(world, tmp_path):
+    write_skill(world.skills / "old")
+    world.start()
+    world.settle()
+    mark = world.mark()
+    for name in "abc":
+        write_skill(tmp_path / "burst" / name)
+    (tmp_path / "burst").rename(world.skills / "burst")
+    world.wait_listed("old", "a", "b", "c")
+    world.settle()
+    write_skill(world.skills / "burst/a", "Edited.")
+    wait_for(lambda: world.listed()["a"]["observed_hash"] == content_md5(world.skills / "burst/a"))
+    world.settle()
+    (world.skills / "old").rename(tmp_path / "old")
+    world.wait_listed("a", "b", "c")
+    assert reports(world, mark) == [
+        ("incremental", [*"abc"]),
+        ("incremental", ["a"]),
+        ("full", [*"abc"]),
+    ]
+    assert all(
+        skill["install_path"] and skill["package_stored"] for skill in world.listed().values()
+    )
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(world):
+    file = write_skill(world.skills / "notes", "aaaa") / "SKILL.md"
+    world.start()
+    before = file.stat()
+    file.write_text(file.read_text().replace("aaaa", "bbbb"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    wait_for(lambda: world.listed()["notes"]["observed_hash"] == content_md5(file.parent))
+
+
+def test_a_skill_with_no_key_of_its_own_leaves_no_old_record(world):
+    write_skill(world.skills / "天气")
+    world.start()
+    world.settle()
+    world.wait_listed(content_md5(write_skill(world.skills / "天气", "Edited."))[:16])
+
+
+def test_a_report_that_failed_is_sent_again(world):
+    world.start()
+    world.mock.fault("status", route="inventory", count=2)
+    write_skill(world.skills / "notes")
+    world.wait_listed("notes")
+
+
+def test_a_root_that_is_missing_or_made_again_is_watched(world):
+    world.start()
+    for name in ("first", "second"):
+        write_skill(world.skills / name)
+        world.wait_listed(name)
+        write_skill(world.skills / "more", name)
+        world.wait_listed(name, "more")
+        world.settle()
+        shutil.rmtree(world.skills)
+
+
+def test_without_file_events_the_scan_finds_a_change(world):
+    world.start({"CLAWMANAGER_AGENT_SKILL_POLL_SECONDS": "0.5"})
+    write_skill(world.skills / "notes")
+    world.wait_listed("notes")
+
+
+def test_what_cannot_be_read_keeps_its_record(world):
+    locked = [
+        write_skill(world.skills / "one") / "SKILL.md",
+        write_skill(world.skills / "cat/two").parent,
+    ]
+    world.start(command=[*WITHOUT_PRIVILEGES, *AGENT])
+    world.settle()
+    before = world.listed()
+    for path in locked:
+        path.chmod(0)
+    world.agent.stop()
+    world.start(command=[*WITHOUT_PRIVILEGES, *AGENT])
+    world.succeed("sync_skill_inventory")
+    problems = world.health()["skill_problems"]
+    for path in locked:
+        path.chmod(0o700)
+    assert world.listed() == before
+    assert [text[:33] for text in problems.values()] == ["cannot be read: Permission denied"] * 2
+
+
+def test_unchanged_files_are_not_read_again(world, tmp_path):
+    write_skill(world.skills / "notes")
+    world.start()
+    world.settle()
+    spy = "import sys\nsys.addaudithook(lambda e, a: e == 'open' and print('opened', a[0], flush=True))"
+    env = {"PYTHONPATH": str(write_tree(tmp_path / "spy", {"sitecustomize.py": spy}))}
+    agent = world.restart(env)
+    world.succeed("refresh_skill_inventory")
+    assert f"opened {world.skills}/notes" not in agent.output()
+    write_skill(world.skills / "notes", "Edited.")
+    wait_for(lambda: f"opened {world.skills}/notes" in agent.output(), "the spy to see a real read")
+
+
+@both_dialects
+def test_odd_files_break_nothing(world):
+    world.skills.mkdir()
+    world.start()
+    odd = write_skill(world.skills / os.fsdecode(b"caf\xe9"), name="cafe")
+    write_tree(
+        odd,
+        {os.fsdecode(b"\xff.txt"): "x", "a\\b": "x", " padded ": "x", "Thumbs.db": "x", "old": "x"},
+    )
+    os.utime(odd / "old", (0, 0))
+    os.mkfifo(odd / "pipe")
+    (odd / "secret").symlink_to("/etc/passwd")
+    wait_for(lambda: world.listed().get("cafe9", {}).get("package_stored"), "the upload")
+    write_skill(world.skills / "after")
+    world.wait_listed("cafe9", "after")
+    assert world.health()["agent"] == "ok"

@@ -1,0 +1,115 @@
+"""What many tests share."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from mock_server import MockServer
+from mock_server.launch import clean_environment
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
+AGENT = [sys.executable, "-m", "hermes_agent"]
+MOCK = [sys.executable, "-m", "mock_server"]
+FAKE_HERMES = Path(__file__).with_name("fake_hermes.py")
+LLM_KEY = "igt_" + "5e" * 32
+
+wait_for = MockServer.wait_for
+
+
+def skill_md(name, body="Say hello."):
+    return f"---\nname: {name}\ndescription: About {name}\n---\n{body}\n"
+
+
+def skill_zip(name, body="Say hello.", top=None, **files):
+    files = {"SKILL.md": skill_md(name, body), **files}
+    return {f"{top or name}/{path}": content for path, content in files.items()}
+
+
+def write_tree(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def write_skill(folder, body="Say hello.", name=None, **files):
+    return write_tree(folder, {"SKILL.md": skill_md(name or folder.name, body), **files})
+
+
+def read_tree(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def llm_env(url, models=("auto", "GPT 4.1")):
+    return {
+        **dict.fromkeys(("CLAWMANAGER_LLM_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE"), url),
+        **dict.fromkeys(("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY"), LLM_KEY),
+        "CLAWMANAGER_INSTANCE_TOKEN": LLM_KEY,
+        "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
+        "CLAWMANAGER_LLM_MODEL": json.dumps(list(models)),
+        "OPENAI_MODEL": "auto",
+    }
+
+
+def injected(channels=None, **kinds):
+    """`injected(skills={"key": config})` gives the variables that carry those payloads."""
+    payloads = {} if channels is None else {"CHANNELS": channels}
+    for kind, configs in kinds.items():
+        items = [
+            {
+                "id": number,
+                "key": key,
+                "name": key.title(),
+                "version": 1,
+                "content": {"config": config},
+            }
+            for number, (key, config) in enumerate(configs.items(), 1)
+        ]
+        payloads[kind.upper()] = {"schemaVersion": 1, "items": items}
+    return {
+        f"CLAWMANAGER_HERMES_{name}_JSON": json.dumps(value) for name, value in payloads.items()
+    }
+
+
+def isolated(home):
+    """Keeps the agent away from this machine's own Hermes, service and desktop."""
+    return {
+        "CLAWMANAGER_AGENT_PERSISTENT_DIR": str(home),
+        "HERMES_BIN": str(home / "no-hermes"),
+        "HERMES_GATEWAY_SERVICE": str(home / "no-service"),
+        "HERMES_DESKTOP_PORT": "0",
+    }
+
+
+def cli(home, *arguments, env=None, command=AGENT):
+    whole = {**clean_environment(), "HOME": str(home.parent), **isolated(home), **(env or {})}
+    arguments = [*command, *map(str, arguments)]
+    return subprocess.run(arguments, env=whole, capture_output=True, text=True, timeout=100)
+
+
+def free_ports(count):
+    """A range below the ephemeral ports, in a block that no other pytest worker uses."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 12
+    while True:
+        first = 20000 + 1000 * worker + random.SystemRandom().randrange(1000 - count)
+        try:
+            for port in range(first, first + count):
+                with socket.socket() as trial:
+                    trial.bind(("127.0.0.1", port))
+        except OSError:
+            continue
+        return range(first, first + count)
+
+
+def fake_hermes(folder, python=sys.executable):
+    """An installation of the stand-in. Returns its script."""
+    write_tree(folder, {"bin/hermes": f"#!{python} -S\n{FAKE_HERMES.read_text()}"})
+    (folder / "lib/python3.11/site-packages/hermes_agent-0.19.0.dist-info").mkdir(parents=True)
+    (folder / "bin/hermes").chmod(0o755)
+    return folder / "bin/hermes"

@@ -1,0 +1,71 @@
+"""A stand-in for `hermes` that keeps the files, and obeys the signals, of the real one.
+
+Files in its home steer it: `hold` keeps it starting, `refuse` fails its start, and
+`http-status` is what its dashboard answers.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+home = Path(os.environ.get("HERMES_HOME", "."))
+
+
+def write(name, value):
+    (home / f".{name}.new").write_text(json.dumps(value))
+    (home / f".{name}.new").replace(home / name)
+
+
+def gateway():
+    start_time = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    me = {"pid": os.getpid(), "start_time": start_time, "kind": "hermes-gateway"}
+
+    def leave(number, _):
+        (home / "gateway.pid").unlink(missing_ok=True)
+        if number != signal.SIGTERM:
+            write("gateway_state.json", {**me, "gateway_state": "stopped"})
+        sys.exit({signal.SIGINT: 0, signal.SIGTERM: 1, signal.SIGUSR1: 75}[number])
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, leave)
+    while (home / "hold").exists():
+        time.sleep(0.05)
+    if (home / "refuse").exists():
+        failed = {"gateway_state": "startup_failed", "exit_reason": "bad config"}
+        write("gateway_state.json", {**me, **failed})
+        return
+    entry = {"state": "connected", "updated_at": datetime.now(UTC).isoformat()}
+    stale = {"state": "connected", "updated_at": "2020-01-01T00:00:00+00:00"}
+    write("gateway.pid", me)
+    platforms = {"telegram": entry, "slack": stale}
+    write("gateway_state.json", {**me, "gateway_state": "running", "platforms": platforms})
+    while True:
+        signal.pause()
+
+
+def dashboard():
+    if (home / "refuse").exists():
+        sys.exit(3)
+    signal.signal(signal.SIGUSR2, lambda *_: sys.exit(0))
+    if (home / "stubborn").exists():
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with socket.create_server((os.environ["HOST"], int(os.environ["PORT"]))) as server:
+        while True:
+            with server.accept()[0] as client:
+                status = (
+                    (home / "http-status").read_text() if (home / "http-status").exists() else 401
+                )
+                if client.recv(4096):
+                    client.sendall(f"HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n".encode())
+
+
+if sys.argv[1:] == ["--version"]:
+    print("Hermes Agent v0.19.0")
+else:
+    write("launch.json", {"argv": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd()})
+    {"gateway": gateway, "dashboard": dashboard}[sys.argv[1]]()

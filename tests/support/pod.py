@@ -1,0 +1,97 @@
+"""A pod agent process beside a mock."""
+
+import json
+import os
+from pathlib import Path
+
+from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod import ControlClient
+from mock_server.launch import AgentProcess, clean_environment
+from tests.support import llm_env, wait_for
+
+AS_ROOT = os.geteuid() == 0
+
+
+def ids_of(instance_id):
+    """Only root can start a process as someone else."""
+    uid, gid = (200_000 + instance_id,) * 2 if AS_ROOT else (os.getuid(), os.getgid())
+    return {"uid": uid, "gid": gid}
+
+
+class Pod:
+    def __init__(self, mock, folder, ports, python, env):
+        self.mock = mock
+        self.root = folder / "workspaces"
+        self.ports = ports[1:]
+        self.url = f"http://127.0.0.1:{ports[0]}"
+        self.env = {
+            **clean_environment(),
+            **mock.pod_env(),
+            "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{ports[0]}",
+            "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
+            "RUNTIME_GATEWAY_HOST": "127.0.0.1",
+            "RUNTIME_GATEWAY_PORT_START": str(ports[1]),
+            "RUNTIME_GATEWAY_PORT_END": str(ports[-1]),
+            "RUNTIME_GATEWAY_CGROUPS": "false",
+            **env,
+        }
+        self.token = self.env["RUNTIME_AGENT_CONTROL_TOKEN"]
+        self.client = ControlClient(self.url, self.token)
+        self.process = AgentProcess(
+            [str(python), "-P", "-m", "hermes_agent"], self.env, folder / "pod.log"
+        )
+
+    def start(self, **env):
+        self.process.env.update(env)
+        mark = max((r["number"] for r in self.mock.requests()), default=0)
+        self.process.start()
+        wait_for(lambda: self.mock.requests("reportGateways", after=mark), "the pod's first report")
+
+    def close(self):
+        self.process.__exit__()
+        self.client.close()
+        print(self.process.output()[-8000:])
+
+    def workspace(self, instance_id):
+        return self.root / f"hermes/user-1/instance-{instance_id}"
+
+    def home(self, instance_id):
+        """Made if need be, as the tenant's."""
+        home = self.workspace(instance_id) / "home/.hermes"
+        home.mkdir(parents=True, exist_ok=True)
+        for path in (home, home.parent):
+            os.chown(path, *ids_of(instance_id).values())
+        return home
+
+    def request(self, instance_id, generation=1, **fields):
+        return {
+            "instance_id": instance_id,
+            "user_id": 1,
+            "generation": generation,
+            "agent_type": "hermes",
+            "workspace_path": str(self.workspace(instance_id)),
+            "environment": llm_env(f"{self.mock.url}/api/v1/gateway/llm"),
+            **ids_of(instance_id),
+            **fields,
+        }
+
+    def create(self, instance_id, generation=1, **fields):
+        request = CreateGateway(**self.request(instance_id, generation, **fields))
+        return self.client.create_gateway(request)
+
+    def schedule(self, instance_id, **fields):
+        self.mock.operate("start_gateway", instance_id=instance_id, **ids_of(instance_id), **fields)
+
+    def reported(self):
+        reports = self.mock.requests("reportGateways")
+        return {item["instance_id"]: item for item in reports[-1]["request"]["gateways"]}
+
+    def wait_state(self, instance_id, state, generation=None, timeout=30):
+        def reached():
+            item = self.reported().get(instance_id, {})
+            return item.get("state") == state and generation in (None, item["generation"]) and item
+
+        return wait_for(reached, f"instance {instance_id} to be {state}", timeout)
+
+    def launched(self, instance_id):
+        return json.loads(Path(self.home(instance_id), "launch.json").read_text())

@@ -1,0 +1,101 @@
+"""Runs the real Hermes on loopback, with a fake LLM."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from mock_server.launch import clean_environment
+from tests.support import write_tree
+
+QUIET_CONFIG = """\
+# Keeps Hermes off the network.
+security: {tirith_enabled: false, allow_lazy_installs: false}
+model_catalog:
+  enabled: false
+"""
+
+
+def venv():
+    return Path(os.environ["REAL_HERMES"])
+
+
+def quieten(home, uid=None):
+    checked = {"ts": time.time(), "behind": 0, "rev": None, "ver": "0.19.0"}
+    write_tree(home, {"config.yaml": QUIET_CONFIG, ".update_check": json.dumps(checked)})
+    for path in (home.parent, home, *home.iterdir()) if uid else ():
+        os.chown(path, uid, uid)
+
+
+def run(home, program, *arguments, env=None):
+    whole = {
+        **clean_environment(),
+        "HOME": str(home.parent),
+        "HERMES_HOME": str(home),
+        **(env or {}),
+    }
+    command = [venv() / "bin" / program, *arguments]
+    done = subprocess.run(command, env=whole, cwd=home, capture_output=True, text=True, timeout=150)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def ask(home, code, env=None):
+    """Run `code` in Hermes's own Python. It leaves what it found in `answer`."""
+    start = (
+        "import json\nfrom hermes_cli.env_loader import load_hermes_dotenv\nload_hermes_dotenv()"
+    )
+    output = run(home, "python", "-c", f"{start}\n{code}\nprint(json.dumps(answer))", env=env)
+    return json.loads(output.splitlines()[-1])
+
+
+def loads(home, *names):
+    """Which of these skills Hermes loads."""
+    code = f"answer = [n for n in {names!r} if json.loads(skill_view(n))['success']]"
+    return ask(home, f"from tools.skills_tool import skill_view\n{code}")
+
+
+class FakeLlm(ThreadingHTTPServer):
+    """Answers `pong`. Asked to `run: COMMAND`, it first calls the terminal tool."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.requests = []
+        self.url = f"http://127.0.0.1:{self.server_port}/api/v1/gateway/llm"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.send_error(404)
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != "/api/v1/gateway/llm/chat/completions":
+            self.send_error(404)
+            return
+        self.server.requests.append({"authorization": self.headers["Authorization"], **body})
+        message, reason = {"role": "assistant", "content": "pong"}, "stop"
+        last = body["messages"][-1]
+        if body.get("tools") and last["role"] == "user" and last["content"].startswith("run: "):
+            call = {"name": "terminal", "arguments": json.dumps({"command": last["content"][5:]})}
+            calls = [{"index": 0, "id": "call_1", "type": "function", "function": call}]
+            message, reason = {"role": "assistant", "tool_calls": calls}, "tool_calls"
+        usage = {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107}
+        choice = {"index": 0, "delta" if body.get("stream") else "message": message}
+        reply = {"id": "1", "model": body["model"], "usage": usage}
+        text = json.dumps({**reply, "choices": [{**choice, "finish_reason": reason}]})
+        self.send_response(200)
+        self.send_header(
+            "Content-Type", "text/event-stream" if body.get("stream") else "application/json"
+        )
+        self.end_headers()
+        self.wfile.write(
+            (f"data: {text}\n\ndata: [DONE]\n\n" if body.get("stream") else text).encode()
+        )

@@ -1,0 +1,49 @@
+"""A Python that other uids can run, since a checkout or an interpreter may be in a private home."""
+
+import os
+import shutil
+import sys
+import sysconfig
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support import ROOT
+
+_LIB = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}"
+
+
+def _link_or_copy(source, target):
+    try:
+        os.link(os.path.realpath(source), target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _copy(source, target, *left_out):
+    ignore = shutil.ignore_patterns(*left_out)
+    shutil.copytree(source, target, ignore=ignore, copy_function=_link_or_copy, dirs_exist_ok=True)
+
+
+@contextmanager
+def open_folder():
+    with tempfile.TemporaryDirectory(prefix="clawmanager-test-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def shared_python(folder, packages=None):
+    """Returns the interpreter, and the variables that it needs. By default it has our packages."""
+    base, site = Path(sys.base_prefix), folder / _LIB / "site-packages"
+    _copy(sysconfig.get_path("stdlib"), folder / _LIB, "site-packages", "test", "config-*")
+    (folder / "bin").mkdir()
+    _link_or_copy(sys.executable, folder / "bin/python")
+    for library in (base / "lib").glob("libpython3*.so*"):
+        _link_or_copy(library, folder / "lib" / library.name)
+    large = ("mypy", "playwright", "hypothesis", "schemathesis", "rich", "pygments", "*.pth")
+    _copy(packages or sysconfig.get_path("purelib"), site, *(() if packages else large))
+    for package in () if packages else ("clawmanager_client", "hermes_agent"):
+        _copy(ROOT / package, site / package)
+    if not (dist := folder / _LIB / "dist-packages").exists():  # Debian's Python looks there.
+        dist.symlink_to(site)
+    return folder / "bin/python", {"LD_LIBRARY_PATH": str(folder / "lib")}
