@@ -72,7 +72,7 @@ def demo(session: nox.Session) -> None:
 
 @nox.session
 def test(session: nox.Session) -> None:
-    """Lint, types, imports, the contract, generated code, tests and fuzzing. Arguments: pytest's."""
+    """Every check, test and fuzzer. With arguments, only pytest runs, and gets them."""
     _install(session)
     if not session.posargs:
         session.run("ruff", "check", ".", "dev")

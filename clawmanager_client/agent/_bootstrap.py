@@ -171,6 +171,8 @@ class _Reader:
         try:
             return model.model_validate(value)
         except pydantic.ValidationError as error:
+            if any(problem["loc"] == ("key",) for problem in error.errors()):
+                key = None  # It could stand for any item.
             self._refuse(kind, key, f"{where}: {describe_invalid(error)}")
             return None
 

@@ -99,6 +99,8 @@ class _Run:
         config, llm = YamlFile(self._target.home / "config.yaml"), self._bootstrap.llm
         if llm and "${" in llm.base_url + "".join(llm.models):
             raise config.refusal("would expand the '${' in the LLM's address or a model's name")
+        if llm and isinstance(model := config.get(("model",)), str) and model:
+            config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
         keys = {
             **(wanted.provider_settings(llm, config) if llm else {}),
             **wanted.root_settings(self._target.skill_roots, self._target.home),

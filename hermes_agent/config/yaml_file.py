@@ -39,9 +39,15 @@ class YamlFile(UserFile):
 
     def put(self, key: Key, value: Any) -> None:
         """Set it, or with None remove it, along with any section that this leaves empty."""
+        for depth in range(1, len(key)):
+            section = _lookup(self.data, key[:depth])
+            if section and not isinstance(section, list | str if key[depth] == MEMBER else dict):
+                raise self.refusal(f"has a value at {'.'.join(key[:depth])} that we would destroy")
         if key[-2:-1] == (MEMBER,):
             items = [item for item in as_list(_lookup(self.data, key[:-2])) if item != key[-1]]
             key, value = key[:-2], ([*items, key[-1]] if value else items) or None
+        if value is None and _lookup(self.data, key) is None:
+            return
         expected = _with(self.data, key, value) or {}
         try:
             root = yaml.compose(self.text, yaml.SafeLoader)

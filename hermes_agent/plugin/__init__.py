@@ -62,8 +62,9 @@ def _on_tool_call(event: dict[str, Any]) -> None:
 
 def _count(*path: str, amount: int = 1) -> None:
     with _counting:
-        if path in _pending or len(_pending) < _MOST_PENDING:
-            _pending[path] += amount
+        if path[1:] and path not in _pending and len(_pending) >= _MOST_PENDING:
+            path = (path[0], "other", *path[2:])
+        _pending[path] += amount
     _news.set()
 
 

@@ -16,6 +16,7 @@ DATA = ROOT / "tests/data"
 AGENT = [sys.executable, "-m", "hermes_agent"]
 MOCK = [sys.executable, "-m", "mock_server"]
 FAKE_HERMES = Path(__file__).with_name("fake_hermes.py")
+BROKEN_AGENT = [sys.executable, str(Path(__file__).with_name("broken_agent.py"))]
 LLM_KEY = "igt_" + "5e" * 32
 
 wait_for = MockServer.wait_for

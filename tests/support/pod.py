@@ -45,7 +45,7 @@ class Pod:
         self.process.env.update(env)
         mark = max((r["number"] for r in self.mock.requests()), default=0)
         self.process.start()
-        wait_for(lambda: self.mock.requests("reportGateways", after=mark), "the pod's first report")
+        wait_for(lambda: any(r["status"] for r in self.mock.requests("reportGateways", after=mark)), "the pod's first report")
 
     def close(self):
         self.process.__exit__()
@@ -83,7 +83,7 @@ class Pod:
         self.mock.operate("start_gateway", instance_id=instance_id, **ids_of(instance_id), **fields)
 
     def reported(self):
-        reports = self.mock.requests("reportGateways")
+        reports = [r for r in self.mock.requests("reportGateways") if r["request"]]
         return {item["instance_id"]: item for item in reports[-1]["request"]["gateways"]}
 
     def wait_state(self, instance_id, state, generation=None, timeout=30):

@@ -1,0 +1,106 @@
+import ast
+import json
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support import LLM_KEY, ROOT, free_ports, injected, llm_env, write_tree
+
+MINIMAL, OPENCLAW = ROOT / "examples/minimal.py", ROOT / "examples/openclaw/agent.py"
+FAKE_OPENCLAW = f"""#!{sys.executable}
+import http.server, pathlib, sys
+pathlib.Path("readyz").touch()
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), http.server.SimpleHTTPRequestHandler).serve_forever()
+"""
+
+
+def test_the_demo():
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples/demo.py"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [line[3:19].strip() for line in done.stdout.splitlines()[1:6]] == [
+        *("Registered", "Metrics", "Metrics", "Skill installed", "Skill collected")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("example", "most_lines"), [(MINIMAL, 20), (OPENCLAW, 200)], ids=["minimal", "openclaw"]
+)
+def test_they_are_short_and_use_public_names(example, most_lines):
+    assert len(example.read_text().splitlines()) <= most_lines
+    for node in ast.walk(ast.parse(example.read_text())):
+        assert "._" not in (getattr(node, "module", None) or "")
+        assert not getattr(node, "attr", "").startswith("_")
+
+
+def test_the_minimal_agent(world):
+    agent = world.start(injected({"telegram": {}}), [sys.executable, str(MINIMAL)])
+    assert world.wait_status("running")["openclaw_pid"] == agent.pid
+    world.install("wx")
+    assert "does not control" in world.fail("stop_openclaw")
+    assert world.health()["channels"]["telegram"]["status"] == "unsupported"
+
+
+def drive_openclaw(world, env, timeout=30):
+    """What must hold with the stand-in and with the real package. Returns the config."""
+    config = write_tree(
+        world.home, {".openclaw/openclaw.json": '{"update": {"checkOnStart": false}}'}
+    )
+    config /= ".openclaw/openclaw.json"
+    telegram = {
+        "enabled": False,
+        "botToken": "123456:example",
+        "dmPolicy": "open",
+        "allowFrom": ["*"],
+    }
+    env = {
+        **env,
+        **llm_env(f"{world.mock.url}/llm"),
+        "OPENCLAW_GATEWAY_PORT": str(free_ports(4)[0]),
+    }
+    command = [sys.executable, str(OPENCLAW)]
+    world.start({**env, **injected({"telegram": telegram, "pigeon": {}})}, command)
+    first = world.wait_status("running", timeout)["openclaw_pid"]
+    assert world.health()["channels"] == {
+        "telegram": {"status": "disabled"},
+        "pigeon": {"status": "unsupported"},
+    }
+    written = json.loads(config.read_text())
+    assert (written["update"], written["channels"]["telegram"]["botToken"]) == (
+        {"checkOnStart": False},
+        "123456:example",
+    )
+    assert [model["id"] for model in written["models"]["providers"]["auto"]["models"]] == [
+        "auto",
+        "GPT 4.1",
+    ]
+    assert LLM_KEY not in config.read_text()
+    world.install("wx")
+    assert (world.home / ".openclaw/workspace/skills/wx/SKILL.md").is_file()
+
+    def run(command_type):
+        command = world.mock.wait_for_result(world.mock.enqueue(command_type), timeout)
+        assert command["status"] == "succeeded", command
+        return command["result"]
+
+    second = run("restart_openclaw")["pid"]
+    assert not psutil.pid_exists(first)
+    run("stop_openclaw")
+    assert not psutil.pid_exists(second)
+    world.agent.stop()
+    world.start(env, command)
+    assert run("reload_config")["status"] == "stopped"
+    assert json.loads(config.read_text())["channels"] == {}
+
+
+def test_the_openclaw_agent(world, tmp_path):
+    folder = write_tree(
+        tmp_path / "bin", {"openclaw": FAKE_OPENCLAW, "package.json": '{"version": "1.2"}'}
+    )
+    (folder / "openclaw").chmod(0o755)
+    drive_openclaw(world, {"PATH": f"{folder}:{os.environ['PATH']}"})
+    assert world.runtime()["openclaw_version"] == "1.2"
