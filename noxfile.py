@@ -161,6 +161,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def load(session: nox.Session) -> None:
+    """Start 100 Lite gateways at once, and print how long that takes and what it costs."""
+    _install(session)
+    session.run("pytest", "-q", "-rP", "--show-capture=stdout", "tests/real/test_pod_load.py")
+
+
+@nox.session
 def generate(session: nox.Session) -> None:
     """Regenerate the models from openapi/."""
     _install(session)

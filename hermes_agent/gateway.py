@@ -53,8 +53,6 @@ class Gateway:
             self._seen, self._seen_running = process, False
         if _named_in(state) == process:
             self._seen_running |= state.get("gateway_state") in ("running", "degraded", "draining")
-        elif "start_time" not in state:
-            self._seen_running |= _named_in(self._pid_file.get()) == process
         self._should_run |= self._seen_running
         return Status("running" if self._seen_running else "starting", process.pid)
 

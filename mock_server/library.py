@@ -49,6 +49,7 @@ class Library:
         self.skills: dict[int, Skill] = {}
         self.packages: dict[str, Package] = {}
         self.scanner_enabled = True
+        self.collects = True
 
     def add(self, package: Package) -> Skill:
         """A user's upload."""
@@ -159,7 +160,7 @@ class Library:
         if not skill and namesake:
             matches = self._later or source != DISCOVERED or namesake.source_type == "discovered"
             skill = namesake if matches else None
-        if md5 not in self.packages:
+        if md5 not in self.packages and self.collects:
             echoed = {field: record.get(field, "") for field in ("skill_id", "skill_version")}
             payload = {**echoed, "identifier": name, "content_md5": md5, "source": source}
             collect_key = f"collect-skill-package-{instance.id}-{md5}"

@@ -112,6 +112,7 @@ class Operator:
 
     def _scanner(self, fields: Json) -> Json:
         self._state.library.scanner_enabled = fields["mode"] == "enabled"
+        self._state.library.collects = fields.get("collect", True)
         return {}
 
     def _fault(self, fields: Json) -> Json:

@@ -149,6 +149,10 @@ paths:
               properties:
                 instance_id: *id
                 mode: {type: string, enum: [enabled, disabled]}
+                collect:
+                  type: boolean
+                  default: true
+                  description: False stops inventories from causing collect commands.
       responses: *responses
   /_mock/inspect:
     post:

@@ -44,7 +44,7 @@ def pod(request, tenant_python):
     ports = free_ports(getattr(request, "param", 13))
     with open_folder() as folder:
         options = {"workspace_root": folder / "workspaces", "gateway_ports": ports[1:]}
-        with MockServer(heartbeat_interval=1, poll_interval=1, **options) as mock:
+        with MockServer(**options) as mock:
             hermes = fake_hermes(folder / "fake", python)
             pod = Pod(mock, folder, ports, python, {**env, "HERMES_BIN": str(hermes)})
             yield pod

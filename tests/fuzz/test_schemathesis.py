@@ -18,7 +18,12 @@ HOOKS = Path(__file__).with_name("oddities.py")
 
 
 def load(name):
-    return json.loads(json.dumps(yaml.safe_load((contract.FOLDER / f"{name}.yaml").read_text())))
+    def as_the_server_checks_it(node):
+        """An exemption too: what it stores as given is any object to it."""
+        return {"type": "object", "nullable": True} if node.get("x-stored-as-given") else node
+
+    spec = yaml.safe_load((contract.FOLDER / f"{name}.yaml").read_text())
+    return json.loads(json.dumps(spec), object_hook=as_the_server_checks_it)
 
 
 def fuzz(spec, url, folder, tokens, facts):

@@ -45,7 +45,10 @@ class Pod:
         self.process.env.update(env)
         mark = max((r["number"] for r in self.mock.requests()), default=0)
         self.process.start()
-        wait_for(lambda: any(r["status"] for r in self.mock.requests("reportGateways", after=mark)), "the pod's first report")
+        wait_for(
+            lambda: any(r["status"] for r in self.mock.requests("reportGateways", after=mark)),
+            "the pod's first report",
+        )
 
     def close(self):
         self.process.__exit__()

@@ -1,0 +1,1 @@
+"""What the agent costs. Run it with `./dev bench`."""

@@ -1,0 +1,200 @@
+"""The measurements. Each adds its figures to a table, by row and by agent."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.subject import ReadSpy, Subject, write_skills
+
+_SETTLE_SECONDS = 20
+_BURST = 20
+_HASH = "import sys, time, clawmanager_client as c; t = time.time(); c.content_md5(sys.argv[1]); "
+
+
+@dataclass
+class Bench:
+    agents: Mapping[str, Sequence[str]]
+    python: Path
+    folder: Path
+    repeats: int
+    figures: dict[str, dict[str, list[float]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(list))
+    )
+
+    def idle(self, sizes: Sequence[int], seconds: float) -> None:
+        """Every agent, size and repeat shares one window, so all meet the same conditions."""
+        with ExitStack() as stack:
+            subjects: list[tuple[str, int, Subject]] = []
+            for size in sizes:
+                for name in self.agents:
+                    # The repeats share their skills. Each home holds as much, since it is measured.
+                    homes = [self._new_folder() for _ in range(self.repeats)]
+                    write_skills(skills := homes[0] / "home/skills", size)
+                    for home in homes:
+                        if home is not homes[0]:
+                            shutil.copytree(skills, home / "home/copy", copy_function=os.link)
+                    for home in homes:
+                        subjects.append((name, size, self._started(stack, name, skills, home)))
+            time.sleep(_SETTLE_SECONDS)
+            spies = {
+                subject.skills: ReadSpy(subject.skills)
+                for _, _, subject in subjects[:: self.repeats]
+            }
+            before = [
+                (s.cpu_seconds(), s.connections(), s.children_started()) for _, _, s in subjects
+            ]
+            time.sleep(seconds)
+            for (name, size, subject), (cpu, ports, runs) in zip(subjects, before, strict=True):
+                self._note(
+                    f"Idle CPU, {size} skills, s/min",
+                    name,
+                    (subject.cpu_seconds() - cpu) * 60 / seconds,
+                )
+                self._note(f"Idle RSS, {size} skills, MB", name, subject.rss_mb())
+                self._note("New connections when idle", name, len(subject.connections() - ports))
+                self._note("Child processes when idle", name, subject.children_started() - runs)
+            for name, size, subject in subjects[:: self.repeats]:
+                reads = spies[subject.skills].finish() / self.repeats
+                self._note(f"Skill file reads when idle, {size} skills", name, reads)
+
+    def restart(self) -> None:
+        for name in self.agents:
+            with ExitStack() as stack:
+                write_skills(skills := self._new_folder(), 80)
+                subject = self._started(stack, name, skills)
+                subject.agent.stop()
+                spy, mark = ReadSpy(skills), subject.mark()
+                subject.start()
+                subject.wait_for("reportInventory", mark)
+                self._note("Skill file reads on a restart, 80 skills", name, spy.finish())
+
+    def start(self) -> None:
+        for _ in range(3 * self.repeats):
+            for name, command in self.agents.items():
+                with ExitStack() as stack:
+                    subject = Subject(
+                        stack, command, self._new_folder(), self._new_folder(), collect=False
+                    )
+                    self._note("Start to register, s", name, subject.start())
+            code = "import httpx, psutil; from pydantic import BaseModel"
+            self._note("Start to register, s", "floor", _timed([self.python, "-c", code]))
+
+    def reactions(self) -> None:
+        """The agents run side by side, since a slow one takes minutes."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._react, self.agents))
+
+    def hashing(self) -> None:
+        files = self._large_skill(self._new_folder())
+        for _ in range(3 * self.repeats):
+            code = _HASH + "print(time.time() - t)"
+            took = subprocess.check_output([self.python, "-c", code, files[0].parent])
+            self._note("First hash of 100 MB, s", "ours", float(took))
+            self._note("First hash of 100 MB, s", "floor", _timed(["md5sum", *files]))
+
+    def transfer(self) -> None:
+        for name in self.agents:
+            with ExitStack() as stack:
+                self._large_skill(skills := self._new_folder())
+                subject = self._started(stack, name, skills, collect=True)
+                self._succeed(subject, 1)
+                self._note("Peak RSS, uploading 100 MB, MB", name, subject.peak_rss_mb())
+        with ExitStack() as stack:
+            subject = self._started(stack, "ours", self._new_folder(), collect=True)
+            self._succeed(subject, subject.mock.enqueue("health_check"))
+            idle = subject.rss_mb()
+            self._large_skill(subject.skills)
+            self._succeed(subject, 2)
+            self._succeed(
+                subject, subject.mock.enqueue("uninstall_skill", {"target_name": "large"})
+            )
+            payload = {"skill_version": "ver_1", "target_name": "large"}
+            self._succeed(subject, subject.mock.enqueue("install_skill", payload))
+            self._note("RSS growth, 100 MB up and down, MB", "ours", subject.peak_rss_mb() - idle)
+
+    def endurance(self, count: int) -> None:
+        with ExitStack() as stack:
+            write_skills(skills := self._new_folder(), 80)
+            subject = self._started(stack, "ours", skills)
+            self._succeed(subject, subject.mock.enqueue("health_check"))
+            before = subject.rss_mb()
+            ids = [subject.mock.enqueue("health_check") for _ in range(count)]
+            self._succeed(subject, ids[-1])
+            self._note(f"RSS growth after {count} commands, MB", "ours", subject.rss_mb() - before)
+
+    def _react(self, name: str) -> None:
+        with ExitStack() as stack:
+            write_skills(skills := self._new_folder(), 80)
+            subject = self._started(stack, name, skills)
+            # Agents other than ours get one try.
+            for attempt in range(3 * self.repeats if name == "ours" else 1):
+                time.sleep(2)
+                mark, began = subject.mark(), time.time()
+                (skills / "skill-0/new.txt").write_text(str(attempt))
+                if name == "ours":
+                    self._note_edit(name, subject, mark, began)
+                before = subject.mark()
+                ids = [subject.mock.enqueue("health_check") for _ in range(_BURST)]
+                for command_id in ids:
+                    self._succeed(subject, command_id)
+                about = [
+                    r["at"] for r in subject.mock.requests(after=before) if r["command_id"] in ids
+                ]
+                self._note(f"{_BURST} queued commands, s", name, about[-1] - about[0])
+                if name != "ours":
+                    self._note_edit(name, subject, mark, began)
+
+    def _note_edit(self, name: str, subject: Subject, mark: int, began: float) -> None:
+        self._note(
+            "Skill edit to inventory, s",
+            name,
+            subject.wait_for("reportInventory", mark)["at"] - began,
+        )
+
+    def _started(
+        self,
+        stack: ExitStack,
+        name: str,
+        skills: Path,
+        folder: Path | None = None,
+        *,
+        collect: bool = False,
+    ) -> Subject:
+        subject = Subject(
+            stack, self.agents[name], folder or self._new_folder(), skills, collect=collect
+        )
+        subject.start()
+        subject.wait_for("reportInventory", 0)
+        return subject
+
+    def _succeed(self, subject: Subject, command_id: int) -> None:
+        command = subject.mock.wait_for_result(command_id, 900)
+        if command["status"] != "succeeded":
+            raise RuntimeError(f"{command['command_type']} failed: {command.get('error_message')}")
+
+    def _large_skill(self, root: Path) -> list[Path]:
+        staged = self._new_folder()
+        (staged / "SKILL.md").write_text("---\nname: large\ndescription: Large\n---\n")
+        for number in range(100):
+            (staged / f"{number}.bin").write_bytes(os.urandom(1_000_000))
+        return sorted(staged.rename(root / "large").iterdir())
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def _note(self, row: str, name: str, value: float) -> None:
+        self.figures[row][name].append(value)
+
+
+def _timed(command: Sequence[str | Path]) -> float:
+    began = time.time()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.time() - began
