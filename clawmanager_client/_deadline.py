@@ -39,5 +39,8 @@ class Deadline:
 
     def sleep(self, seconds: float, doing: str = "") -> None:
         """Wait, though not past the deadline, and then `check`."""
-        self._stop.wait(min(seconds, max(self.remaining(), 0.05)))
+        until = time.monotonic() + seconds  # Our own clock may be standing still.
+        while (left := until - time.monotonic()) > 0 and self.remaining():
+            if self._stop.wait(min(left, max(self.remaining(), 0.05))):
+                break
         self.check(doing)

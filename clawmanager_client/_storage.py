@@ -124,7 +124,7 @@ class StateFile:
         self.copied = False
         """Whether the last load found a copy (an import, a restore) and not the file we wrote."""
         self._owner = None if owner is None else dict(owner)
-        self._found_owner: Any = None
+        self.found_owner: Any = None
         self._durable = durable
 
     def load(self, parse: Callable[[Any], T]) -> T | None:
@@ -138,19 +138,26 @@ class StateFile:
                 return self.load(parse)
             if self._owner is not None and document["owner"] != self._owner:
                 return None
-            self._found_owner = document["owner"]
+            self.found_owner = document["owner"]
             self.copied = document.get("inode") != inode
             return parse(document["data"])
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (PermissionError, TimeoutError) as error:
-            log.warning("cannot read %s: %s", self.path, error.strerror)
-            return None
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (
+            IsADirectoryError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+        ):
             aside = self.path.with_name(f"{self.path.name}.damaged")
             log.warning("%s is damaged; it is set aside as %s", self.path, aside.name)
             with suppress(OSError):
                 self.path.replace(aside)
+            return None
+        except OSError as error:
+            log.warning("cannot read %s: %s", self.path, error.strerror)
             return None
 
     def save(self, data: Any) -> None:
@@ -160,7 +167,7 @@ class StateFile:
             replacing(self.path, durable=self._durable) as descriptor,
             open(descriptor, "w", closefd=False, encoding="ascii") as file,
         ):
-            owner = self._owner or self._found_owner
+            owner = self._owner or self.found_owner
             inode = os.fstat(descriptor).st_ino
             file.write(json.dumps({"format": FORMAT, "owner": owner, "inode": inode, "data": data}))
 

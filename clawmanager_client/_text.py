@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 MASK = "***"
@@ -60,12 +61,16 @@ def shorten(text: str, limit: int) -> str:
 def scrub(value: Any) -> Any:
     """A copy of a JSON-like value that is safe to report."""
     if isinstance(value, Mapping):
-        return {scrub(str(key)): scrub(inner) for key, inner in value.items()}
+        return {
+            encodable(_TOKEN_SHAPES.sub(MASK, str(key))): scrub(inner)
+            for key, inner in value.items()
+        }
     if isinstance(value, list | tuple):
         return [scrub(inner) for inner in value]
     if value is None or isinstance(value, int | float):
         return value
-    return encodable(redact(str(value)))
+    # Field names and paths are our own, and must survive a password such as "hermes".
+    return encodable(str(value) if isinstance(value, PurePath) else redact(str(value)))
 
 
 def yaml_value(value: object) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from clawmanager_client import ClawManagerError
+from clawmanager_client import ClawManagerError, SettingsError
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._storage import StateFile
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
@@ -49,6 +49,11 @@ class Hermes(Runtime):
 
         return Health(self.home, self._desktop_port)
 
+    @property
+    def has_llm_key(self) -> bool:
+        """Whether the last `apply` left the provider and its key in place."""
+        return self._outcome is not None and self._outcome.llm_in_place
+
     def status(self) -> Status:
         status = self._gateway.status()
         if self._version is None or self._version[0] != status.pid:  # An upgrade needs a restart.
@@ -87,11 +92,19 @@ class Hermes(Runtime):
 
         owner = {"instance_id": self.instance_id} if self.instance_id else None
         memory = StateFile(self.state_dir / "bootstrap/applied-state.json", owner)
+        if owner is None and memory.load(dict) and memory.found_owner:
+            raise SettingsError(
+                "this shell lacks the container's CLAWMANAGER_* variables, so applying here would "
+                "remove all that was injected; use kubectl exec, or the reload_config command"
+            )
         target = Target(self.home, memory, self.skill_layout().roots, self._with_plugin)
         return apply(target, bootstrap, dry_run=dry_run)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
-        outcome = self._outcome = self.map_config(bootstrap, dry_run=False)
+        outcome = self.map_config(bootstrap, dry_run=False)
+        if self._pod_pid:
+            outcome.mark_unserved("Hermes Lite runs only the dashboard, not the messaging gateway")
+        self._outcome = outcome
         # After an import the running gateway has the old home's channels, whatever we changed.
         restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_pid
         return Applied(outcome.changes, restart, outcome.problems)

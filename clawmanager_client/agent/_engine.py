@@ -53,6 +53,7 @@ CAPABILITIES = (
 )
 _SHUTDOWN_SECONDS = 2.5  # s6 kills after 3.
 _APPLY_SECONDS = 300
+_RECORDS_SECONDS = 5
 
 
 class Engine:
@@ -85,7 +86,8 @@ class Engine:
         self._importing = False
         self._failure: AlreadyRunning | None = None
         self._presence: tuple[bool, float] = (False, time.time())
-        self._touched_at = 0.0
+        self._records_due = 0.0
+        self._process = ProcessId.of(os.getpid())
 
         sources = Sources(self._health, self._summary, lambda: self._control.revision_id)
         self._reporter = reporter = Reporter(runtime, link, sources, troubles, stop)
@@ -116,7 +118,7 @@ class Engine:
             troubles,
             stop,
             is_ready=self._is_steady,
-            on_finished=reporter.reports.wake,
+            on_finished=self._on_finished,
         )
         reporter.on_pending_command = self._commands.poller.hurry
         reporter.on_reconnect = self._on_reconnect
@@ -209,8 +211,13 @@ class Engine:
 
     def _on_new_session(self) -> None:
         log.info("registered as %s", self._agent_id)
+        self._records_due = 0
         for loop in (self._housekeeping, self._inventory.loop, self._reporter.reports):
             loop.wake()
+
+    def _on_finished(self) -> None:
+        self._records_due = 0
+        self._reporter.reports.wake()
 
     def _on_reconnect(self) -> None:
         commands = self._commands
@@ -223,10 +230,12 @@ class Engine:
             loop.hurry()
 
     def _on_applied(self) -> None:
+        self._records_due = 0
         self._inventory.note_change(None)
         self._reporter.changed()
 
     def _on_skills_changed(self, first_scan: bool) -> None:
+        self._records_due = 0
         self._reporter.changed()
         if not first_scan:
             with self._troubles.guard("runtime skills_changed"):
@@ -277,6 +286,9 @@ class Engine:
 
     def _keep_house(self) -> float:
         self._reporter.look_at_runtime()
+        if time.monotonic() < self._records_due and not self._state_dir.was_replaced():
+            return 1
+        self._records_due = time.monotonic() + _RECORDS_SECONDS
         try:
             lock_home(self._home)
         except AlreadyRunning as error:  # The folder itself was replaced, and another was quicker.
@@ -304,11 +316,10 @@ class Engine:
         )
         if online != self._presence[0]:
             self._presence = online, time.time()
-        process = ProcessId.of(os.getpid())
         status = {
             "agent_id": self._agent_id,
             "agent_version": __version__,
-            "process": process and process._asdict(),
+            "process": self._process and self._process._asdict(),
             "stopped": self._stop.is_set(),
             "online": online,
             "since": self._presence[1],

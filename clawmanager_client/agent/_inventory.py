@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from clawmanager_client import models
+from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._text import encodable, scrub
 from clawmanager_client.agent._disk_use import pause_after
 from clawmanager_client.agent._link import Link
@@ -90,6 +91,7 @@ class Inventory:
         self._scanned_at, self._scan_cost = time.monotonic(), 0.0
         self._scan_time: datetime | None = None
         self._events_missed = False
+        self._send_error = ""
         self._watcher = Watcher(store, self.note_change, stop)
         self.loop = Loop("skill inventory", self._step, troubles, stop)
         self.loops = [self.loop]
@@ -136,7 +138,8 @@ class Inventory:
             return {"skills": "unknown"}
         problems, shelf_bytes = self._store.problems, self._store.shelf_bytes
         health: dict[str, Any] = {
-            "skills": "warning" if problems else "ok",
+            "skills": "error" if self._send_error else "warning" if problems else "ok",
+            "skills_error": self._send_error,
             "skill_problems": dict(islice(problems.items(), 20)) or "",
             "last_skill_scan_at": f"{self._scan_time:%Y-%m-%dT%H:%M:%SZ}",
             "skill_backups": "ok",
@@ -210,11 +213,12 @@ class Inventory:
         trigger: str,
         timeout: float,
     ) -> None:
-        records = [record_of(skill, self._runtime_name) for skill in skills]
+        records = [record_of(skill, self._runtime_name) for skill in skills if skill.content_md5]
         try:
             with self._link.calling() as client:
                 client.report_inventory(records, mode=mode, trigger=trigger, timeout=timeout)
-        except BaseException:
-            self._sent = None  # It may or may not have arrived.
+        except ClawManagerError as error:
+            self._sent, self._send_error = None, str(error)  # It may or may not have arrived.
             self.loop.wake()
             raise
+        self._send_error = ""

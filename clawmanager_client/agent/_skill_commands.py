@@ -59,7 +59,7 @@ class SkillCommands:
         }
         return {
             **{
-                name: Handler("skills", run, subjects=self._subjects)
+                name: Handler("skills", partial(self._change, run), subjects=self._subjects)
                 for name, run in changes.items()
             },
             "collect_skill_package": Handler("uploads", self._collect, subjects=self._subjects),
@@ -73,15 +73,23 @@ class SkillCommands:
             return request.subjects(self._store.skills)
         return frozenset()
 
+    def _change(self, run: Callable[[Job], _Result], job: Job) -> _Result:
+        try:
+            return run(job)
+        except ClawManagerError:
+            # The platform changed its list when it sent the command, and reads no result.
+            self._report(job, full=True)
+            raise
+
     def _sync(self, job: Job) -> _Result:
         sync = partial(self._inventory.sync, job.type, changed=None, full=True)
         count = job.retry(lambda timeout: sync(timeout=min(timeout, 60)))
         return {"mode": "full", "skill_count": count}
 
-    def _report(self, job: Job) -> _Result:
+    def _report(self, job: Job, *, full: bool = False) -> _Result:
         """The work is done either way. The inventory's own loop repeats a report that fails."""
         try:
-            self._inventory.sync(job.type, timeout=_FOLLOW_UP_SECONDS)
+            self._inventory.sync(job.type, full=full, timeout=_FOLLOW_UP_SECONDS)
         except ClawManagerError:
             return {"inventory_reported": False}
         return {"inventory_reported": True}
@@ -192,7 +200,7 @@ class SkillCommands:
 
     def _skill_to_collect(self, request: SkillRequest) -> Skill:
         def with_hash() -> list[Skill]:
-            return [s for s in self._store.skills if s.content_md5 == request.content_md5]
+            return [s for s in self._store.skills if s.content_md5 == request.content_md5 != ""]
 
         if not with_hash():
             self._store.scan()
@@ -224,6 +232,7 @@ class SkillCommands:
                 with suppress(ClawManagerError):
                     self._inventory.resend(skill, _FOLLOW_UP_SECONDS)
                     reported = True
+        self._store.note_upload(skill, uploaded.external_skill_id)
         return {
             "status": "uploaded",
             "identifier": skill.identifier,

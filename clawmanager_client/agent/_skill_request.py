@@ -52,12 +52,11 @@ class SkillRequest:
         if self.path:
             return [skill for skill in skills if skill.path == Path(os.path.normpath(self.path))]
         tests: list[Callable[[Skill], bool]] = [
-            lambda skill: bool(number) and _library_number(skill) == number,
+            lambda skill: bool(number) and _known_number(skill) == number,
             lambda skill: name in (skill.identifier, skill.path.name),
-            lambda skill: (
-                name.startswith("skill-") and _library_number(skill) == _number(name) != ""
-            ),
-            lambda skill: name in (skill.key, skill.name),
+            lambda skill: name.startswith("skill-") and _known_number(skill) == _number(name) != "",
+            # With an id it means one skill, not whichever calls itself that.
+            lambda skill: name == skill.key or (name == skill.name and not number),
         ]
         # A namesake that the platform knows under another id is not what it means.
         skills = [s for s in skills if not number or _library_number(s) in ("", number)]
@@ -70,6 +69,10 @@ class SkillRequest:
             paths = ", ".join(str(skill.path) for skill in found[:5])
             raise SkillError(f"the name is ambiguous: {paths}; give a target_path")
         return found[0] if found else None
+
+
+def _known_number(skill: Skill) -> str:
+    return _library_number(skill) or _number(skill.platform_id)
 
 
 def _library_number(skill: Skill) -> str:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from clawmanager_client.agent._loop import Complaint
 from clawmanager_client.skills._store import SkillStore
 
-_QUIET_MS = 250  # A burst ends after this long with no new path...
+_QUIET_MS = 350  # A burst ends after this long with no new path...
 _LONGEST_BURST_MS = 1000  # ...or after this long in any case.
-_RECHECK_MS = 750
+_RECHECK_MS = 1400
 _FLOOD = 4000  # The kernel may have dropped events.
 
 
@@ -36,7 +36,7 @@ class Watcher:
 
         folders = self._folders()
         if not folders:
-            return _RECHECK_MS / 1000
+            return 1
         logging.getLogger("watchfiles").setLevel(logging.ERROR)
         events = watchfiles.watch(
             *folders,

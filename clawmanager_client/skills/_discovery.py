@@ -1,6 +1,7 @@
 """Finds the skill folders under a runtime's roots."""
 
 import errno
+import hashlib
 import os
 from collections import Counter, deque
 from collections.abc import Container
@@ -84,4 +85,11 @@ def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
     for longer in (in_root, lambda path: in_root(path) if is_within(path, roots[0]) else path):
         uses = Counter(names.values())
         names = {path: longer(path) if uses[name] > 1 else name for path, name in names.items()}
-    return {path: encodable(name)[-255:] for path, name in names.items()}
+    return {path: _fitting(encodable(name)) for path, name in names.items()}
+
+
+def _fitting(name: str) -> str:
+    """The server's key takes 120 characters, suffixes included. One too long fails every report."""
+    if len(name) <= 100:
+        return name
+    return f"{name[:91]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

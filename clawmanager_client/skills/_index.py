@@ -62,6 +62,8 @@ class Index:
             for path, known in self.readings.items():
                 if path == folder or (folder in found.unreadable and is_within(path, folder)):
                     readings.setdefault(path, known)
+            if folder in found.skills:  # With no hash it is not reported, but commands find it.
+                readings.setdefault(folder, Reading("", "", 0, 0, Manifest()))
         self._unsaved |= readings != self.readings
         self.readings, self.unreadable, self.links = readings, unreadable, found.links
 

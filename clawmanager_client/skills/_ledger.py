@@ -18,12 +18,16 @@ def parse_provenance(data: Any) -> Provenance | None:
 class Ledger:
     def __init__(self, path: Path, owner: Mapping[str, Any] | None) -> None:
         self._file = StateFile(path, owner)
+        # It has no owner and stands apart: it only blocks uploads, so any copy is worth heeding.
+        self._keys_file = StateFile(path.with_name("library-keys.json"))
         self._stamp: tuple[int, int] | None = None
         self._opened = False
         self._unsaved = False
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
+        self.platform_ids: dict[str, str] = {}
+        """By key: the id under which the platform filed a skill that we uploaded."""
 
     def reload(self) -> None:
         """Take up what another of our processes wrote. Against anything else, memory wins."""
@@ -31,9 +35,11 @@ class Ledger:
         if stamp != self._stamp:
             stored = self._file.load(_parse)
             if stored and not (self._opened and self._file.copied):
-                self.records, self.library_keys = stored
+                self.records = stored[0]
+                self.platform_ids |= stored[1]
             else:
                 self._unsaved = self._opened
+            self.library_keys |= self._keys_file.load(lambda data: set(map(str, data))) or set()
         self._stamp, self._opened = stamp, True
 
     def present(self) -> set[str]:
@@ -48,9 +54,15 @@ class Ledger:
                 self.library_keys.add(skill_key(path.name))
         self._unsaved = True
 
+    def note_upload(self, key: str, skill_id: str) -> None:
+        self.platform_ids[key] = skill_id
+        self._unsaved = True
+
     def doubt_all(self) -> None:
-        """The folders were replaced. Each is ours again only if its content says so."""
+        """The folders were replaced. One is ours only if its content or our own export says so."""
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
+        if (stored := self._file.load(_parse)) and self._file.copied:
+            self.records |= stored[0]
         self._unsaved = True
 
     def reconcile(self, readings: Mapping[str, Reading]) -> None:
@@ -64,7 +76,9 @@ class Ledger:
     def save(self) -> None:
         if self._unsaved:
             records = {path: asdict(record) for path, record in self.records.items()}
-            self._file.save({"skills": records, "library_keys": sorted(self.library_keys)})
+            if self.library_keys and self._keys_file.load(list) != sorted(self.library_keys):
+                self._keys_file.save(sorted(self.library_keys))
+            self._file.save({"skills": records, "platform_ids": self.platform_ids})
             self._stamp, self._unsaved = self._current_stamp(), False
 
     def _current_stamp(self) -> tuple[int, int] | None:
@@ -75,6 +89,6 @@ class Ledger:
         return status.st_ino, status.st_mtime_ns
 
 
-def _parse(data: Any) -> tuple[dict[str, Provenance], set[str]]:
+def _parse(data: Any) -> tuple[dict[str, Provenance], dict[str, str]]:
     records = {path: parse_provenance(record) for path, record in data["skills"].items()}
-    return {path: record for path, record in records.items() if record}, set(data["library_keys"])
+    return {path: record for path, record in records.items() if record}, dict(data["platform_ids"])

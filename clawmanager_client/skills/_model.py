@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from clawmanager_client._errors import ClawManagerError
@@ -104,6 +104,8 @@ class Skill:
     origin: Origin | None
     edited: bool
     """Whether its visible files differ from what we installed."""
+    platform_id: str = field(default="", compare=False)
+    """For one that we uploaded. It serves to find the skill, and is never sent."""
 
     @property
     def name(self) -> str:

@@ -30,6 +30,7 @@ from clawmanager_client.skills._model import (
     SkillError,
     SkillLayout,
     describe_os_error,
+    skill_key,
 )
 from clawmanager_client.skills._shelf import Reason, Shelf, Shelved, copy
 from clawmanager_client.skills._swap import Workspace, same_mount
@@ -109,6 +110,10 @@ class SkillStore:
         """Whether the skill that was there is disabled or quarantined, and so must stay away."""
         items = self.shelf.items()
         return any(item.original_path == path and item.reason != "backup" for item in items)
+
+    def note_upload(self, skill: Skill, skill_id: str) -> None:
+        with self._lock:
+            self._ledger.note_upload(skill.key, skill_id)
 
     def is_library_key(self, key: str) -> bool:
         return key in self._ledger.library_keys
@@ -244,20 +249,21 @@ class SkillStore:
         for link in (parent for parent in target.parents if root in parent.parents):
             if link.is_symlink():
                 raise SkillError(f"it lies behind the link {link}, whose target we never change")
-        kept = None
-        disposable = reason == "backup" and (target.is_symlink() or self.is_pristine(target))
-        if os.path.lexists(target) and not disposable:
+        before, kept = self._record(target), None
+        if os.path.lexists(target):
             name = next((s.name for s in self.skills if s.path == target), target.name)
-            kept = self.shelf.reserve(target, name, reason, self._record(target))
+            kept = self.shelf.reserve(target, name, reason, before).content
+        ours = before.tree_sha256 if before else ""
         try:
-            workspace.swap(target, record, kept.content if kept else None)
+            workspace.swap(target, record, kept, ours if reason == "backup" else None)
         finally:
-            if self._settle(workspace) and kept and not os.path.lexists(kept.content):
-                remove_tree(kept.folder)
+            if self._settle(workspace) and kept and not os.path.lexists(kept):
+                remove_tree(kept.parent)
+                kept = None
         if kept:
             self.shelf_bytes = self.shelf.size_bytes()
         self.scan([str(target)])
-        return kept.content if kept else None
+        return kept
 
     def refuse_harm(self, staged: Path, target: Path) -> None:
         """Raise if putting `staged` at `target` would cost the user another skill."""
@@ -296,6 +302,7 @@ class SkillStore:
             manifest=reading.manifest,
             origin=record.origin if record else None,
             edited=edited,
+            platform_id=self._ledger.platform_ids.get(skill_key(identifier), ""),
         )
 
     def _root_of(self, path: Path) -> Path:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from clawmanager_client._storage import StateFile, make_folder, remove_tree, try_lock
+from clawmanager_client.skills._files import tree_sha256
 from clawmanager_client.skills._ledger import Ledger, parse_provenance
 from clawmanager_client.skills._model import Provenance
 from clawmanager_client.skills._shelf import move
@@ -26,6 +27,8 @@ class _Intent:
     new_inode: int | None
     record: Provenance | None
     keep_at: str | None
+    discard_if: str | None
+    """A `tree_sha256`. What is displaced is not kept if it has this one, or is only a link."""
 
 
 class Workspace:
@@ -58,9 +61,13 @@ class Workspace:
     def temporary_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self.folder)
 
-    def swap(self, target: Path, record: Provenance | None, keep_at: Path | None) -> None:
+    def swap(
+        self, target: Path, record: Provenance | None, keep_at: Path | None, discard_if: str | None
+    ) -> None:
         """Put `new` at `target`, or with nothing staged remove `target`. Then call `settle`."""
-        intent = _Intent(str(target), _inode(self.new), record, str(keep_at) if keep_at else None)
+        intent = _Intent(
+            str(target), _inode(self.new), record, str(keep_at) if keep_at else None, discard_if
+        )
         self._intent.save(asdict(intent))
         if os.path.lexists(target):
             if intent.new_inode is not None and _exchange(self.new, target):
@@ -74,6 +81,8 @@ class Workspace:
         """Finish a swap that happened, or undo one that did not. Safe to repeat."""
         intent = self._intent.load(_parse_intent)
         if intent is None:
+            if self._is_unsettled():
+                raise OSError(f"the record of a change in {self.folder} cannot be read")
             return
         target = Path(intent.target)
         ours = not self._intent.copied  # One that came with an import is no guide to our folders.
@@ -83,7 +92,12 @@ class Workspace:
         if ours and swapped and _inode(target) == intent.new_inode:
             ledger.put(target, intent.record)
         displaced = self.new if swapped and not os.path.lexists(self._old) else self._old
-        if intent.keep_at and os.path.lexists(displaced):
+        # Judged only now that it is out of the user's reach, so that no last edit is missed.
+        if (
+            intent.keep_at
+            and os.path.lexists(displaced)
+            and not _matches(displaced, intent.discard_if)
+        ):
             keep_at = shelf.joinpath(*Path(intent.keep_at).parts[-2:])
             if not os.path.lexists(keep_at):
                 make_folder(keep_at.parent)
@@ -94,9 +108,19 @@ class Workspace:
     def close(self) -> None:
         """Delete it, unless it still has to be settled."""
         with suppress(OSError):
-            if not self._intent.path.exists():
+            if not self._is_unsettled():
                 remove_tree(self.folder)
         os.close(self._descriptor)
+
+    def _is_unsettled(self) -> bool:
+        """A damaged record counts too, since the user's only copy may be in here."""
+        return any(name.startswith("intent.") for name in os.listdir(self.folder))
+
+
+def _matches(path: Path, sha256: str | None) -> bool:
+    with suppress(OSError):
+        return sha256 is not None and (path.is_symlink() or tree_sha256(path) == sha256)
+    return False
 
 
 def same_mount(one: Path, other: Path) -> bool:

@@ -9,9 +9,9 @@ from hermes_agent.commands.offline import open_home
 def run(arguments: Namespace) -> int:
     hermes, store = open_home()
     bootstrap, deadline = Bootstrap.from_env(), Deadline(120)
+    plan = hermes.map_config(bootstrap, dry_run=True)  # It refuses a shell without our variables.
     if arguments.dry_run:
         store.read_only = True
-        plan = hermes.map_config(bootstrap, dry_run=True)
         steps = [change for change, _ in pending_steps(store, bootstrap, deadline)]
         applied = Applied(
             plan.changes + steps, plan.restart_needed, [*bootstrap.problems, *plan.problems]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from clawmanager_client import SettingsError
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._terminal import paint, print_json
 from clawmanager_client.agent import Bootstrap
@@ -63,8 +64,20 @@ def run(arguments: Namespace) -> int:
 
 
 def _check_hermes(hermes: Hermes) -> Iterator[Finding]:
-    plan = hermes.map_config(Bootstrap.from_env(), dry_run=True)
+    try:
+        plan = hermes.map_config(Bootstrap.from_env(), dry_run=True)
+    except SettingsError:
+        detail = "not checked, since this shell lacks the container's variables"
+        yield Finding("config", "warning", detail, "Run doctor through kubectl exec.")
+        plan = Outcome({}, {}, {})
+    else:
+        yield from _check_config(plan)
     yield from _check_installation(hermes, plan)
+    yield from _check_skills(hermes)
+    yield from _check_plugins(hermes)
+
+
+def _check_config(plan: Outcome) -> Iterator[Finding]:
     for problem in plan.problems:
         yield Finding("config", "error", problem, "Mend that, then run `clawmanager-hermes apply`.")
     if plan.changes:
@@ -79,7 +92,9 @@ def _check_hermes(hermes: Hermes) -> Iterator[Finding]:
                 yield Finding(
                     kind, "warning", detail, "If that is not meant, change it in ClawManager."
                 )
-    yield from _check_skills(hermes)
+
+
+def _check_plugins(hermes: Hermes) -> Iterator[Finding]:
     plugins = Health(hermes.home, 0).describe(None, None)["plugins"]["user"]
     broken = {name: plugin["reason"] for name, plugin in plugins.items() if "reason" in plugin}
     for name, reason in broken.items():

@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
+from clawmanager_client import ClawManagerError
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._terminal import print_error
 from clawmanager_client.agent import Bootstrap, Deadline
@@ -19,7 +20,10 @@ def run(arguments: Namespace) -> int:
     with preparing_gateway():
         hermes, store = open_home()
         bootstrap = Bootstrap.from_env()
-        for problem in apply_bootstrap(hermes, store, bootstrap, Deadline(60)).problems:
+        problems = apply_bootstrap(hermes, store, bootstrap, Deadline(60)).problems
+        if (bootstrap.llm or bootstrap.is_unreadable("llm")) and not hermes.has_llm_key:
+            raise ClawManagerError(f"Hermes has no LLM key: {'; '.join(problems)}")
+        for problem in problems:
             print_error(f"instance {os.environ['CLAWMANAGER_INSTANCE_ID']}: {problem}")
         command = [installation.require_executable(), "dashboard"]
         command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]

@@ -30,6 +30,16 @@ class Outcome:
     changes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     restart_needed: bool = False
+    llm_in_place: bool = False
+
+    def mark_unserved(self, reason: str) -> None:
+        """The files are written, but no process acts on their channels and tasks."""
+        for channel in self.channels.values():
+            if channel.status == "configured":
+                channel.status, channel.reasons = "unsupported", [reason]
+        for task in self.tasks.values():
+            if task.status == "applied":
+                task.status, task.reasons = "stored", [reason]
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,9 @@ class _Run:
         self._bootstrap = bootstrap
         self._dry_run = dry_run
         self._stored = target.memory.load(_parse_memory) or {}
-        self._memory = {} if bootstrap.after_import else dict(self._stored)
+        # What came with this instance's own export describes the files that came with it.
+        outdated = bootstrap.after_import and not target.memory.copied
+        self._memory = {} if outdated else dict(self._stored)
         self._provider_in_place = False
         self._outcome = Outcome(
             map_channels(bootstrap.channels),
@@ -118,6 +130,7 @@ class _Run:
         elif llm and self._provider_in_place:
             keys[wanted.KEY_VARIABLE,] = Wanted(llm.api_key, ("llm", None), essential=True)
         self._outcome.restart_needed |= bool(self._merge(EnvFile(self._target.home / ".env"), keys))
+        self._outcome.llm_in_place = (wanted.KEY_VARIABLE,) in keys
 
     def _merge(self, file: YamlFile | EnvFile, keys: dict[Key, Wanted]) -> list[Key]:
         name = file.path.name

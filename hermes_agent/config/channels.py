@@ -63,9 +63,14 @@ def map_channels(channels: Mapping[str, Channel]) -> dict[str, MappedChannel]:
         else:
             try:
                 mapped[key] = _map(platform, channel.model_dump(mode="json", exclude_none=True))
-                taken[platform] = key
+                if mapped[key].status == "configured":
+                    taken[platform] = key
             except _Unusable as unusable:
                 mapped[key] = MappedChannel(platform, "error", [str(unusable)])
+    for channel in mapped.values():
+        # Only the absence of its credentials keeps Hermes off some platforms.
+        if channel.status == "disabled" and channel.platform and channel.platform not in taken:
+            channel.variables = dict.fromkeys(CREDENTIALS[channel.platform])
     return mapped
 
 
@@ -163,15 +168,18 @@ def _map_rooms(
     if platform not in _ROOM_LISTS:
         channel.variables[f"{platform.upper()}_GROUP_POLICY"] = policy
         return
-    rooms = fields.get("channels", fields.get("groups", {} if platform == "slack" else None))
-    if policy == "disabled":
-        channel.variables[_ROOM_LISTS[platform]] = _NO_ROOM
-    elif policy == "allowlist" and isinstance(rooms, dict) and "*" not in rooms:
-        allowed = [name for name, room in rooms.items() if _is_allowed(room)]
-        ids = [name for name in allowed if re.fullmatch(_ROOM_IDS.get(platform, r"[^,\s]+"), name)]
-        channel.variables[_ROOM_LISTS[platform]] = ",".join(ids) or _NO_ROOM
-        if names := [name for name in allowed if name not in ids]:
-            channel.reasons.append(f"Hermes needs ids, so it is silent in {', '.join(names)}")
+    rooms = fields.get("channels", fields.get("groups"))
+    rooms = dict.fromkeys(map(_text, rooms)) if isinstance(rooms, list) else rooms
+    listed = rooms.items() if isinstance(rooms, dict) and policy == "allowlist" else ()
+    allowed = [name for name, room in listed if _is_allowed(room)]
+    if policy == "open" or "*" in allowed:
+        return
+    ids = [name for name in allowed if re.fullmatch(_ROOM_IDS.get(platform, r"[^,\s]+"), name)]
+    channel.variables[_ROOM_LISTS[platform]] = ",".join(ids) or _NO_ROOM
+    if names := [name for name in allowed if name not in ids]:
+        channel.reasons.append(f"Hermes needs ids, so it is silent in {', '.join(names)}")
+    elif policy == "allowlist" and not ids:
+        channel.reasons.append("its allowlist names no group by id, so it is silent in all")
 
 
 def _is_allowed(room: Any) -> bool:

@@ -77,3 +77,27 @@ def test_each_step(tmp_path, monkeypatch, change, exchange):
         assert not list(home.glob("state/staging/*")), step
         assert len(list(home.glob("state/shelf/*"))) == len(backups), step
     assert (outcomes, step > 20) == ({False, True}, True)
+
+
+def test_an_edit_made_just_before_the_swap_is_kept(tmp_path, monkeypatch):
+    install(store := open_store(tmp_path))
+    swap = _swap.Workspace.swap
+
+    def edit_and_swap(workspace, target, *more):
+        (target / ".env").write_text("late")
+        swap(workspace, target, *more)
+
+    monkeypatch.setattr(_swap.Workspace, "swap", edit_and_swap)
+    assert (store.remove(tmp_path / "skills/wx") / ".env").read_text() == "late"
+
+
+def test_a_read_error_after_the_swap_loses_nothing(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(5, "Input/output error")
+
+    write_tree(tmp_path / "skills/wx", OLD)
+    with monkeypatch.context() as patch:
+        patch.setattr(_swap, "_parse_intent", fail)
+        backup = open_store(tmp_path).remove(tmp_path / "skills/wx")
+    open_store(tmp_path).scan()
+    assert read_tree(backup) == OLD

@@ -1,10 +1,13 @@
 import json
 import logging
 import shutil
+import time
+from pathlib import Path
 
 import pytest
 
-from clawmanager_client import UnavailableError
+from clawmanager_client import UnavailableError, _text
+from clawmanager_client._deadline import Deadline
 from clawmanager_client._storage import StateFile
 from clawmanager_client.agent._logging import _Formatter, _RotatingFile
 from clawmanager_client.agent._loop import Backoff, Complaint
@@ -72,3 +75,18 @@ def test_logs_stay_within_5_mib(tmp_path):
     for _ in range(3000):
         handler.emit(logging.makeLogRecord({"msg": "x" * 5000, "levelname": "INFO"}))
     assert 2 << 20 < sum(path.stat().st_size for path in (tmp_path / "logs").iterdir()) <= 5 << 20
+
+
+def test_a_wait_is_not_cut_short_while_the_deadlines_clock_stands_still():
+    began = time.monotonic()
+    Deadline(0.01, clock=lambda: 0).sleep(0.3)
+    assert time.monotonic() - began >= 0.3
+
+
+def test_a_common_password_garbles_no_field_name_and_no_path(monkeypatch):
+    monkeypatch.setattr(_text, "_known_secrets", ("hermes",))
+    value = {"hermes_process": Path("/config/.hermes"), "error": "the password is hermes"}
+    assert _text.scrub(value) == {
+        "hermes_process": "/config/.hermes",
+        "error": "the password is ***",
+    }

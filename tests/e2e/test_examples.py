@@ -10,6 +10,11 @@ import pytest
 from tests.support import LLM_KEY, ROOT, free_ports, injected, llm_env, write_tree
 
 MINIMAL, OPENCLAW = ROOT / "examples/minimal.py", ROOT / "examples/openclaw/agent.py"
+QUIET_OPENCLAW = {
+    "update": {"checkOnStart": False},
+    "gateway": {"bind": "loopback"},
+    "models": {"catalogRefresh": {"enabled": False}},
+}
 FAKE_OPENCLAW = f"""#!{sys.executable}
 import http.server, pathlib, sys
 pathlib.Path("readyz").touch()
@@ -47,9 +52,7 @@ def test_the_minimal_agent(world):
 
 def drive_openclaw(world, env, timeout=30):
     """What must hold with the stand-in and with the real package. Returns the config."""
-    config = write_tree(
-        world.home, {".openclaw/openclaw.json": '{"update": {"checkOnStart": false}}'}
-    )
+    config = write_tree(world.home, {".openclaw/openclaw.json": json.dumps(QUIET_OPENCLAW)})
     config /= ".openclaw/openclaw.json"
     telegram = {
         "enabled": False,

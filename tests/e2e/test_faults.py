@@ -327,3 +327,19 @@ def test_a_journal_from_an_old_export_is_not_carried_out(world, tmp_path):
     world.start()
     assert "came from an import" in world.mock.wait_for_result(command_id)["error_message"]
     assert set(world.listed()) == {"notes"}
+
+
+def test_importing_its_own_export_keeps_the_users_edits_and_provenance(world, tmp_path):
+    world.start(llm_env("http://127.0.0.1:9/llm"))
+    world.install("wx")
+    config = world.home / "config.yaml"
+    config.write_text(config.read_text().replace('default: "auto"', "default: GPT 4.1"))
+    export = shutil.copytree(world.home, tmp_path / "export")
+    write_skill(export / "skills/wx", "Edited.")
+    write_skill(export / "skills/older")
+    for path in world.home.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.copytree(export, world.home, dirs_exist_ok=True)
+    world.wait_listed("wx", "older")
+    assert world.listed()["wx"]["source_type"] == "injected_by_clawmanager"
+    assert "default: GPT 4.1" in config.read_text()

@@ -204,3 +204,10 @@ def test_odd_files_break_nothing(world):
     write_skill(world.skills / "after")
     world.wait_listed("cafe9", "after")
     assert world.health()["agent"] == "ok"
+
+
+def test_a_long_name_does_not_stop_the_inventory(world):
+    for name in ("n" * 200, "n" * 201):
+        write_skill(world.skills / name)
+    world.start()
+    assert [len(key) for key in world.listed()] == [100, 100]

@@ -148,7 +148,7 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
 
 def test_the_instance_agent_runs_beside_the_gateway_and_only_watches(pod):
     pod.start()
-    pod.schedule(1, instance_agent=True)
+    pod.schedule(1, instance_agent=True, environment=injected({"discord": {"token": "abc"}}))
     pid = pod.wait_state(1, "running")["gateway_pid"]
     wait_for(
         lambda: (
@@ -158,6 +158,8 @@ def test_the_instance_agent_runs_beside_the_gateway_and_only_watches(pod):
     assert (
         "the pod starts and stops" in pod.mock.run("stop_openclaw", instance_id=1)["error_message"]
     )
+    health = pod.mock.run("health_check", instance_id=1)["result"]["health"]
+    assert health["channels"]["discord"]["status"] == "unsupported"
     family = psutil.Process(pid).children(recursive=True)
     assert {process.uids().real for process in family} == {ids_of(1)["uid"]}
     pod.mock.operate("stop_gateway", instance_id=1)
@@ -168,6 +170,7 @@ def test_how_gateways_fail(pod):
     pod.start(RUNTIME_GATEWAY_PROBE_INTERVAL="100ms")
     (pod.home(2) / "refuse").touch()
     pod.create(1, environment={})
+    write_tree(pod.home(7), {"config.yaml": "a: ["})
     for number in (2, 3, 4, 5):
         pod.create(number)
     os.kill(pod.wait_state(3, "running")["gateway_pid"], signal.SIGUSR2)
@@ -182,7 +185,8 @@ def test_how_gateways_fail(pod):
         "gateway stopped answering: gateway ",
     ]
     assert is_gone(sick)
-    assert pod.create(6).port == pod.ports[0]
+    assert pod.create(7).port == pod.ports[0]
+    assert "no LLM key: config.yaml was left" in pod.wait_state(7, "error")["error_message"]
 
 
 def test_a_new_generation_takes_the_port_once_the_old_one_has_ended(pod):

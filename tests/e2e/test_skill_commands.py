@@ -12,7 +12,7 @@ import pytest
 from clawmanager_client import Client, Settings, content_md5
 from tests.e2e.test_inventory import both_dialects
 from tests.support import AGENT, read_tree, skill_zip, wait_for, write_skill, write_tree
-from tests.support.privileges import with_limit
+from tests.support.privileges import WITHOUT_PRIVILEGES, with_limit
 
 
 def collected(world, count=1):
@@ -263,3 +263,42 @@ def test_ten_thousand_files_under_a_limit_of_256_open_files(world):
     assert content_md5(world.skills / "many") == md5
     beats = [request["at"] for request in world.accepted("heartbeat")]
     assert max(later - earlier for earlier, later in pairwise(beats)) < 15
+
+
+def test_the_library_is_spared_even_when_provenance_is_lost(world):
+    world.start()
+    world.install("wx")
+    world.agent.stop()
+    write_skill(world.skills / "wx", "Edited.")
+    (world.state / "skills.json").write_text("")
+    world.start()
+    assert "name of a library skill" in collected(world)["error_message"]
+
+
+@both_dialects
+def test_a_failed_install_leaves_the_list_and_its_removal_spares_a_namesake(world):
+    write_skill(world.skills / "mine", name="wx")
+    world.mock.add_skill(skill_zip("wx"))
+    world.start()
+    assert (
+        world.mock.wait_for_result(world.mock.operate("attach_skill", skill_id=1)["id"])["status"]
+        == "failed"
+    )
+    assert set(world.listed()) == {"mine"}
+    assert (
+        world.succeed("uninstall_skill", {"target_name": "wx", "skill_id": 1})["status"] == "absent"
+    )
+
+
+def test_an_uploaded_skill_is_found_by_its_id(world):
+    write_skill(world.skills / "mine")
+    world.start()
+    assert collected(world)["result"]["skill_id"] == "skill_1"
+    assert world.succeed("uninstall_skill", {"target_name": "skill-1"})["status"] == "removed"
+
+
+def test_a_skill_that_was_never_readable_can_be_quarantined(world):
+    (write_skill(world.skills / "odd", closed="x") / "closed").chmod(0)
+    world.start(command=[*WITHOUT_PRIVILEGES, *AGENT])
+    assert world.succeed("quarantine_skill", {"target_name": "odd"})["status"] == "quarantined"
+    assert list(world.skills.iterdir()) == []

@@ -206,3 +206,12 @@ def test_a_local_folder_and_the_scan_alone(world, tmp_path):
         for more in ([risky], [risky, "--trust=trusted"], [tmp_path / "local"])
     ]
     assert codes == [1, 0, 0]
+
+
+def test_the_last_add_of_a_name_is_the_one_that_is_followed(world, tmp_path):
+    for hub in "aba":
+        assert (
+            world.cli("skills", "add", write_skill(tmp_path / hub / "one", hub).parent).returncode
+            == 0
+        )
+    assert outcomes(world.cli("skills", "sync", "--json")) == {"one": "unchanged"}

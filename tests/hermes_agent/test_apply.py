@@ -302,6 +302,19 @@ def test_extra_roots_and_a_config_skill_that_clashes(home, monkeypatch, tmp_path
         ),
         ("wecom", {"dmPolicy": "open"}, {"DM_POLICY": "open", "ALLOW_ALL_USERS": "true"}, ""),
         ("discord", {}, {}, "answers nobody"),
+        (
+            "discord",
+            {"groupPolicy": "allowlist", "guilds": {"1": {}}},
+            {"ALLOWED_CHANNELS": "none"},
+            "silent in all",
+        ),
+        ("slack", {"groupPolicy": "allowlist", "channels": ["C1"]}, {"ALLOWED_CHANNELS": "C1"}, ""),
+        (
+            "telegram",
+            {"groupPolicy": "allowlist", "groups": {"*": {"enabled": False}}},
+            {"ALLOWED_CHATS": "none"},
+            "",
+        ),
     ],
 )
 def test_access_is_never_wider_than_the_payloads(home, key, fields, variables, reason):
@@ -399,3 +412,20 @@ def test_a_one_shot_runs_once(home):
 )
 def test_a_schedule_that_hermes_would_ignore_is_an_error(home, schedule):
     assert home.apply(task(schedule)).problems[0].startswith("task t: its ")
+
+
+def test_a_shell_without_the_variables_removes_nothing(home):
+    assert (
+        cli(home.path, "apply", env={**EVERYTHING, "CLAWMANAGER_AGENT_INSTANCE_ID": "7"}).returncode
+        == 0
+    )
+    before, refused = read_tree(home.path), cli(home.path, "apply")
+    assert (refused.returncode, read_tree(home.path)) == (2, before)
+    assert "lacks the container's" in refused.stderr
+
+
+def test_a_disabled_channel_brings_no_displaced_token_back(home):
+    write_tree(home.path, {".env": "TELEGRAM_BOT_TOKEN=older\n"})
+    home.apply(injected({"telegram": TELEGRAM}))
+    home.apply(injected({"telegram": {**TELEGRAM, "enabled": False}}))
+    assert home.env == {}

@@ -112,6 +112,7 @@ class Sync:
                 self._manifest.blocked.pop(name, None)
                 self._guarded(hub.name, name, self._bring, offers[name])
                 if (entry := self._manifest.skills.get(name)) and entry.source == hub.name:
+                    self._unfollow(name)
                     added = self._manifest.added.get(hub.address, Added(trust, []))
                     self._manifest.added[hub.address] = Added(trust, sorted({*added.names, name}))
         return self.events
@@ -119,10 +120,13 @@ class Sync:
     def forget(self, name: str) -> None:
         """Stop following a skill that was added by hand, and its hub with the last one."""
         with self._session():
-            for address, added in list(self._manifest.added.items()):
-                added.names = [other for other in added.names if other != name]
-                if not added.names:
-                    del self._manifest.added[address]
+            self._unfollow(name)
+
+    def _unfollow(self, name: str) -> None:
+        for address, added in list(self._manifest.added.items()):
+            added.names = [other for other in added.names if other != name]
+            if not added.names:
+                del self._manifest.added[address]
 
     @staticmethod
     def _may_take_over(source: Source, entry: Entry, failed: set[str]) -> bool:
@@ -201,9 +205,10 @@ class Sync:
         self._manifest.skills[offer.name] = new
         self._manifest.blocked.pop(offer.name, None)
         warnings = [str(finding) for finding in findings[:20]]
-        return self._note(
-            "updated" if skill else "installed", source, offer.name, warnings=warnings
+        detail = (
+            f"it replaces the one from {skill.source}" if skill and skill.source != source else ""
         )
+        return self._note("updated" if skill else "installed", source, offer.name, detail, warnings)
 
     def _obstacle(
         self, source: str, offer: Offer, target: Path, entry: Entry | None, skill: Skill | None
