@@ -92,7 +92,7 @@ class Hermes(Runtime):
 
         owner = {"instance_id": self.instance_id} if self.instance_id else None
         memory = StateFile(self.state_dir / "bootstrap/applied-state.json", owner)
-        if owner is None and memory.load(dict) and memory.found_owner:
+        if owner is None and memory.load(bool) and memory.found_owner:
             raise SettingsError(
                 "this shell lacks the container's CLAWMANAGER_* variables, so applying here would "
                 "remove all that was injected; use kubectl exec, or the reload_config command"

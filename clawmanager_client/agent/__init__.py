@@ -5,7 +5,7 @@ from clawmanager_client.agent._agent import Agent
 from clawmanager_client.agent._bootstrap import Bootstrap, Llm
 from clawmanager_client.agent._process import Process, runtime_environment
 from clawmanager_client.agent._runtime import Applied, Runtime, Status
-from clawmanager_client.skills import SkillLayout
+from clawmanager_client.skills._model import SkillLayout
 
 __all__ = [
     "Agent",

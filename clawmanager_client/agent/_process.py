@@ -133,11 +133,11 @@ class Process:
         threading.Thread(target=child.wait, name="reaper", daemon=True).start()
         self._remember()
 
-    def stop(self, deadline: Deadline, *, first_signal: int = signal.SIGTERM) -> None:
-        """Signal it, and after 20 s kill its process group."""
+    def stop(self, deadline: Deadline) -> None:
+        """Send SIGTERM, and after 20 s kill its process group."""
         self._expected = False
         if self._id is not None:
-            self._id.end(deadline, first_signal)
+            self._id.end(deadline)
 
     def _remember(self) -> None:
         if self._id is not None:

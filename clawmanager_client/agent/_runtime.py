@@ -9,7 +9,7 @@ from typing import Any, Literal
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client.agent._bootstrap import Bootstrap
-from clawmanager_client.skills import SkillLayout
+from clawmanager_client.skills._model import SkillLayout
 
 
 @dataclass(frozen=True)

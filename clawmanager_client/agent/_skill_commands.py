@@ -122,7 +122,8 @@ class SkillCommands:
     def _install_target(self, request: SkillRequest) -> Path:
         if request.path:
             return self._store.checked_path(request.path)
-        by_id = SkillRequest(skill_id=request.skill_id).matches(self._store.scan(()))
+        library = [skill for skill in self._store.scan(()) if skill.source == LIBRARY]
+        by_id = SkillRequest(skill_id=request.skill_id).matches(library)
         target = self._store.target_for(request.name)
         # The library may have renamed it. A second copy would clash with the first.
         return by_id[0].path if by_id and not os.path.lexists(target) else target

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._errors import ClawManagerError
-from clawmanager_client.skills import SkillLayout
+from clawmanager_client.skills._model import SkillLayout
 
 # Exit codes up to 3 mean that the agent was stopped, or cannot work as it is set up.
 _SUPERVISE = 'while "$@"; code=$?; [ $code = 1 ] || [ $code -gt 3 ]; do sleep 5; done'

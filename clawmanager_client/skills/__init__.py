@@ -1,5 +1,1 @@
-"""Skill folders on disk. Nothing here calls the control plane."""
-
-from clawmanager_client.skills._model import SkillError, SkillLayout
-
-__all__ = ["SkillError", "SkillLayout"]
+"""Skill folders on disk. Nothing here calls the control plane, and nothing here is public."""

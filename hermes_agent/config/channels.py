@@ -67,10 +67,10 @@ def map_channels(channels: Mapping[str, Channel]) -> dict[str, MappedChannel]:
                     taken[platform] = key
             except _Unusable as unusable:
                 mapped[key] = MappedChannel(platform, "error", [str(unusable)])
-    for channel in mapped.values():
+    for off in mapped.values():
         # Only the absence of its credentials keeps Hermes off some platforms.
-        if channel.status == "disabled" and channel.platform and channel.platform not in taken:
-            channel.variables = dict.fromkeys(CREDENTIALS[channel.platform])
+        if off.status == "disabled" and off.platform and off.platform not in taken:
+            off.variables = dict.fromkeys(CREDENTIALS[off.platform])
     return mapped
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from clawmanager_client.skills import SkillLayout, _swap
+from clawmanager_client.agent import SkillLayout
+from clawmanager_client.skills import _swap
 from clawmanager_client.skills._archive import unpack
 from clawmanager_client.skills._model import LIBRARY, Origin
 from clawmanager_client.skills._store import SkillStore

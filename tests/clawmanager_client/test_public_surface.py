@@ -9,7 +9,6 @@ from tests.support import DATA, ROOT
 PACKAGES = (
     "clawmanager_client",
     "clawmanager_client.agent",
-    "clawmanager_client.skills",
     "clawmanager_client.pod",
     "mock_server",
 )

@@ -235,12 +235,13 @@ def test_no_link_reaches_a_sibling_or_the_pod(pod):
     write_skill(pod.home(1) / "skills/private")
     precious = write_tree(pod.root.parent / "precious", {"file": "the pod's"})
     pod.workspace(2).symlink_to(pod.workspace(1))
-    (pod.home(3) / ".env").symlink_to(precious / "file")
+    (pod.home(6) / ".env").symlink_to(precious / "file")
     (pod.home(3) / "skills").symlink_to(pod.home(1) / "skills")
     pod.workspace(4).mkdir()
     (pod.workspace(4) / "home").symlink_to(precious)
-    for number in (2, 3, 4):
+    for number in (2, 3, 4, 6):
         pod.create(number)
+    assert ".env was left as it is" in pod.wait_state(6, "error")["error_message"]
     assert "is a link" in pod.wait_state(2, "error")["error_message"]
     assert "Permission denied" in pod.wait_state(4, "error")["error_message"]
     pod.wait_state(3, "running")

@@ -87,6 +87,7 @@ def test_a_name_that_would_make_another_skill_unloadable_is_refused(world):
     write_skill(world.skills / "research/arxiv")
     write_skill(world.skills / "folder", name="inner-name")
     world.start()
+    world.settle()
     before = read_tree(world.skills)
     for files, other in (
         (skill_zip("arxiv"), "research/arxiv"),

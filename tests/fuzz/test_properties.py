@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 from dotenv import dotenv_values
 from hypothesis import given, settings
@@ -82,6 +83,7 @@ def test_the_folder_the_zip_and_the_installed_copy_have_one_hash(files):
     st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=3),
 )
 @settings(max_examples=500)
+@pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_any_zip_is_unpacked_inside_its_folder_or_refused(names, flips):
     data = bytearray(
         make_zip({"top/SKILL.md": "text" * 20, **{f"top/{name}": "x" for name in names}})

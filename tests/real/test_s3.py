@@ -12,7 +12,7 @@ from minio import Minio
 
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._environ import EnvReader
-from clawmanager_client.skills import SkillLayout
+from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._sources.sync import Sync
 from clawmanager_client.skills._sources.tenant import Tenant
 from clawmanager_client.skills._store import SkillStore

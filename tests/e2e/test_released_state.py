@@ -1,0 +1,59 @@
+"""A home that the first release wrote, as instance 123 at http://127.0.0.1:9001, opens whole."""
+
+import json
+import re
+import shutil
+
+from tests.support import DATA, injected, llm_env, wait_for
+
+ENV = {
+    **llm_env("http://127.0.0.1:9001/llm"),
+    **injected(
+        {"telegram": {"botToken": "123456:example", "allowFrom": ["1"]}},
+        skills={"bot": {"prompt": "Help."}},
+        scheduled_tasks={
+            "daily": {
+                "schedule": {"kind": "cron", "expr": "0 9 * * *"},
+                "payload": {"message": "Hi"},
+            }
+        },
+    ),
+    "HERMES_USAGE_PLUGIN": "false",
+}
+
+
+def lay_out(world):
+    """As it was where it was written: only the place, the address and the inodes are new."""
+    shutil.copytree(DATA / "state-format-1", world.home, dirs_exist_ok=True)
+    for path in world.state.rglob("*.json"):
+        text = path.read_text().replace("/config/.hermes", str(world.home))
+        text = text.replace(
+            '"base_url": "http://127.0.0.1:9001"', f'"base_url": "{world.mock.url}"'
+        )
+        path.write_text(re.sub(r'"inode": \d+', f'"inode": {path.stat().st_ino}', text))
+
+
+def test_format_1(world):
+    lay_out(world)
+    assert json.loads(world.cli("status", "--json").stdout)["agent_id"] == "hermes-123-main"
+    for _ in range(2):  # The journal holds these two: one with a result, and one not yet run.
+        world.mock.operate("enqueue", command_type="placeholder")
+    world.mock.fault("status", route="next", status=503)
+    agent = world.start(ENV)
+    finished, resumed = (world.mock.wait_for_result(number) for number in (1, 2))
+    assert (finished["result"]["status"], resumed["result"]["status"]) == ("quarantined", "removed")
+    assert world.mock.requests()[0]["status"] == 401  # The stored session was tried first.
+    wait_for(lambda: world.runtime().get("current_config_revision_id") == 1)
+    assert not re.search("config:|damaged|newer", agent.output())  # The user's edit stayed.
+    assert world.cli("gateway", env={"CLAWMANAGER_AGENT_INSTANCE_ID": "123"}).returncode == 78
+    assert world.cli("skills", "restore", "risky").returncode == 0
+    skills = json.loads(world.cli("skills", "list", "--json").stdout)["skills"]
+    assert {skill["name"]: (skill["source"], skill["edited"]) for skill in skills} == {
+        "bot": ("config", False),
+        "weather": ("library", True),
+        "risky": ("library", False),
+        "built": ("builtin", False),
+    }
+    assert json.loads((world.state / "sources.json").read_text())["data"]["skills"].keys() == {
+        "built"
+    }
