@@ -33,6 +33,7 @@ for _type, _field in (("collect_system_info", "system_info"), ("health_check", "
 
 
 def _full_scan(command_type: str, trial: Trial) -> None:
+    trial.write_skill("other")
     trial.start()
     trial.request("reportInventory", "a first inventory")
     mark = trial.mark()

@@ -25,6 +25,7 @@ def _at_start(trial: Trial) -> None:
 
 @cases.add("inventory/addition", "required", "Report a skill that appears on disk.")
 def _addition(trial: Trial) -> None:
+    trial.write_skill("other")  # An empty inventory is another case's business.
     trial.start()
     trial.request("reportInventory", "a first inventory")
     trial.write_skill("notes")
@@ -33,6 +34,7 @@ def _addition(trial: Trial) -> None:
 
 @cases.add("inventory/removal", "required", "Report that a skill has gone from disk.")
 def _removal(trial: Trial) -> None:
+    trial.write_skill("other")
     _collect(trial, skill_files("notes"))
     shutil.rmtree(trial.skills / "notes")
     trial.wait(
