@@ -9,7 +9,6 @@ from typing import Any
 
 from clawmanager_client._client import Client
 from clawmanager_client._deadline import Deadline
-from clawmanager_client._storage import sweep_temporaries
 from clawmanager_client._text import scrub
 from clawmanager_client._version import __version__
 from clawmanager_client.agent._commands import Commands
@@ -17,24 +16,15 @@ from clawmanager_client.agent._control import Control
 from clawmanager_client.agent._disk_use import DiskUse
 from clawmanager_client.agent._home import (
     AlreadyRunning,
-    HeldFolder,
-    lock_home,
-    wait_until_unpacked,
 )
 from clawmanager_client.agent._inventory import Inventory
 from clawmanager_client.agent._job import Handler, Job
 from clawmanager_client.agent._journal import Journal
+from clawmanager_client.agent._keeper import Keeper
 from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop, Troubles
 from clawmanager_client.agent._options import Options
-from clawmanager_client.agent._process import ProcessId, hide_own_memory
-from clawmanager_client.agent._records import (
-    Record,
-    dump_session,
-    load_session,
-    session_file,
-    status_file,
-)
+from clawmanager_client.agent._process import hide_own_memory
 from clawmanager_client.agent._reporter import Reporter, Sources
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skill_commands import SkillCommands
@@ -53,7 +43,6 @@ CAPABILITIES = (
 )
 _SHUTDOWN_SECONDS = 2.5  # s6 kills after 3.
 _APPLY_SECONDS = 300
-_RECORDS_SECONDS = 5
 
 
 class Engine:
@@ -63,31 +52,22 @@ class Engine:
         self._options = options
         self._stop = stop
         self._troubles = troubles = Troubles()
-        self._home, self._state_dir = HeldFolder(runtime.home), HeldFolder(runtime.state_dir)
-        lock_home(self._home)
-        hide_own_memory()
-        self._hold_state_dir()
-
         owner = {"instance_id": settings.instance_id, "base_url": settings.base_url}
         self._agent_id = f"{runtime.name}-{settings.instance_id}-main"
-        self._session_record = Record(session_file(runtime.state_dir, owner), troubles)
-        self._status_record = Record(status_file(runtime.state_dir, owner), troubles)
+        self._keeper = Keeper(runtime, self._agent_id, owner, troubles)
+        hide_own_memory()
         self._client = Client(
             settings,
             agent_id=self._agent_id,
             capabilities=CAPABILITIES,
             host_info=self._host_info(),
-            session=load_session(self._session_record.file, self._agent_id),
+            session=self._keeper.stored_session(),
         )
         self._link = link = Link(self._client, self._on_new_session)
         self._store = SkillStore(runtime.skill_layout(), runtime.state_dir, settings.instance_id)
         self._disk_use = DiskUse(runtime.home)
-        self._configured = threading.Event()
-        self._importing = False
+        self._registered, self._configured = threading.Event(), threading.Event()
         self._failure: AlreadyRunning | None = None
-        self._presence: tuple[bool, float] = (False, time.time())
-        self._records_due = 0.0
-        self._process = ProcessId.of(os.getpid())
 
         sources = Sources(self._health, self._summary, lambda: self._control.revision_id)
         self._reporter = reporter = Reporter(runtime, link, sources, troubles, stop)
@@ -132,16 +112,18 @@ class Engine:
         log.info(
             "agent %s for instance %d at %s", __version__, settings.instance_id, settings.base_url
         )
-        first = [reporter.heartbeats, self._housekeeping, self._configuring]
+        first = [self._housekeeping, self._configuring]
         rest = [reporter.reports, *self._inventory.loops, *self._commands.loops, self._measuring]
         rest.append(self._sources.loop)
+        reporter.heartbeats.thread.start()
+        self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
         for loop in first:
             loop.thread.start()
         self._configured.wait(2)  # So that the first report can say how that went.
         for loop in rest:
             loop.thread.start()
         self._stop.wait()
-        self._shut_down([*first, *rest])
+        self._shut_down([reporter.heartbeats, *first, *rest])
         if self._failure:
             raise self._failure
 
@@ -155,12 +137,11 @@ class Engine:
         last_words = threading.Thread(target=self._commands.outbox.flush, daemon=True)
         last_words.start()
         last_words.join(max(0, give_up - time.monotonic()))
-        if not self._failure and not self._state_dir.was_replaced():
+        if not self._failure and self._keeper.is_intact:
             self._write_records()
         log.info("stopped")
         self._client.close()
-        self._home.release()
-        self._state_dir.release()
+        self._keeper.release()
 
     def _handlers(self) -> dict[str, Handler]:
         def collect_system_info(job: Job) -> dict[str, Any]:
@@ -207,16 +188,17 @@ class Engine:
         }
 
     def _is_steady(self) -> bool:
-        return self._configured.is_set() and not (self._importing or self._state_dir.was_replaced())
+        return self._configured.is_set() and self._keeper.is_intact
 
     def _on_new_session(self) -> None:
+        self._registered.set()
         log.info("registered as %s", self._agent_id)
-        self._records_due = 0
+        self._keeper.note_news()
         for loop in (self._housekeeping, self._inventory.loop, self._reporter.reports):
             loop.wake()
 
     def _on_finished(self) -> None:
-        self._records_due = 0
+        self._keeper.note_news()
         self._reporter.reports.wake()
 
     def _on_reconnect(self) -> None:
@@ -230,12 +212,12 @@ class Engine:
             loop.hurry()
 
     def _on_applied(self) -> None:
-        self._records_due = 0
+        self._keeper.note_news()
         self._inventory.note_change(None)
         self._reporter.changed()
 
     def _on_skills_changed(self, first_scan: bool) -> None:
-        self._records_due = 0
+        self._keeper.note_news()
         self._reporter.changed()
         if not first_scan:
             with self._troubles.guard("runtime skills_changed"):
@@ -250,87 +232,50 @@ class Engine:
 
     def _configure(self) -> float | None:
         """Runs at start, after an import, and now and then while something could not be applied."""
-        at_start, imported = not self._configured.is_set(), self._importing
+        at_start, imported = not self._configured.is_set(), self._keeper.importing
         if at_start:
-            state_dir = self._runtime.state_dir
-            for folder in (self._runtime.home, state_dir, *state_dir.glob("*/")):
-                sweep_temporaries(folder)
+            self._keeper.sweep()
         if imported:
-            wait_until_unpacked(self._runtime.home, Deadline(60, stop=self._stop))
-            self._take_back_state_dir()
+            self._keeper.take_back(Deadline(60, stop=self._stop))
+            self._journal.write_back(everything=True)
+            self._control.write_back()
+            self._store.after_import()
+            log.info("the home was replaced; this instance's state is back in place")
         deadline = Deadline(_APPLY_SECONDS, stop=self._stop)
         self._control.apply(deadline, after_import=imported)
         self._configured.set()
         if imported:
-            self._importing = False
+            self._keeper.importing = False
             self._on_applied()
-            self._housekeeping.wake()
-            self._measuring.wake()
-            self._sources.loop.wake()
+            for loop in (self._housekeeping, self._measuring, self._sources.loop):
+                loop.wake()
         self._control.bring_in_line(deadline, at_start=at_start)
         return 60 if self._control.has_problems else None
 
-    def _take_back_state_dir(self) -> None:
-        self._hold_state_dir()
-        self._session_record.forget()
-        self._status_record.forget()
-        self._journal.write_back(everything=True)
-        self._control.write_back()
-        self._store.after_import()
-        log.info("the home was replaced; this instance's state is back in place")
-
-    def _hold_state_dir(self) -> None:
-        with self._troubles.writing("the state folder"):
-            self._state_dir.release()
-            self._state_dir.hold()
-
     def _keep_house(self) -> float:
         self._reporter.look_at_runtime()
-        if time.monotonic() < self._records_due and not self._state_dir.was_replaced():
+        if self._keeper.importing or not self._keeper.is_due():
             return 1
-        self._records_due = time.monotonic() + _RECORDS_SECONDS
         try:
-            lock_home(self._home)
-        except AlreadyRunning as error:  # The folder itself was replaced, and another was quicker.
+            self._keeper.inspect()
+        except AlreadyRunning as error:
             self._failure = error
             self._stop.set()
-        if self._importing or self._stop.is_set():
             return 1
-        records = (self._session_record, self._status_record)
-        if self._state_dir.was_replaced() or any(record.was_overwritten() for record in records):
-            self._importing = True
+        if self._keeper.importing:
             self._configuring.hurry()
-            return 1
-        if not self._state_dir.is_held:
-            self._hold_state_dir()
-        self._journal.write_back(everything=False)
-        self._write_records()
+        else:
+            self._journal.write_back(everything=False)
+            self._write_records()
         return 1
 
     def _write_records(self) -> None:
-        link, reporter = self._link, self._reporter
-        if session := link.session:
-            self._session_record.keep(dump_session(session, self._agent_id))
-        online = bool(
-            link.last_contact and not reporter.heartbeat_error and not self._stop.is_set()
-        )
-        if online != self._presence[0]:
-            self._presence = online, time.time()
-        status = {
-            "agent_id": self._agent_id,
-            "agent_version": __version__,
-            "process": self._process and self._process._asdict(),
-            "stopped": self._stop.is_set(),
-            "online": online,
-            "since": self._presence[1],
-            "ever_connected": link.last_contact is not None,
-            "last_error": reporter.heartbeat_error,
-            "runtime": vars(reporter.status),
-            "health": reporter.health,
+        details = {
+            "last_error": self._reporter.heartbeat_error,
+            "runtime": vars(self._reporter.status),
+            "health": self._reporter.health,
             "skill_count": self._inventory.summary().get("skill_count"),
             "unfinished_commands": len(self._journal),
             "recent_commands": list(self._commands.recent.copy()),
         }
-        self._status_record.keep(status)
-        if link.last_contact:
-            self._status_record.touch(link.last_contact)
+        self._keeper.write(self._link, details, stopped=self._stop.is_set())
