@@ -139,8 +139,8 @@ class Bench:
                 time.sleep(2)
                 mark, began = subject.mark(), time.time()
                 (skills / "skill-0/new.txt").write_text(str(attempt))
-                if name == "ours":
-                    self._note_edit(name, subject, mark, began)
+                report = subject.wait_for("reportInventory", mark)
+                self._note("Skill edit to inventory, s", name, report["at"] - began)
                 before = subject.mark()
                 ids = [subject.mock.enqueue("health_check") for _ in range(_BURST)]
                 for command_id in ids:
@@ -149,15 +149,6 @@ class Bench:
                     r["at"] for r in subject.mock.requests(after=before) if r["command_id"] in ids
                 ]
                 self._note(f"{_BURST} queued commands, s", name, about[-1] - about[0])
-                if name != "ours":
-                    self._note_edit(name, subject, mark, began)
-
-    def _note_edit(self, name: str, subject: Subject, mark: int, began: float) -> None:
-        self._note(
-            "Skill edit to inventory, s",
-            name,
-            subject.wait_for("reportInventory", mark)["at"] - began,
-        )
 
     def _started(
         self,

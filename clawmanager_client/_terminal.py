@@ -1,5 +1,6 @@
 """Output for people: tables, and colour only on a terminal. Outside text cannot drive it."""
 
+import io
 import json
 import os
 import sys
@@ -12,6 +13,12 @@ _GOOD = ("ok", "online", "running", "connected", "succeeded", "passed", "active"
 _BAD = ("error", "offline", "failed", "blocked", "quarantined")
 _DOUBTFUL = ("warning", "stale", "stopped", "starting", "unsupported", "disabled", "skipped")
 _COLOURS = {**dict.fromkeys(_GOOD, 32), **dict.fromkeys(_BAD, 31), **dict.fromkeys(_DOUBTFUL, 33)}
+
+
+def print_any_text() -> None:
+    """In an ASCII locale, spell out what cannot be shown, and do not crash."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def paint(word: str, width: int = 0) -> str:

@@ -30,8 +30,9 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
 
     from clawmanager_client import ClawManagerError, SettingsError
     from clawmanager_client._extras import require_extra
-    from clawmanager_client._terminal import print_error
+    from clawmanager_client._terminal import print_any_text, print_error
 
+    print_any_text()
     require_extra("pod" if command == "runtime-pod" else "agent")
     module = importlib.import_module(f"hermes_agent.commands.{command.replace('-', '_')}")
     try:

@@ -23,8 +23,9 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         parser.error("give a command")
 
     from clawmanager_client._extras import require_extra
-    from clawmanager_client._terminal import print_error
+    from clawmanager_client._terminal import print_any_text, print_error
 
+    print_any_text()
     require_extra("mock")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt)

@@ -23,7 +23,7 @@ function measure(info) {
 
 function perSecond(bytes) {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
-  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}/s`;
+  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)}\u00a0${["B", "kB", "MB", "GB"][power]}/s`;
 }
 
 function draw(id, text, series, top) {
@@ -62,7 +62,7 @@ export class Charts {
     const [down, up] = ["received", "sent"].map((field) =>
       samples.slice(1).map((sample, i) => Math.max(0, (sample[field] - samples[i][field]) / (sample.at - samples[i].at))),
     );
-    const rates = down.length ? `↓ ${perSecond(down.at(-1))} ↑ ${perSecond(up.at(-1))}` : "no data";
+    const rates = down.length ? `↓\u00a0${perSecond(down.at(-1))} ↑\u00a0${perSecond(up.at(-1))}` : "no data";
     draw("network", rates, [down, up], Math.max(1000, ...down, ...up));
   }
 }

@@ -163,3 +163,8 @@ def test_broken_routes(world, doctor, tmp_path):
         assert_names(doctor({url: f"https://{address}"}), "error tls", "CERTIFICATE_VERIFY_FAILED")
     world.mock.fault("skew", seconds=300)
     assert_names(doctor(), "warning clock", "behind the server's")
+
+
+def test_output_in_an_ascii_locale(world):
+    write_skill(world.skills / "天气")
+    assert "\\u5929" in world.cli("skills", "list", env={"PYTHONIOENCODING": "ascii"}).stdout
