@@ -134,6 +134,7 @@ class Bench:
         with ExitStack() as stack:
             write_skills(skills := self._new_folder(), 80)
             subject = self._started(stack, name, skills)
+            time.sleep(_SETTLE_SECONDS)  # An agent may scan once more soon after its start.
             # Agents other than ours get one try.
             for attempt in range(3 * self.repeats if name == "ours" else 1):
                 time.sleep(2)
