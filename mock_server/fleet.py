@@ -1,6 +1,7 @@
 """Simulates many agents against a mock in a process of its own, and then restarts that mock."""
 
 import asyncio
+import gc
 import random
 import resource
 import subprocess
@@ -47,6 +48,7 @@ def fleet(arguments: Namespace) -> int:
             f"{arguments.agents} agents need more open files than the limit of {limit}"
         )
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    gc.set_threshold(100_000)  # Full collections of so many clients would show up as latency.
     command = [
         sys.executable,
         "-m",
@@ -116,6 +118,7 @@ async def _simulate(url: str, arguments: Namespace, mock: psutil.Process) -> Jso
 async def _agent(url: str, number: int, arguments: Namespace, tally: _Tally) -> None:
     settings = Settings(base_url=url, bootstrap_token=f"agt_boot_{number}", instance_id=number)
     await asyncio.sleep(random.uniform(0, arguments.heartbeat_interval))
+    turn = asyncio.Lock()  # One call at a time, so that each agent needs one connection.
     async with AsyncClient(settings) as client:
 
         async def heartbeat() -> None:
@@ -132,9 +135,10 @@ async def _agent(url: str, number: int, arguments: Namespace, tally: _Tally) -> 
         ) -> None:
             backoff = Backoff(cap)
             while True:
-                began = time.monotonic()
                 try:
-                    await call()
+                    async with turn:
+                        began = time.monotonic()
+                        await call()
                 except ClawManagerError as error:
                     tally.errors += 1
                     await asyncio.sleep(backoff.after(error))
