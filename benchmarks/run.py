@@ -11,7 +11,9 @@ from benchmarks.measures import Bench
 
 
 def spread(values: list[float]) -> str:
-    low, middle, high = (f"{float(f'{value:.3g}'):g}" for value in (min(values), median(values), max(values)))
+    low, middle, high = (
+        f"{float(f'{value:.3g}'):g}" for value in (min(values), median(values), max(values))
+    )
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
