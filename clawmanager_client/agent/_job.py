@@ -50,11 +50,14 @@ class Job:
 
         It is given the timeout to use.
         """
-        backoff = Backoff(cap=10)
+        backoff = Backoff()
         while True:
             try:
                 return call(max(self.deadline.remaining(), 1))
             except (UnavailableError, AuthenticationError) as error:
+                # An outage stops the clock but grows the delay, which must not then use up
+                # the time that the command has left.
+                backoff.cap = min(10, max(0.5, self.deadline.remaining() / 4))
                 self.deadline.sleep(backoff.after(error), f"and {backoff.failures} tries: {error}")
 
 

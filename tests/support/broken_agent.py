@@ -4,7 +4,15 @@ import os
 import sys
 
 from clawmanager_client._client import Client
-from clawmanager_client.agent import _engine, _inventory, _journal, _link, _metrics, _outbox
+from clawmanager_client.agent import (
+    _engine,
+    _inventory,
+    _journal,
+    _keeper,
+    _link,
+    _metrics,
+    _outbox,
+)
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.skills import _archive, _files, _store
 from hermes_agent.cli import main
@@ -38,7 +46,7 @@ BREAKS = {
         "_perform",
         lambda self, call: self._attempt(call, self.session or self.register(), 1e9),
     ),
-    "restarts": (_engine, "load_session", lambda *_: None),
+    "restarts": (_keeper, "load_session", lambda *_: None),
     "journal": (_journal.Journal, "_write", lambda *_: None),
 }
 
