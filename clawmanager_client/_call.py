@@ -1,6 +1,7 @@
 """One HTTP exchange, free of I/O: how a request is built and what its reply means."""
 
 import email.utils
+import functools
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -31,6 +32,7 @@ MAX_REPLY_DEPTH = 100
 MAX_PACKAGE_BYTES = 512 << 20
 _CONNECT_SECONDS = 10.0
 _HEADERS = {"User-Agent": f"clawmanager-client/{__version__}", "Accept-Encoding": "identity"}
+_parse_url = functools.lru_cache(maxsize=16)(httpx.URL)  # Parsing is a tenth of a call's CPU.
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Exchange(Generic[T]):
             elif call.upload is not None:
                 file = ("skill.zip", call.upload, "application/zip")
                 content = {"data": call.form, "files": {"file": file}}
-            url = base_url + call.path
+            url = _parse_url(base_url + call.path)
             return httpx.Request(
                 call.method, url, headers=headers, extensions={"timeout": timeout}, **content
             )

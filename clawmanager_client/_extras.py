@@ -4,9 +4,9 @@ import sys
 from importlib.util import find_spec
 
 _MODULES = {
-    "agent": ("psutil", "yaml", "watchfiles"),
+    "agent": ("psutil", "yaml"),
     "mock": ("aiohttp", "jsonschema_rs", "psutil", "yaml"),
-    "pod": ("aiohttp", "psutil", "yaml", "watchfiles"),
+    "pod": ("aiohttp", "psutil", "yaml"),
     "s3": ("minio",),
 }
 

@@ -12,8 +12,9 @@ from clawmanager_client._errors import ClawManagerError, UnavailableError
 from clawmanager_client.agent._job import Handler, Job, Lane
 from clawmanager_client.agent._journal import Entry, Journal, Outcome
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Complaint, Loop, Troubles
+from clawmanager_client.agent._loop import Loop
 from clawmanager_client.agent._outbox import Outbox, make_outcome
+from clawmanager_client.agent._troubles import Complaint, Troubles
 from clawmanager_client.skills._model import describe_os_error
 
 log = logging.getLogger("clawmanager")
@@ -58,7 +59,7 @@ class Commands:
 
     def _poll(self) -> float:
         try:
-            with self._link.calling() as client:
+            with self._link.calling_in_turn() as client:
                 command = client.next_command()
         except UnavailableError as error:
             if error.maybe_delivered:

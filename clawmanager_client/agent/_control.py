@@ -16,9 +16,9 @@ from clawmanager_client.agent._apply import apply_bootstrap
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.agent._job import Handler, Job
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Troubles
 from clawmanager_client.agent._revision import missing_resources, verify_checksum
 from clawmanager_client.agent._runtime import Applied, Runtime, Status
+from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.skills._store import SkillStore
 
 log = logging.getLogger("clawmanager")

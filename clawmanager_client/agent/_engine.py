@@ -14,21 +14,20 @@ from clawmanager_client._version import __version__
 from clawmanager_client.agent._commands import Commands
 from clawmanager_client.agent._control import Control
 from clawmanager_client.agent._disk_use import DiskUse
-from clawmanager_client.agent._home import (
-    AlreadyRunning,
-)
+from clawmanager_client.agent._home import AlreadyRunning
 from clawmanager_client.agent._inventory import Inventory
-from clawmanager_client.agent._job import Handler, Job
+from clawmanager_client.agent._job import Handler
 from clawmanager_client.agent._journal import Journal
 from clawmanager_client.agent._keeper import Keeper
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Loop, Troubles
+from clawmanager_client.agent._loop import Loop
 from clawmanager_client.agent._options import Options
 from clawmanager_client.agent._process import hide_own_memory
 from clawmanager_client.agent._reporter import Reporter, Sources
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skill_commands import SkillCommands
 from clawmanager_client.agent._source_sync import SourceSync
+from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.skills._store import SkillStore
 
 log = logging.getLogger("clawmanager")
@@ -131,6 +130,7 @@ class Engine:
         give_up = time.monotonic() + _SHUTDOWN_SECONDS
         for loop in loops:
             loop.hurry()
+        self._inventory.watcher.recheck()
         # A poll that is under way may hold a command, so it is waited for first.
         for loop in (*self._commands.loops, *loops):
             loop.thread.join(max(0, give_up - 0.5 - time.monotonic()))
@@ -144,26 +144,10 @@ class Engine:
         self._keeper.release()
 
     def _handlers(self) -> dict[str, Handler]:
-        def collect_system_info(job: Job) -> dict[str, Any]:
-            sample, _, reported = self._reporter.report_now()
-            info = sample.model_dump(mode="json", exclude_none=True)
-            return {"sampled_at": info["sampled_at"], "system_info": info, "reported": reported}
-
-        def health_check(job: Job) -> dict[str, Any]:
-            sample, health, reported = self._reporter.report_now()
-            info = sample.model_dump(mode="json", include={"sampled_at"})
-            status = self._reporter.status.state
-            return {"status": status, "health": health, "system_info": info, "reported": reported}
-
         skills = SkillCommands(
             self._store, self._inventory, self._link, self._runtime.name, self._control.stop
         )
-        return {
-            "collect_system_info": Handler("checks", collect_system_info),
-            "health_check": Handler("checks", health_check),
-            **skills.handlers(),
-            **self._control.handlers(),
-        }
+        return {**self._reporter.handlers(), **skills.handlers(), **self._control.handlers()}
 
     def _host_info(self) -> dict[str, Any]:
         machine = os.uname().machine
@@ -253,6 +237,7 @@ class Engine:
         return 60 if self._control.has_problems else None
 
     def _keep_house(self) -> float:
+        self._inventory.watcher.recheck()
         self._reporter.look_at_runtime()
         if self._keeper.importing or not self._keeper.is_due():
             return 1

@@ -13,7 +13,8 @@ from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._text import encodable, scrub
 from clawmanager_client.agent._disk_use import pause_after
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Loop, Troubles
+from clawmanager_client.agent._loop import Loop
+from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.agent._watcher import Watcher
 from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill
 from clawmanager_client.skills._store import SkillStore
@@ -92,11 +93,11 @@ class Inventory:
         self._scan_time: datetime | None = None
         self._events_missed = False
         self._send_error = ""
-        self._watcher = Watcher(store, self.note_change, stop)
+        self.watcher = Watcher(store, self.note_change, stop)
         self.loop = Loop("skill inventory", self._step, troubles, stop)
         self.loops = [self.loop]
         if not poll_seconds:
-            self.loops.append(Loop("skill watcher", self._watcher.watch, troubles, stop))
+            self.loops.append(Loop("skill watcher", self.watcher.watch, troubles, stop))
 
     def note_change(self, paths: set[str] | None) -> None:
         with self._noting:
@@ -175,7 +176,7 @@ class Inventory:
     def _next_scan(self) -> float:
         if self._poll_seconds:
             return self._scanned_at + self._poll_seconds
-        if self._events_missed or not self._watcher.works:
+        if self._events_missed or not self.watcher.works:
             return self._scanned_at + max(5, self._scan_cost * 50)
         return self._scanned_at + pause_after(self._scan_cost)
 

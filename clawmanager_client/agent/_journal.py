@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from clawmanager_client import models
 from clawmanager_client._storage import StateFile
-from clawmanager_client.agent._loop import Troubles
+from clawmanager_client.agent._troubles import Troubles
 
 log = logging.getLogger("clawmanager")
 

@@ -11,7 +11,6 @@ from clawmanager_client._storage import sweep_temporaries
 from clawmanager_client._version import __version__
 from clawmanager_client.agent._home import HeldFolder, lock_home, wait_until_unpacked
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Troubles
 from clawmanager_client.agent._process import ProcessId
 from clawmanager_client.agent._records import (
     Record,
@@ -21,6 +20,7 @@ from clawmanager_client.agent._records import (
     status_file,
 )
 from clawmanager_client.agent._runtime import Runtime
+from clawmanager_client.agent._troubles import Troubles
 
 _ROUND_SECONDS = 5
 

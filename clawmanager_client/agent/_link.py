@@ -9,6 +9,8 @@ from clawmanager_client import models
 from clawmanager_client._client import Client
 from clawmanager_client._errors import AuthenticationError, RejectedError, UnavailableError
 
+_TURN_SECONDS = 0.5
+
 
 class Link:
     def __init__(self, client: Client, on_new_session: Callable[[], None]) -> None:
@@ -16,6 +18,7 @@ class Link:
         self._on_new_session = on_new_session
         self._known_session = client.session
         self._lock = threading.Lock()
+        self._turn = threading.Lock()
         self._down_since: float | None = None
         self._last_up = time.monotonic()
         self._downtime = 0.0
@@ -42,6 +45,17 @@ class Link:
         with self._lock:
             now = time.monotonic() if self._down_since is None else self._down_since
             return now - self._downtime
+
+    @contextmanager
+    def calling_in_turn(self) -> Iterator[Client]:
+        """For periodic calls: one connection serves them all, unless one of them is slow."""
+        has_turn = self._turn.acquire(timeout=_TURN_SECONDS)
+        try:
+            with self.calling() as client:
+                yield client
+        finally:
+            if has_turn:
+                self._turn.release()
 
     @contextmanager
     def calling(self, *, quick: bool = True) -> Iterator[Client]:

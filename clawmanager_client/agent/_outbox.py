@@ -13,7 +13,8 @@ from clawmanager_client._errors import ClawManagerError, RejectedError
 from clawmanager_client._text import scrub, shorten
 from clawmanager_client.agent._journal import Entry, Journal, Outcome
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Loop, Troubles
+from clawmanager_client.agent._loop import Loop
+from clawmanager_client.agent._troubles import Troubles
 
 log = logging.getLogger("clawmanager")
 

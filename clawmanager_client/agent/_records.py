@@ -8,8 +8,8 @@ from typing import Any
 
 from clawmanager_client import models
 from clawmanager_client._storage import StateFile
-from clawmanager_client.agent._loop import Troubles
 from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.agent._troubles import Troubles
 
 _ONLINE_SECONDS = 45
 

@@ -10,10 +10,12 @@ from typing import Any
 from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._text import scrub
+from clawmanager_client.agent._job import Handler, Job
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Loop, Troubles
+from clawmanager_client.agent._loop import Loop
 from clawmanager_client.agent._metrics import Metrics, Sample
 from clawmanager_client.agent._runtime import Runtime, Status
+from clawmanager_client.agent._troubles import Troubles
 
 log = logging.getLogger("clawmanager")
 
@@ -77,15 +79,35 @@ class Reporter:
             self.changed()
         return status
 
-    def report_now(self) -> tuple[models.SystemInfo, dict[str, Any], bool]:
-        """Sample and report for a command. The last item says whether the server took it."""
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "collect_system_info": Handler("checks", self._collect_system_info),
+            "health_check": Handler("checks", self._health_check),
+        }
+
+    def _collect_system_info(self, job: Job) -> dict[str, Any]:
+        sample, reported = self._report_now()
+        info = sample.system_info.model_dump(mode="json", exclude_none=True)
+        return {"sampled_at": info["sampled_at"], "system_info": info, "reported": reported}
+
+    def _health_check(self, job: Job) -> dict[str, Any]:
+        sample, reported = self._report_now()
+        return {
+            "status": self.status.state,
+            "health": self.health,
+            "system_info": sample.system_info.model_dump(mode="json", include={"sampled_at"}),
+            "reported": reported,
+        }
+
+    def _report_now(self) -> tuple[Sample, bool]:
+        """A fresh sample, and whether the server took its report."""
         with self._reporting:
             sample = self._sample = self._metrics.sample()
             try:
-                self._report(sample)
+                self._report(sample, periodic=False)
             except ClawManagerError:
-                return sample.system_info, self.health, False
-            return sample.system_info, self.health, True
+                return sample, False
+            return sample, True
 
     def _heartbeat(self) -> float:
         # Only cached values, so that a runtime or a disk that hangs cannot delay it.
@@ -101,7 +123,7 @@ class Reporter:
             **self._runtime_summary,
         }
         try:
-            with self._link.calling() as client:
+            with self._link.calling_in_turn() as client:
                 reply = client.heartbeat(
                     status=status.state,
                     summary=models.Summary.model_construct(**summary),
@@ -124,11 +146,11 @@ class Reporter:
             began = time.monotonic()
             if self._sample is None or began - self._sample.taken_at >= _LEAST_SAMPLE_AGE:
                 self._sample = self._metrics.sample()
-            self._report(self._sample)
+            self._report(self._sample, periodic=True)
         self._stop.wait(_LEAST_GAP)
         return max(0, began + STATE_INTERVAL - time.monotonic())
 
-    def _report(self, sample: Sample) -> None:
+    def _report(self, sample: Sample, *, periodic: bool) -> None:
         status = self.look_at_runtime()
         self.health = self._gather_health(status, sample)
         with self._troubles.guard("runtime summary"):
@@ -142,7 +164,7 @@ class Reporter:
             openclaw_version=status.version and scrub(status.version)[:100],
             current_config_revision_id=self._sources.revision_id(),
         )
-        with self._link.calling() as client:
+        with self._link.calling_in_turn() if periodic else self._link.calling() as client:
             client.report_state(runtime=state, system_info=sample.system_info, health=self.health)
 
     def _gather_health(self, status: Status, sample: Sample) -> dict[str, Any]:

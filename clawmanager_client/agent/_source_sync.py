@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._environ import EnvReader
-from clawmanager_client.agent._loop import Backoff, Loop, Troubles
+from clawmanager_client.agent._loop import Backoff, Loop
+from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.skills._store import SkillStore
 
 if TYPE_CHECKING:

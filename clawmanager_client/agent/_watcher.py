@@ -1,19 +1,21 @@
 """Turns file events under the skill roots into batches of changed paths."""
 
-import logging
 import os
+import select
 import stat
 import threading
+import time
+import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from clawmanager_client.agent._loop import Complaint
+from clawmanager_client.agent._inotify import EventsLost, TreeWatch
+from clawmanager_client.agent._troubles import Complaint
 from clawmanager_client.skills._store import SkillStore
 
-_QUIET_MS = 350  # A burst ends after this long with no new path...
-_LONGEST_BURST_MS = 1000  # ...or after this long in any case.
-_RECHECK_MS = 1400
-_FLOOD = 4000  # The kernel may have dropped events.
+_QUIET_SECONDS = 0.35  # A burst ends after this long with no new path...
+_LONGEST_BURST_SECONDS = 1  # ...or after this long in any case.
+_FLOOD = 4000  # With more paths than this, looking at everything is cheaper.
 
 
 class Watcher:
@@ -28,48 +30,59 @@ class Watcher:
         self._on_change = on_change
         self._stop = stop
         self._complaint = Complaint()
+        self._watched: dict[str, int] | None = None
+        self._poked, self._poke = os.pipe()
+        for descriptor in (self._poked, self._poke):
+            os.set_blocking(descriptor, False)
+            weakref.finalize(self, os.close, descriptor)
         self.works = True
 
     def watch(self) -> float:
         """Watch until the folders to be watched are other ones, and return the pause after that."""
-        import watchfiles
-
-        folders = self._folders()
-        if not folders:
-            return 1
-        logging.getLogger("watchfiles").setLevel(logging.ERROR)
-        events = watchfiles.watch(
-            *folders,
-            watch_filter=None,
-            step=_QUIET_MS,
-            debounce=_LONGEST_BURST_MS,
-            rust_timeout=_RECHECK_MS,
-            yield_on_timeout=True,
-            stop_event=self._stop,
-            force_polling=False,
-            ignore_permission_denied=True,
-        )
-        watching = False
         try:
-            for batch in events:
-                paths = {path for _, path in batch}
-                removed = {path for kind, path in batch if kind == watchfiles.Change.deleted}
-                if self._folders() != folders or not removed.isdisjoint(folders):
-                    self._on_change(None)
-                    break
-                if not watching or len(paths) > _FLOOD:  # The first covers the time before.
-                    self.works = watching = True
-                    self._on_change(None)
-                elif relevant := set(filter(_may_matter, paths)):
-                    self._on_change(relevant)
-        except (OSError, RuntimeError, UnicodeError) as error:
-            self._on_change(None)
-            if watching or isinstance(error, FileNotFoundError):
-                return 0.25  # Such as an event for a name that is not UTF-8.
+            with closing(TreeWatch(self._never_counts)) as tree, suppress(EventsLost):
+                self._follow(tree)
+        except OSError as error:
             self.works = False
-            self._complaint.make(f"skills cannot be watched, so they are scanned: {error}")
+            self._complaint.make(f"skills cannot be watched, so they are scanned: {error.strerror}")
+            self._on_change(None)
             return 300
-        return 0
+        finally:
+            self._watched = None
+        return _QUIET_SECONDS
+
+    def recheck(self) -> None:
+        """Call it often, and to stop. No event tells of a root that appears, or is replaced."""
+        watched = self._watched
+        if watched is not None and (self._stop.is_set() or self._folders() != watched):
+            with suppress(BlockingIOError):
+                os.write(self._poke, b".")
+
+    def _follow(self, tree: TreeWatch) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._poked, 1 << 16)
+        self._watched = self._folders()
+        for folder in self._watched:
+            tree.add(os.path.realpath(folder))
+        self.works = True
+        self._on_change(None)  # It covers the time before.
+        waiting = select.poll()
+        for source in (tree, self._poked):
+            waiting.register(source, select.POLLIN)
+        while not self._stop.is_set() and self._poked not in dict(waiting.poll()):
+            paths = self._burst(tree)
+            if len(paths) > _FLOOD:
+                self._on_change(None)
+            elif relevant := set(filter(_may_matter, paths)):
+                self._on_change(relevant)
+
+    def _burst(self, tree: TreeWatch) -> set[str]:
+        paths, end = tree.changes(), time.monotonic() + _LONGEST_BURST_SECONDS
+        while time.monotonic() < end and not self._stop.wait(_QUIET_SECONDS):
+            if (more := tree.changes()) <= paths:
+                break
+            paths |= more
+        return paths
 
     def _folders(self) -> dict[str, int]:
         """With their inodes, since a watch does not follow a name to a new folder."""
@@ -79,6 +92,10 @@ class Watcher:
                 if stat.S_ISDIR((status := os.stat(path)).st_mode):
                     folders[path] = status.st_ino
         return folders
+
+    def _never_counts(self, name: str) -> bool:
+        """A skipped folder holds no skill, but a visible one is part of the skill around it."""
+        return name in self._store.layout.skip and (name.startswith(".") or name == "__pycache__")
 
 
 def _may_matter(path: str) -> bool:

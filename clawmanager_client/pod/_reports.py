@@ -13,7 +13,8 @@ from typing import Any
 import psutil
 
 from clawmanager_client._errors import ClawManagerError, RejectedError
-from clawmanager_client.agent._loop import Backoff, Complaint
+from clawmanager_client.agent._loop import Backoff
+from clawmanager_client.agent._troubles import Complaint
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._launcher import Launcher

@@ -32,7 +32,7 @@ class Index:
         self._layout = layout
         self._cache = StateFile(cache, durable=False)
         self._unsaved = False
-        self._verified: set[str] = set()
+        self._verified: dict[str, str] = {}
         self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
         self.unreadable: dict[str, str] = {}
         self.links: set[str] = set()
@@ -48,7 +48,8 @@ class Index:
         readings = {}
         for path, real in found.skills.items():
             known = self.readings.get(path)
-            if known and touched and path in self._verified and not touched.covers(path, real):
+            verified = self._verified.get(path) == real  # A link may lead elsewhere by now.
+            if known and touched and verified and not touched.covers(path, real):
                 readings[path] = known
                 continue
             try:
@@ -56,7 +57,7 @@ class Index:
             except OSError as error:
                 if os.path.isdir(path):
                     unreadable[path] = describe_os_error(error)
-        self._verified = set(readings)
+        self._verified = {path: found.skills[path] for path in readings}
         # Leaving out a skill that cannot be read just now would remove it from the platform.
         for folder in unreadable:
             for path, known in self.readings.items():

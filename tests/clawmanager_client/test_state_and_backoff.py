@@ -10,8 +10,9 @@ from clawmanager_client import UnavailableError, _text
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._storage import StateFile
 from clawmanager_client.agent._logging import _Formatter, _RotatingFile
-from clawmanager_client.agent._loop import Backoff, Complaint
+from clawmanager_client.agent._loop import Backoff
 from clawmanager_client.agent._outbox import make_outcome
+from clawmanager_client.agent._troubles import Complaint
 
 
 def test_a_state_file_is_private_versioned_and_tied_to_its_owner(tmp_path):

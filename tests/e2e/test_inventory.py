@@ -211,3 +211,42 @@ def test_a_long_name_does_not_stop_the_inventory(world):
         write_skill(world.skills / name)
     world.start()
     assert [len(key) for key in world.listed()] == [100, 100]
+
+
+def test_a_skill_is_still_watched_after_an_update_and_after_a_move(world):
+    world.mock.operate("scanner", mode="enabled", collect=False)  # A collect would scan too.
+    world.start()
+    world.install("wx")
+    world.install("wx", "A second version.")
+
+    def edit_is_seen(folder, text):
+        mark = world.mark()
+        (folder / "notes.md").write_text(text)
+        wait_for(lambda: content_md5(folder) in str(world.accepted("reportInventory", mark)))
+
+    edit_is_seen(world.skills / "wx", "one")
+    (world.skills / "category").mkdir()
+    moved = (world.skills / "wx").rename(world.skills / "category/wx")
+    edit_is_seen(moved, "two")
+    edit_is_seen(moved, "three")
+
+
+def test_links_that_are_pointed_elsewhere_are_followed(world, tmp_path):
+    def point(link, target):
+        (tmp_path / "link").symlink_to(target)
+        (tmp_path / "link").rename(link)
+
+    def is_listed(folder):
+        return world.listed().get("notes", {}).get("observed_hash") == content_md5(folder)
+
+    one, two = (write_skill(tmp_path / name / "notes", name) for name in ("one", "two"))
+    (tmp_path / "root").mkdir()
+    point(tmp_path / "root/notes", one)
+    point(world.skills, tmp_path / "root")
+    world.start()
+    point(world.skills / "notes", two)
+    wait_for(lambda: is_listed(two), "the skill's new target")
+    point(world.skills, one.parent)
+    wait_for(lambda: is_listed(one), "the root's new target")
+    write_skill(one, "Edited.")
+    wait_for(lambda: is_listed(one), "an edit in the new root")
