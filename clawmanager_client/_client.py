@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 from clawmanager_client import _operations as operations
 from clawmanager_client import models
@@ -15,9 +16,14 @@ from clawmanager_client._errors import (
     ProtocolError,
     UnavailableError,
 )
-from clawmanager_client._sender import awaiting, blocking, send, send_async, valid_arguments
+from clawmanager_client._sender import (
+    AsyncSender,
+    BlockingSender,
+    awaiting,
+    blocking,
+    valid_arguments,
+)
 from clawmanager_client._settings import Settings
-from clawmanager_client._transport import async_transport, blocking_transport
 from clawmanager_client._version import __version__
 
 T = TypeVar("T")
@@ -39,9 +45,9 @@ class _BaseClient:
         session: models.Session | None = None,
     ) -> None:
         self.agent_id = agent_id or f"agent-{settings.instance_id}-main"
-        self.session = session
         self._settings = settings
         with valid_arguments():
+            self.session = None if session is None else models.Session.model_validate(session)
             self._registration = models.RegisterRequest(
                 instance_id=settings.instance_id,
                 agent_id=self.agent_id,
@@ -50,9 +56,9 @@ class _BaseClient:
                 capabilities=list(capabilities),
                 host_info=dict(host_info or {}),
             )
-        self._open(settings)
+        self._open(settings.base_url, settings.proxy, settings.ca_file)
 
-    def _open(self, settings: Settings) -> None:
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
         raise NotImplementedError
 
     def _exchange(self, call: Call[T], session: models.Session | None) -> Exchange[T]:
@@ -88,7 +94,7 @@ def _busy() -> ClawManagerError:
     return error
 
 
-class Client(_BaseClient):
+class Client(BlockingSender, _BaseClient):
     """A blocking client that threads may share.
 
     It registers when it has no session. After a 401 it registers once, however many callers saw
@@ -109,17 +115,8 @@ class Client(_BaseClient):
         """Start a new session, which ends the instance's previous one."""
         return self._renew(self.session, time.monotonic() + timeout)
 
-    def close(self) -> None:
-        self._transport.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
-
-    def _open(self, settings: Settings) -> None:
-        self._transport = blocking_transport(settings.base_url, settings.proxy, settings.ca_file)
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
+        super()._open(base_url, proxy, ca_file)
         self._rows = threading.Lock()
 
     def _perform(self, call: Call[T]) -> T:
@@ -132,9 +129,9 @@ class Client(_BaseClient):
 
     def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
         if not call.exclusive:
-            return send(self._transport, self._exchange(call, session), deadline)
+            return self._send(self._exchange(call, session), deadline)
         with self._alone(deadline):
-            return send(self._transport, self._exchange(call, self.session or session), deadline)
+            return self._send(self._exchange(call, self.session or session), deadline)
 
     def _renew(self, refused: models.Session | None, deadline: float) -> models.Session:
         with self._alone(deadline):
@@ -142,7 +139,7 @@ class Client(_BaseClient):
                 return self.session
             deadline = min(deadline, time.monotonic() + _REGISTER_SECONDS)
             with self._registering():
-                return self._adopt(send(self._transport, self._register_exchange(), deadline))
+                return self._adopt(self._send(self._register_exchange(), deadline))
 
     @contextmanager
     def _alone(self, deadline: float) -> Iterator[None]:
@@ -154,7 +151,7 @@ class Client(_BaseClient):
             self._rows.release()
 
 
-class AsyncClient(_BaseClient):
+class AsyncClient(AsyncSender, _BaseClient):
     """`Client` for asyncio. Tasks of one event loop may share it."""
 
     heartbeat = awaiting(operations.heartbeat)
@@ -171,19 +168,10 @@ class AsyncClient(_BaseClient):
         """Start a new session, which ends the instance's previous one."""
         return await self._renew(self.session, time.monotonic() + timeout)
 
-    async def aclose(self) -> None:
-        await self._transport.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.aclose()
-
-    def _open(self, settings: Settings) -> None:
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
         import asyncio  # Blocking agents never load it.
 
-        self._transport = async_transport(settings.base_url, settings.proxy, settings.ca_file)
+        super()._open(base_url, proxy, ca_file)
         self._rows = asyncio.Lock()
 
     async def _perform(self, call: Call[T]) -> T:
@@ -196,10 +184,10 @@ class AsyncClient(_BaseClient):
 
     async def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
         if not call.exclusive:
-            return await send_async(self._transport, self._exchange(call, session), deadline)
+            return await self._send(self._exchange(call, session), deadline)
         async with self._alone(deadline):
             exchange = self._exchange(call, self.session or session)
-            return await send_async(self._transport, exchange, deadline)
+            return await self._send(exchange, deadline)
 
     async def _renew(self, refused: models.Session | None, deadline: float) -> models.Session:
         async with self._alone(deadline):
@@ -208,7 +196,7 @@ class AsyncClient(_BaseClient):
             deadline = min(deadline, time.monotonic() + _REGISTER_SECONDS)
             with self._registering():
                 exchange = self._register_exchange()
-                return self._adopt(await send_async(self._transport, exchange, deadline))
+                return self._adopt(await self._send(exchange, deadline))
 
     @asynccontextmanager
     async def _alone(self, deadline: float) -> AsyncIterator[None]:

@@ -4,47 +4,75 @@ import functools
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-import httpx
 import pydantic
 
 from clawmanager_client._call import Call, Exchange
 from clawmanager_client._errors import RejectedError, describe_invalid
-from clawmanager_client._transport import deadline_at
+from clawmanager_client._transport import async_transport, blocking_transport, deadline_at
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def send(transport: httpx.HTTPTransport, exchange: Exchange[T], deadline: float) -> T:
-    # The transport is used without an httpx.Client: no cookies, no redirects, and half the CPU.
-    with exchange.own_errors(), deadline_at(deadline):
-        response = transport.handle_request(exchange.request)
-        try:
-            exchange.begin(response)
-            for chunk in response.iter_raw():
-                exchange.feed(chunk)
-        finally:
-            response.close()
-    return exchange.result()
+class BlockingSender:
+    """The base of every blocking client."""
 
+    def close(self) -> None:
+        self._transport.close()
 
-async def send_async(
-    transport: httpx.AsyncHTTPTransport, exchange: Exchange[T], deadline: float
-) -> T:
-    import asyncio  # Blocking agents never load it.
+    def __enter__(self) -> Self:
+        return self
 
-    with exchange.own_errors():
-        async with asyncio.timeout(deadline - time.monotonic()):
-            response = await transport.handle_async_request(exchange.request)
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
+        self._transport = blocking_transport(base_url, proxy, ca_file)
+
+    def _send(self, exchange: Exchange[T], deadline: float) -> T:
+        # With no httpx.Client around the transport: no cookies, no redirects, and half the CPU.
+        with exchange.own_errors(), deadline_at(deadline):
+            response = self._transport.handle_request(exchange.request)
             try:
                 exchange.begin(response)
-                async for chunk in response.aiter_raw():
+                for chunk in response.iter_raw():
                     exchange.feed(chunk)
             finally:
-                await response.aclose()
-    return exchange.result()
+                response.close()
+        return exchange.result()
+
+
+class AsyncSender:
+    """The base of every asyncio client."""
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
+        self._transport = async_transport(base_url, proxy, ca_file)
+
+    async def _send(self, exchange: Exchange[T], deadline: float) -> T:
+        import asyncio  # Blocking agents never load it.
+
+        with exchange.own_errors():
+            async with asyncio.timeout(deadline - time.monotonic()):
+                response = await self._transport.handle_async_request(exchange.request)
+                try:
+                    exchange.begin(response)
+                    async for chunk in response.aiter_raw():
+                        exchange.feed(chunk)
+                finally:
+                    await response.aclose()
+        return exchange.result()
 
 
 class _Blocking(Protocol):

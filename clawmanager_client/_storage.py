@@ -1,22 +1,15 @@
-"""Atomic writes, file locks, and the versioned JSON files that hold the agent's state."""
+"""Atomic writes, removals and file locks."""
 
 import fcntl
-import json
-import logging
 import os
 import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
 
-T = TypeVar("T")
-log = logging.getLogger("clawmanager")
-
-FORMAT = 1
 _TEMPORARY = ".clawmanager-tmp"
 
 
@@ -108,84 +101,3 @@ def try_lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-class StateFile:
-    """`{"format": 1, "owner": ..., "inode": ..., "data": ...}`, mode 0600, replaced atomically.
-
-    The folder can be swapped for another instance's at any moment, so a file names its `owner`,
-    and one with another owner reads as absent. With no owner given, any is accepted and kept.
-    """
-
-    def __init__(
-        self, path: Path, owner: Mapping[str, Any] | None = None, *, durable: bool = True
-    ) -> None:
-        self.path = path
-        self.copied = False
-        """Whether the last load found a copy (an import, a restore) and not the file we wrote."""
-        self._owner = None if owner is None else dict(owner)
-        self.found_owner: Any = None
-        self._durable = durable
-
-    def load(self, parse: Callable[[Any], T]) -> T | None:
-        """What `parse` makes of the data. If it raises, the file is damaged and is set aside."""
-        try:
-            with self.path.open("rb") as file:
-                inode = os.fstat(file.fileno()).st_ino
-                document = json.load(file)
-            if document["format"] > FORMAT:
-                self._step_aside()
-                return self.load(parse)
-            if self._owner is not None and document["owner"] != self._owner:
-                return None
-            self.found_owner = document["owner"]
-            self.copied = document.get("inode") != inode
-            return parse(document["data"])
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (
-            IsADirectoryError,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            RecursionError,
-        ):
-            aside = self.path.with_name(f"{self.path.name}.damaged")
-            log.warning("%s is damaged; it is set aside as %s", self.path, aside.name)
-            with suppress(OSError):
-                self.path.replace(aside)
-            return None
-        except OSError as error:
-            log.warning("cannot read %s: %s", self.path, error.strerror)
-            return None
-
-    def save(self, data: Any) -> None:
-        while self._is_newer():
-            self._step_aside()
-        with (
-            replacing(self.path, durable=self._durable) as descriptor,
-            open(descriptor, "w", closefd=False, encoding="ascii") as file,
-        ):
-            owner = self._owner or self.found_owner
-            inode = os.fstat(descriptor).st_ino
-            file.write(json.dumps({"format": FORMAT, "owner": owner, "inode": inode, "data": data}))
-
-    def delete(self) -> None:
-        if not self._is_newer():
-            self.path.unlink(missing_ok=True)
-
-    def _is_newer(self) -> bool:
-        try:
-            with self.path.open("rb") as file:
-                start = file.read(16)
-                if start.startswith(b'{"format": %d,' % FORMAT):
-                    return False
-                return bool(json.loads(start + file.read())["format"] > FORMAT)
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
-            return False
-
-    def _step_aside(self) -> None:
-        """Leave a newer release's file alone, and keep ours beside it."""
-        log.warning("%s is from a newer release, and is left as it is", self.path)
-        self.path = self.path.with_suffix(f".format{FORMAT}.json")

@@ -8,10 +8,10 @@ from typing import Any
 
 from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Deadline, Process, Status, runtime_environment
+from clawmanager_client.agent._cached_file import Cached, read_object
 from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.agent._s6 import Service
 from hermes_agent import installation
-from hermes_agent.files import Cached, read_object
-from hermes_agent.s6 import Service
 
 _DRAIN_SECONDS = 60
 

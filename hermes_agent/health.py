@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client.agent._cached_file import Cached, read_object
+from clawmanager_client.agent._user_file import Untouchable
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import CREDENTIALS, MappedChannel
 from hermes_agent.config.env_file import EnvFile
-from hermes_agent.config.user_file import Untouchable
 from hermes_agent.config.wanted import PLUGIN
 from hermes_agent.config.yaml_file import YamlFile
-from hermes_agent.files import Cached, read_object
 from hermes_agent.gateway import accepts_connections
 from hermes_agent.plugins import describe_plugins
 

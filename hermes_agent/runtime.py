@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from clawmanager_client import ClawManagerError, SettingsError
 from clawmanager_client._environ import EnvReader
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
 from hermes_agent import installation, skills
 from hermes_agent.gateway import Gateway, PodGateway

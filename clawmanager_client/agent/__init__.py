@@ -3,8 +3,9 @@
 from clawmanager_client._deadline import Deadline
 from clawmanager_client.agent._agent import Agent
 from clawmanager_client.agent._bootstrap import Bootstrap, Llm
-from clawmanager_client.agent._process import Process, runtime_environment
+from clawmanager_client.agent._process import Process
 from clawmanager_client.agent._runtime import Applied, Runtime, Status
+from clawmanager_client.agent._secrecy import runtime_environment
 from clawmanager_client.skills._model import SkillLayout
 
 __all__ = [

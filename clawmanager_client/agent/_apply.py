@@ -7,7 +7,8 @@ from functools import partial
 
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._errors import ClawManagerError
-from clawmanager_client._storage import StateFile, locked
+from clawmanager_client._state_file import StateFile
+from clawmanager_client._storage import locked
 from clawmanager_client._text import yaml_value
 from clawmanager_client.agent._bootstrap import RESOURCE_KINDS, Bootstrap
 from clawmanager_client.agent._runtime import Applied, Runtime

@@ -11,7 +11,7 @@ from typing import Any
 from clawmanager_client import models
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._errors import ClawManagerError
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent._apply import apply_bootstrap
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.agent._job import Handler, Job

@@ -22,9 +22,9 @@ from clawmanager_client.agent._keeper import Keeper
 from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop
 from clawmanager_client.agent._options import Options
-from clawmanager_client.agent._process import hide_own_memory
 from clawmanager_client.agent._reporter import Reporter, Sources
 from clawmanager_client.agent._runtime import Runtime
+from clawmanager_client.agent._secrecy import hide_own_memory
 from clawmanager_client.agent._skill_commands import SkillCommands
 from clawmanager_client.agent._source_sync import SourceSync
 from clawmanager_client.agent._troubles import Troubles

@@ -70,3 +70,11 @@ def wait_until_unpacked(home: Path, deadline: Deadline) -> None:
         if (len(sizes), sum(sizes)) != seen:
             seen, quiet_since = (len(sizes), sum(sizes)), time.monotonic()
         deadline.sleep(0.25)
+
+
+def become_owner(home: Path) -> None:
+    """Under `kubectl exec` we are root, and would leave files that the runtime cannot read."""
+    if os.geteuid() == 0 and home.exists() and (owner := home.stat()).st_uid:
+        os.setgroups([])
+        os.setgid(owner.st_gid)
+        os.setuid(owner.st_uid)

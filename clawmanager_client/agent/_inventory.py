@@ -10,20 +10,19 @@ from typing import Any, Literal
 
 from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError
-from clawmanager_client._text import encodable, scrub
 from clawmanager_client.agent._disk_use import pause_after
 from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop
+from clawmanager_client.agent._skill_record import record_of
 from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.agent._watcher import Watcher
-from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill
+from clawmanager_client.skills._model import LIBRARY, Skill
 from clawmanager_client.skills._store import SkillStore
 
 log = logging.getLogger("clawmanager")
 
 FULL_REPORT_SECONDS = 6 * 3600
 LARGE_SHELF_BYTES = 25 << 20  # Half of what an import accepts.
-WIRE_SOURCES = {LIBRARY: "injected_by_clawmanager", CONFIG: "bootstrap_config"}
 
 _Identity = tuple[str, str, str]
 
@@ -32,34 +31,6 @@ def identity(skill: Skill) -> _Identity:
     """What the server tells skills apart by. Only a full report can take one of these away."""
     library_id = skill.origin.skill_id if skill.origin and skill.source == LIBRARY else ""
     return skill.identifier, skill.key, library_id
-
-
-def record_of(skill: Skill, runtime_name: str) -> models.SkillRecord:
-    manifest, library = skill.manifest, skill.origin if skill.source == LIBRARY else None
-    metadata = {
-        "runtime": runtime_name,
-        "manifest": manifest.file,
-        "name": skill.name,
-        "description": manifest.description,
-        "version": manifest.version,
-        "author": manifest.author,
-        "tags": manifest.tags,
-        "origin": skill.source,
-        "edited": skill.edited,
-    }
-    return models.SkillRecord(
-        identifier=skill.identifier,
-        content_md5=skill.content_md5,
-        # Never an id of our own making: the server would read `5-day-forecast` as library skill 5.
-        skill_id=(library and library.skill_id) or None,
-        skill_version=(library.skill_version if library else manifest.version) or None,
-        install_path=encodable(str(skill.path))[-1024:],
-        source=WIRE_SOURCES.get(skill.source, "discovered_in_instance"),
-        type=f"{runtime_name}-skill",
-        size_bytes=skill.size_bytes,
-        file_count=skill.file_count,
-        metadata=scrub({name: value for name, value in metadata.items() if value}),
-    )
 
 
 class Inventory:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from clawmanager_client import models
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent._troubles import Troubles
 
 log = logging.getLogger("clawmanager")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client import models
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent._process import ProcessId
 from clawmanager_client.agent._troubles import Troubles
 

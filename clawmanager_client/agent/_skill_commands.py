@@ -13,9 +13,10 @@ import pydantic
 from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._text import encodable
-from clawmanager_client.agent._inventory import WIRE_SOURCES, Inventory, record_of
+from clawmanager_client.agent._inventory import Inventory
 from clawmanager_client.agent._job import Handler, Job
 from clawmanager_client.agent._link import Link
+from clawmanager_client.agent._skill_record import WIRE_SOURCES, record_of
 from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.skills._archive import pack, unpack
 from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError

@@ -8,7 +8,7 @@ from clawmanager_client._extras import require_extra
 from clawmanager_client._storage import locked
 from clawmanager_client._terminal import print_error
 from clawmanager_client.agent._logging import configure_logging
-from clawmanager_client.agent._process import hide_own_memory
+from clawmanager_client.agent._secrecy import hide_own_memory
 from clawmanager_client.pod._launcher import Launcher
 
 

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
@@ -10,8 +10,7 @@ from clawmanager_client._call import Call, Exchange
 from clawmanager_client._environ import is_http_url
 from clawmanager_client._errors import SettingsError
 from clawmanager_client._operations import path_segment
-from clawmanager_client._sender import awaiting, blocking, send, send_async
-from clawmanager_client._transport import async_transport, blocking_transport
+from clawmanager_client._sender import AsyncSender, BlockingSender, awaiting, blocking
 from clawmanager_client.models import pod_control as control
 from clawmanager_client.models import pod_reports as reports
 
@@ -99,49 +98,23 @@ class _TokenClient:
         if not is_http_url(base_url):
             raise SettingsError("base_url must look like http://host:9001")
         self._base_url, self._token = base_url.rstrip("/"), token
-        self._open(proxy, ca_file)
+        self._open(self._base_url, proxy, ca_file)
 
-    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
+    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
         raise NotImplementedError
 
     def _exchange(self, call: Call[T]) -> Exchange[T]:
         return Exchange(call, self._base_url, {self._header: self._token}, (self._token,))
 
 
-class _Blocking(_TokenClient):
-    def close(self) -> None:
-        self._transport.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
-
-    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
-        self._transport = blocking_transport(self._base_url, proxy, ca_file)
-
+class _Blocking(BlockingSender, _TokenClient):
     def _perform(self, call: Call[T]) -> T:
-        return send(self._transport, self._exchange(call), time.monotonic() + call.timeout)
+        return self._send(self._exchange(call), time.monotonic() + call.timeout)
 
 
-class _Awaiting(_TokenClient):
-    async def aclose(self) -> None:
-        await self._transport.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.aclose()
-
-    def _open(self, proxy: str | None, ca_file: Path | None) -> None:
-        self._transport = async_transport(self._base_url, proxy, ca_file)
-
+class _Awaiting(AsyncSender, _TokenClient):
     async def _perform(self, call: Call[T]) -> T:
-        return await send_async(
-            self._transport, self._exchange(call), time.monotonic() + call.timeout
-        )
+        return await self._send(self._exchange(call), time.monotonic() + call.timeout)
 
 
 class ReportClient(_Blocking):

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from clawmanager_client._environ import EnvReader
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent._cgroup import Cgroup
 from clawmanager_client.agent._process import boot_id
 from clawmanager_client.models.pod_control import CreateGateway

@@ -17,7 +17,7 @@ import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
 from clawmanager_client.agent._disk_use import used_bytes
-from clawmanager_client.agent._inventory import record_of
+from clawmanager_client.agent._skill_record import record_of
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store import SkillStore
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.skills._discovery import discover, is_within
 from clawmanager_client.skills._files import Listing, fingerprint, portable_files
 from clawmanager_client.skills._manifest import read_manifest

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.skills._index import Reading
 from clawmanager_client.skills._model import LIBRARY, Origin, Provenance, skill_key
 

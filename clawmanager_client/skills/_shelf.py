@@ -15,7 +15,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from clawmanager_client._storage import StateFile, make_folder, remove_tree
+from clawmanager_client._state_file import StateFile
+from clawmanager_client._storage import make_folder, remove_tree
 from clawmanager_client.skills._files import walk
 from clawmanager_client.skills._ledger import parse_provenance
 from clawmanager_client.skills._model import Provenance

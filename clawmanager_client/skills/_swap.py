@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
-from clawmanager_client._storage import StateFile, make_folder, remove_tree, try_lock
+from clawmanager_client._state_file import StateFile
+from clawmanager_client._storage import make_folder, remove_tree, try_lock
 from clawmanager_client.skills._files import tree_sha256
 from clawmanager_client.skills._ledger import Ledger, parse_provenance
 from clawmanager_client.skills._model import Provenance

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from clawmanager_client.skills._files import is_litter, walk
 
-TRUST_LEVELS = ("community", "trusted", "builtin")
 COMMAND, SECRETS, INJECTION = "dangerous command", "access to secrets", "prompt injection"
 
 _PIECE, _OVERLAP = 4096, 400

@@ -1,26 +1,16 @@
 """The library's checks, and those that are particular to Hermes."""
 
-import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 
 import yaml
 
 from clawmanager_client import SettingsError
 from clawmanager_client._environ import EnvReader
-from clawmanager_client._terminal import paint, print_json
 from clawmanager_client.agent import Bootstrap
-from clawmanager_client.agent._doctor import (
-    Finding,
-    check_agent,
-    check_home,
-    check_payloads,
-    check_settings,
-)
+from clawmanager_client.agent._tools.doctor import Finding, examine
 from clawmanager_client.skills._model import Skill
 from clawmanager_client.skills._store import SkillStore
 from hermes_agent import installation
@@ -43,24 +33,7 @@ _EXTRAS = {
 def run(arguments: Namespace) -> int:
     env = EnvReader()
     hermes = find_hermes(env)
-    findings = []
-    for finding in chain(
-        check_settings(env),
-        check_agent(hermes.state_dir),
-        check_home(hermes.home),
-        check_payloads(),
-        _check_hermes(hermes),
-    ):
-        findings.append(finding)
-        if not arguments.json:
-            print(paint(finding.status, 8), paint(finding.check, 13), paint(finding.detail))
-            if finding.remedy:
-                print(" " * 22, paint(f"-> {finding.remedy}"))
-            sys.stdout.flush()
-    healthy = all(finding.status != "error" for finding in findings)
-    if arguments.json:
-        print_json({"ok": healthy, "findings": list(map(asdict, findings))})
-    return 0 if healthy else 1
+    return 0 if examine(hermes, env, _check_hermes(hermes), as_json=arguments.json) else 1
 
 
 def _check_hermes(hermes: Hermes) -> Iterator[Finding]:

@@ -1,8 +1,7 @@
 """What the commands that work without the server share."""
 
-import os
-
 from clawmanager_client._environ import EnvReader
+from clawmanager_client.agent._home import become_owner
 from clawmanager_client.agent._logging import LogOptions, configure_logging
 from clawmanager_client.skills._store import SkillStore
 from hermes_agent.runtime import Hermes
@@ -21,13 +20,5 @@ def open_home() -> tuple[Hermes, SkillStore]:
     env = EnvReader()
     hermes = find_hermes(env)
     env.check()
-    become_owner(hermes)
+    become_owner(hermes.home)
     return hermes, SkillStore(hermes.skill_layout(), hermes.state_dir, hermes.instance_id)
-
-
-def become_owner(hermes: Hermes) -> None:
-    """Under `kubectl exec` we are root, and would leave files that Hermes cannot read."""
-    if os.geteuid() == 0 and hermes.home.exists() and (owner := hermes.home.stat()).st_uid:
-        os.setgroups([])
-        os.setgid(owner.st_gid)
-        os.setuid(owner.st_uid)

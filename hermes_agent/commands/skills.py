@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from clawmanager_client.agent._skills_cli import SkillsCli
+from clawmanager_client.agent._tools.skills import SkillsCli
 from hermes_agent.commands.offline import open_home
 
 

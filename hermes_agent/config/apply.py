@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._storage import StateFile, locked, remove_tree, write_atomically
+from clawmanager_client._state_file import StateFile
+from clawmanager_client._storage import locked, remove_tree, write_atomically
 from clawmanager_client._text import MASK, is_secret_name, shorten
 from clawmanager_client.agent import Bootstrap
+from clawmanager_client.agent._merge import Key, Memory, Wanted, merge
+from clawmanager_client.agent._user_file import Untouchable
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_file import EnvFile, why_unfit
 from hermes_agent.config.jobs_file import JobsFile
-from hermes_agent.config.merge import Key, Memory, Wanted, merge
 from hermes_agent.config.tasks import MappedTask, map_task
-from hermes_agent.config.user_file import Untouchable
 from hermes_agent.config.yaml_file import MEMBER, YamlFile
 
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._text import is_secret_name
-from hermes_agent.config.user_file import UserFile
+from clawmanager_client.agent._user_file import UserFile
 
 _ENTRY = re.compile(
     r"""[ \t]*(?:export[ \t]+)?(?P<name>[\w.-]+)[ \t]*=[ \t]*

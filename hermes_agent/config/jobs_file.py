@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hermes_agent.config.merge import Memory, digest
+from clawmanager_client.agent._merge import Memory, digest
+from clawmanager_client.agent._user_file import UserFile
 from hermes_agent.config.tasks import MappedTask
-from hermes_agent.config.user_file import UserFile
 
 _Job = dict[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from clawmanager_client.agent import Llm
+from clawmanager_client.agent._merge import Key, Wanted
 from clawmanager_client.models.bootstrap import Resource
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.merge import Key, Wanted
 from hermes_agent.config.yaml_file import MEMBER, YamlFile
 
 PROVIDER = "clawmanager"

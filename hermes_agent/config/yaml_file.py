@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from clawmanager_client._text import yaml_value
-from hermes_agent.config.user_file import UserFile
+from clawmanager_client.agent._user_file import UserFile
 
 MEMBER = "[]"
 """In `(..., MEMBER, item)`, the key stands for one item of a list, and its value is True."""

@@ -8,7 +8,7 @@ import pytest
 
 from clawmanager_client import UnavailableError, _text
 from clawmanager_client._deadline import Deadline
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.agent._logging import _Formatter, _RotatingFile
 from clawmanager_client.agent._loop import Backoff
 from clawmanager_client.agent._outbox import make_outcome

@@ -12,6 +12,7 @@ from clawmanager_client.agent import (
     _link,
     _metrics,
     _outbox,
+    _skill_record,
 )
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.skills import _archive, _files, _store
@@ -37,7 +38,7 @@ BREAKS = {
     "secrets": (_engine.Engine, "_on_new_session", leak),
     "inventory": (_inventory.Inventory, "note_change", lambda *_: None),
     "packages": (_archive, "fingerprint", wrong_hash),
-    "install": (_inventory, "WIRE_SOURCES", {}),
+    "install": (_skill_record, "WIRE_SOURCES", {}),
     "removal": (_store.SkillStore, "remove", lambda *_: None),
     "bad-packages": (_store, "_provenance", without_hash_check),
     "commands": (_outbox.Outbox, "_start", lambda *_: None),

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from clawmanager_client._storage import StateFile
+from clawmanager_client._state_file import StateFile
 from clawmanager_client.skills._store import SkillStore
 
 

@@ -3,7 +3,7 @@
 import stat
 from pathlib import Path
 
-from clawmanager_client import ClawManagerError
+from clawmanager_client._errors import ClawManagerError
 from clawmanager_client._storage import write_atomically
 
 

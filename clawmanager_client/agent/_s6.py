@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from clawmanager_client import ClawManagerError
+from clawmanager_client._errors import ClawManagerError
 from clawmanager_client.agent._process import ProcessId
 
 

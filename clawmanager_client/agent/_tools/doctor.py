@@ -6,10 +6,11 @@ It never registers or polls: that would evict the running agent, or take its com
 import email.utils
 import os
 import shutil
+import sys
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -19,11 +20,13 @@ import httpx
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._errors import SettingsError
 from clawmanager_client._settings import API_PREFIX, Settings
+from clawmanager_client._terminal import paint, print_json
 from clawmanager_client._transport import blocking_transport, deadline_at, resolve
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.agent._disk_use import walk_status
 from clawmanager_client.agent._options import Options
 from clawmanager_client.agent._records import read_status
+from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.skills._sources.configured import configured_sources
 
 _SECONDS = 5.0
@@ -40,7 +43,29 @@ class Finding:
     remedy: str = ""
 
 
-def check_settings(env: EnvReader) -> Iterator[Finding]:
+def examine(runtime: Runtime, env: EnvReader, own: Iterable[Finding], *, as_json: bool) -> bool:
+    """Print our findings as they come, then the runtime's `own`. True if none is an error."""
+    findings = []
+    for finding in chain(
+        _check_settings(env),
+        _check_agent(runtime.state_dir),
+        _check_home(runtime.home),
+        _check_payloads(),
+        own,
+    ):
+        findings.append(finding)
+        if not as_json:
+            print(paint(finding.status, 8), paint(finding.check, 13), paint(finding.detail))
+            if finding.remedy:
+                print(" " * 22, paint(f"-> {finding.remedy}"))
+            sys.stdout.flush()
+    healthy = all(finding.status != "error" for finding in findings)
+    if as_json:
+        print_json({"ok": healthy, "findings": list(map(asdict, findings))})
+    return healthy
+
+
+def _check_settings(env: EnvReader) -> Iterator[Finding]:
     """The variables, and then the way to the server that they name."""
     if not env.flag("CLAWMANAGER_AGENT_ENABLED"):
         yield Finding(
@@ -62,7 +87,7 @@ def check_settings(env: EnvReader) -> Iterator[Finding]:
     yield from _check_route(settings)
 
 
-def check_agent(state_dir: Path) -> Iterator[Finding]:
+def _check_agent(state_dir: Path) -> Iterator[Finding]:
     """Only the running agent can find out whether the bootstrap token is good."""
     status = read_status(state_dir)
     if status["online"]:
@@ -76,7 +101,7 @@ def check_agent(state_dir: Path) -> Iterator[Finding]:
         yield Finding("agent", "error", error, "It keeps trying. Mend the other findings.")
 
 
-def check_payloads() -> Iterator[Finding]:
+def _check_payloads() -> Iterator[Finding]:
     bootstrap = Bootstrap.from_env()
     for problem in bootstrap.problems:
         yield Finding("payloads", "error", problem, "Correct it in ClawManager, and restart.")
@@ -90,7 +115,7 @@ def check_payloads() -> Iterator[Finding]:
         )
 
 
-def check_home(home: Path) -> Iterator[Finding]:
+def _check_home(home: Path) -> Iterator[Finding]:
     if not home.is_dir():
         yield Finding("home", "error", f"{home} is not a folder", "Mount the volume, or create it.")
         return

@@ -1,4 +1,4 @@
-"""Reading Hermes's own files often, at the cost of one `stat` while they stay the same."""
+"""Reading a runtime's files often, at the cost of one `stat` while they stay the same."""
 
 import json
 import os
