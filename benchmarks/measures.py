@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from benchmarks.subject import ReadSpy, Subject, write_skills
 
 _SETTLE_SECONDS = 20
 _BURST = 20
+_ROUND = 100
 _HASH = "import sys, time, clawmanager_client as c; t = time.time(); c.content_md5(sys.argv[1]); "
 
 
@@ -80,9 +82,7 @@ class Bench:
         for _ in range(3 * self.repeats):
             for name, command in self.agents.items():
                 with ExitStack() as stack:
-                    subject = Subject(
-                        stack, command, self._new_folder(), self._new_folder(), collect=False
-                    )
+                    subject = Subject(stack, command, self._new_folder(), self._new_folder())
                     self._note("Start to register, s", name, subject.start())
             code = "import httpx, psutil; from pydantic import BaseModel"
             self._note("Start to register, s", "floor", _timed([self.python, "-c", code]))
@@ -101,12 +101,13 @@ class Bench:
             self._note("First hash of 100 MB, s", "floor", _timed(["md5sum", *files]))
 
     def transfer(self) -> None:
-        for name in self.agents:
+        for name in list(self.agents) * 3 * self.repeats:
             with ExitStack() as stack:
                 self._large_skill(skills := self._new_folder())
                 subject = self._started(stack, name, skills, collect=True)
                 self._succeed(subject, 1)
                 self._note("Peak RSS, uploading 100 MB, MB", name, subject.peak_rss_mb())
+            shutil.rmtree(skills)
         with ExitStack() as stack:
             subject = self._started(stack, "ours", self._new_folder(), collect=True)
             self._succeed(subject, subject.mock.enqueue("health_check"))
@@ -121,14 +122,36 @@ class Bench:
             self._note("RSS growth, 100 MB up and down, MB", "ours", subject.peak_rss_mb() - idle)
 
     def endurance(self, count: int) -> None:
+        """In rounds, since a backlog is held in memory and this looks for leaks."""
         with ExitStack() as stack:
             write_skills(skills := self._new_folder(), 80)
-            subject = self._started(stack, "ours", skills)
-            self._succeed(subject, subject.mock.enqueue("health_check"))
-            before = subject.rss_mb()
-            ids = [subject.mock.enqueue("health_check") for _ in range(count)]
-            self._succeed(subject, ids[-1])
-            self._note(f"RSS growth after {count} commands, MB", "ours", subject.rss_mb() - before)
+            subject = self._started(stack, "ours", skills, poll_interval=1)
+            install = subject.mock.add_skill({"extra/SKILL.md": "# Extra"})
+            mixed = [("install_skill", install), ("uninstall_skill", {"target_name": "extra"})]
+            mixed += [("sync_skill_inventory", {}), ("reload_config", {})]
+            mixed += [("health_check", {}), ("collect_system_info", {})] * (_ROUND // 2 - 2)
+            time.sleep(_SETTLE_SECONDS)
+            idle = subject.rss_mb()
+            for done in range(_ROUND, count + 1, _ROUND):
+                for command_id in [subject.mock.enqueue(*command) for command in mixed]:
+                    self._succeed(subject, command_id)
+                if done in (_ROUND, count):
+                    growth = subject.rss_mb() - idle
+                    self._note(f"RSS growth after {done} commands, MB", "ours", growth)
+
+    def disk(self, files: int = 200_000) -> None:
+        folder = self._new_folder()
+        for number in range(files):
+            if number % 100 == 0:
+                (parent := folder / f"home/data/{number}").mkdir(parents=True)
+            (parent / str(number)).write_bytes(b"x")
+        row = f"`disk_used_bytes` with {files} files, MB"
+        for name in self.agents:
+            with ExitStack() as stack:
+                subject = self._started(stack, name, self._new_folder(), folder)
+                self._note(row, name, subject.reported_disk_use() / 1e6)
+        du = subprocess.check_output(["du", "--summarize", "--block-size=1", folder / "home"])
+        self._note(row, "floor", int(du.split()[0]) / 1e6)
 
     def _react(self, name: str) -> None:
         with ExitStack() as stack:
@@ -157,12 +180,9 @@ class Bench:
         name: str,
         skills: Path,
         folder: Path | None = None,
-        *,
-        collect: bool = False,
+        **options: Any,
     ) -> Subject:
-        subject = Subject(
-            stack, self.agents[name], folder or self._new_folder(), skills, collect=collect
-        )
+        subject = Subject(stack, self.agents[name], folder or self._new_folder(), skills, **options)
         subject.start()
         subject.wait_for("reportInventory", 0)
         return subject

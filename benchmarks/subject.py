@@ -36,14 +36,21 @@ def write_skills(root: Path, count: int) -> None:
 
 class Subject:
     def __init__(
-        self, stack: ExitStack, command: Sequence[str], folder: Path, skills: Path, *, collect: bool
+        self,
+        stack: ExitStack,
+        command: Sequence[str],
+        folder: Path,
+        skills: Path,
+        *,
+        collect: bool = False,
+        poll_interval: int = 5,
     ) -> None:
         """Without `collect`, the mock acts as if it held every package already."""
         self.skills, self.home = skills, folder / "home"
         self.home.mkdir(exist_ok=True)
         (folder / "hermes").write_text(_STAND_IN)
         (folder / "hermes").chmod(0o755)
-        self.mock = stack.enter_context(MockServer())
+        self.mock = stack.enter_context(MockServer(poll_interval=poll_interval))
         self.mock.operate("scanner", mode="enabled", collect=collect)
         env = {
             **clean_environment(),
@@ -98,6 +105,12 @@ class Subject:
     def children_started(self) -> int:
         runs = self.home.with_name("runs")
         return runs.stat().st_size if runs.exists() else 0
+
+    def reported_disk_use(self) -> int:
+        def in_summary() -> int | None:
+            return (self.mock.inspect()["runtime"].get("summary") or {}).get("disk_used_bytes")
+
+        return self.mock.wait_for(in_summary, "disk_used_bytes", 120)
 
     def connections(self) -> set[int]:
         return {request["client_port"] for request in self.mock.requests()}

@@ -80,7 +80,7 @@ class EnvReader:
         value = self.text(name, default=choices[0]).lower()
         if value in choices:
             return value
-        self.problems.append(f"{name} must be {' or '.join(choices)}")
+        self.problems.append(f"{name} must be {'one of ' * (len(choices) > 1)}{', '.join(choices)}")
         return choices[0]
 
     def path(self, name: str, *, default: str | None = None) -> Path:

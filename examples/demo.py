@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -65,6 +66,8 @@ def show(mock: MockServer, skills: Path) -> None:
 
 
 def main() -> None:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # Clean up as after Ctrl-C.
+        signal.signal(ending, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch, MockServer(poll_interval=1) as mock:
         home = Path(scratch, ".hermes")
         print(f"A mock ClawManager is at {mock.url}", flush=True)
@@ -81,6 +84,7 @@ def main() -> None:
                         agent.wait()
             finally:
                 agent.terminate()
+                agent.wait()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 _EXIT_CODES = (
-    "exit codes: 0 fine, 1 a problem was found, 2 bad usage or settings, 3 already running"
+    "exit codes: 0 fine, 1 a problem was found, 2 bad usage or settings, 3 already running, "
+    "78 the gateway is to stay down"
 )
 _POD_TOKENS = (
     "RUNTIME_AGENT_CONTROL_TOKEN",
@@ -70,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    commands.add_parser("instance", help="run the instance agent (Hermes Pro)")
+    commands.add_parser("instance", help="run the instance agent")
     commands.add_parser("runtime-pod", help="run the pod agent (Hermes Lite)")
     commands.add_parser("gateway", help="become the Hermes gateway, for a service script")
     commands.add_parser("tenant")  # The pod agent's own way of starting a gateway.
@@ -88,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
 def _add_skill_actions(actions: Any) -> None:
     _tool(actions, "list", "show each skill, and what is set aside")
     for action, text in (
-        ("restore", "bring back a disabled, quarantined or backed-up skill"),
+        ("restore", "bring back a disabled, quarantined or backed-up skill, by name or id"),
         ("remove", "take a skill out; the user's own work is kept as a backup"),
         ("publish", "put a skill, by name or folder, in the tenant's prefix"),
         ("unpublish", "take a skill out of the tenant's prefix"),
@@ -103,12 +104,12 @@ def _add_skill_actions(actions: Any) -> None:
     )
     add.add_argument("names", metavar="NAME", nargs="*", default=[], help="by default, all")
     search = _tool(actions, "search", "search the sources by name, description and tag")
-    search.add_argument("query", metavar="WORDS", nargs="?", default="")
+    search.add_argument("words", metavar="WORD", nargs="*", default=[])
     search.add_argument(
         "--hub", metavar="ADDRESS", action="append", default=[], help="search this one instead"
     )
     scan = _tool(actions, "scan", "run the trust scan; exit 1 if it would block")
-    scan.add_argument("path", metavar="PATH")
+    scan.add_argument("path", metavar="PATH", help="a folder, a zip or a text file")
     for parser in (add, scan):
         parser.add_argument(
             "--trust", choices=_TRUST_LEVELS, default="community", help="default: community"

@@ -12,6 +12,10 @@ def __getattr__(name: str) -> object:
     # Every pytest run loads our plugin, so importing this package has to cost nothing.
     if name != "MockServer":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from clawmanager_client._extras import missing_extra
+
+    if message := missing_extra("mock"):
+        raise ImportError(message)
     from mock_server.server import MockServer
 
     return MockServer

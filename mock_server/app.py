@@ -112,7 +112,7 @@ class Mock:
             )
             app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
         app.router.add_get("/api/v1/instances/{id}/runtime", routes.runtime_details)
-        app.router.add_post("/_mock/{action}", self._operate)
+        app.router.add_route("*", "/_mock/{action}", self._operate)
         for file in contract.FOLDER.glob("*.yaml"):
             app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))
         app.router.add_get("/", _static(_PAGE / "index.html", "text/html"))
@@ -127,6 +127,10 @@ class Mock:
         return app
 
     async def _operate(self, request: web.Request) -> web.Response:
+        if request.method != "POST":
+            refusal = failure(405, "every action is a POST, as with curl -d '{}'")
+            refusal.headers["Allow"] = "POST"
+            return refusal
         _refuse_other_sites(request)
         try:
             fields = json.loads(await request.read() or b"{}")

@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_server_options(serve, port=9001)
     _add_server_options(run, port=0)
     run.add_argument("--home", metavar="DIR", help="use and keep this persistent directory")
+    run.add_argument("--pod", action="store_true", help="give it a Lite pod's variables instead")
     _add_check_options(add("check", "grade an agent; exit 1 if a required case fails", agent="*"))
 
     fleet = add("fleet", "simulate many agents, and report latencies and how they reconnect")

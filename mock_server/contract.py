@@ -47,9 +47,16 @@ class Operation:
         except ValueError as error:
             return [f"the body: {error}"]
         return [
-            f"{'.'.join(map(str, error.instance_path)) or 'the body'}: {error.message[:200]}"
+            f"{'.'.join(map(str, error.instance_path)) or 'the body'}: {_explain(error)}"
             for error in errors
         ]
+
+
+def _explain(error: jsonschema_rs.ValidationError) -> str:
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):  # It would name only two.
+        choices = ", ".join(map(str, error.kind.options))
+        return f"{error.message.partition(' is not one of ')[0][:200]} is not one of {choices}"
+    return error.message[:200]
 
 
 @functools.cache

@@ -3,12 +3,14 @@
 import os
 import shlex
 import signal
+import socket
 import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from clawmanager_client._terminal import say
 from mock_server.launch import AgentProcess, require_program, scratch_environment
@@ -34,24 +36,42 @@ def serve(arguments: Namespace) -> int:
 def run(arguments: Namespace) -> int:
     """Ends with the agent's exit code, or with 0 when interrupted."""
     require_program(arguments.agent[0])
-    with (
-        tempfile.TemporaryDirectory(prefix="clawmanager-run-") as scratch,
-        _running(arguments) as mock,
-    ):
-        home = Path(arguments.home or Path(scratch, ".hermes")).absolute()
-        (home / "skills").mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="clawmanager-run-")))
+        home = Path(arguments.home or scratch / ("pod" if arguments.pod else ".hermes")).absolute()
+        mock = stack.enter_context(_running(arguments, workspace_root=home / "workspaces"))
+        if arguments.pod:
+            scratch.chmod(0o711)  # Tenants pass through it.
+            env = _pod_environment(mock, home)
+        else:
+            (home / "skills").mkdir(parents=True, exist_ok=True)
+            # Payloads and settings pass through. What would lead the agent elsewhere is replaced.
+            env = {**os.environ, **scratch_environment(home, home / "skills"), **mock.env(home)}
         say(f"The agent's persistent directory is {home}. Ctrl-C stops both.")
-        # Payloads and settings pass through. What would lead the agent elsewhere is replaced.
-        env = {**os.environ, **scratch_environment(home, home / "skills"), **mock.env(home)}
-        with AgentProcess(arguments.agent, env) as agent, suppress(KeyboardInterrupt):
-            _narrate(mock, agent)
-            code = agent.exit_code or 0
-            return code if code >= 0 else 128 - code
+        agent = stack.enter_context(AgentProcess(arguments.agent, env))
+        _narrate(mock, agent)
+        code = agent.exit_code or 0
+        return code if code >= 0 else 128 - code
     return 0
 
 
+def _pod_environment(mock: MockServer, home: Path) -> dict[str, str]:
+    """All on loopback, and with this machine's cgroups left alone."""
+    home.mkdir(mode=0o711, parents=True, exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as trial:
+        port = trial.getsockname()[1]
+    return {
+        **{k: v for k, v in os.environ.items() if not k.startswith("CLAWMANAGER_AGENT_")},
+        **mock.pod_env(),
+        "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
+        "RUNTIME_AGENT_DATA_DIR": str(home / "data"),
+        "RUNTIME_GATEWAY_HOST": "127.0.0.1",
+        "RUNTIME_GATEWAY_CGROUPS": "false",
+    }
+
+
 @contextmanager
-def _running(arguments: Namespace) -> Iterator[MockServer]:
+def _running(arguments: Namespace, **options: Any) -> Iterator[MockServer]:
     server = MockServer(
         dialect=arguments.dialect,
         heartbeat_interval=arguments.heartbeat_interval,
@@ -59,6 +79,7 @@ def _running(arguments: Namespace) -> Iterator[MockServer]:
         instances=dict(arguments.instance),
         host=arguments.host,
         port=arguments.port,
+        **options,
     )
     with server as mock:
         for fault in arguments.fault:

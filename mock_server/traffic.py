@@ -17,6 +17,10 @@ from mock_server.contract import Operation
 _KEPT_REQUESTS = 5000
 _KEPT_BODY_BYTES = 32 * 1024
 _NOT_JSON = object()
+_PERIODIC = {
+    *("heartbeat", "reportState", "nextCommand"),
+    *("podHeartbeat", "reportPodMetrics", "reportGateways", "reportPodSkills"),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def describe(request: Json) -> str:
 
 
 def is_routine(request: Json) -> bool:
-    periodic = request["operation"] in ("heartbeat", "reportState", "nextCommand")
+    periodic = request["operation"] in _PERIODIC
     return (
         periodic and request["status"] == 200 and not (request["command_id"] or request["breaches"])
     )

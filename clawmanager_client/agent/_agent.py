@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -23,6 +24,11 @@ class Agent:
     """Registers, reports, syncs skills and carries out commands on behalf of `runtime`."""
 
     def __init__(self, runtime: Runtime) -> None:
+        if not isinstance(runtime, Runtime):
+            raise TypeError("Agent takes an instance of a Runtime, as in Agent(MyRuntime())")
+        name = getattr(runtime, "name", None)
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
+            raise TypeError(f'{type(runtime).__name__} needs a one-word name, as in name = "mine"')
         self._runtime = runtime
         self._stop = threading.Event()
 

@@ -16,6 +16,7 @@ from clawmanager_client.models.bootstrap import Channel, Manifest, Resource
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 RESOURCE_KINDS = ("skills", "session_templates", "log_policies", "agents", "scheduled_tasks")
+LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _PREFIXES = ("HERMES", "RUNTIME", "OPENCLAW")
 
 
@@ -85,9 +86,7 @@ class _Reader:
             return None
         problems_before = len(self.env.problems)
         base_url = self.env.url("CLAWMANAGER_LLM_BASE_URL")
-        key = self.env.token(
-            "CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY"
-        )
+        key = self.env.token(*LLM_KEY_NAMES)
         models = self._models()
         if len(self.env.problems) > problems_before:
             self.unread.add(("llm", None))

@@ -71,7 +71,10 @@ class Reporter:
         with self._looking:
             status = Status("unknown")
             with self._troubles.guard("runtime status"):
-                status = self._runtime.status()
+                said: object = self._runtime.status()
+                if not isinstance(said, Status):
+                    raise TypeError(f"status() must return a Status, not a {type(said).__name__}")
+                status = said
             before, self.status = self.status, status
         if (status.state, status.pid) != (before.state, before.pid):
             why = f"pid {status.pid}" if status.pid else status.detail

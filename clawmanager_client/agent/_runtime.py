@@ -4,22 +4,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client.agent._bootstrap import Bootstrap
 from clawmanager_client.skills._model import SkillLayout
 
+_State = Literal["starting", "running", "stopped", "error", "unknown"]
+_STATES = get_args(_State)
+
 
 @dataclass(frozen=True)
 class Status:
     """How the runtime's main process is doing. Say only what you have checked."""
 
-    state: Literal["starting", "running", "stopped", "error", "unknown"]
+    state: _State
     pid: int | None = None
     version: str | None = None
     detail: str = ""
+
+    def __post_init__(self) -> None:
+        if self.state not in _STATES:
+            raise ValueError(f"a Status's state is one of {', '.join(_STATES)}, not {self.state!r}")
 
 
 @dataclass(frozen=True)

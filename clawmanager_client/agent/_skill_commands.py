@@ -101,6 +101,8 @@ class SkillCommands:
         with _failing_as(f"{request} was not installed", "; nothing was changed"):
             if not request.version:
                 raise SkillError("the payload has no skill_version")
+            if not request.name and not request.path:
+                raise SkillError("the payload has no target_name or target_path")
             target = self._install_target(request)
             known = self._store.at(target)
             if known and _is_installed(known, request):
@@ -204,6 +206,8 @@ class SkillCommands:
         def with_hash() -> list[Skill]:
             return [s for s in self._store.skills if s.content_md5 == request.content_md5 != ""]
 
+        if not (request.content_md5 or request.name or request.path or request.skill_id):
+            raise SkillError("the payload has no content_md5 or identifier")
         if not with_hash():
             self._store.scan()
         if candidates := request.matches(with_hash()) or with_hash():

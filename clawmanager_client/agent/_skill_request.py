@@ -37,7 +37,8 @@ class SkillRequest:
         )
 
     def __str__(self) -> str:
-        return f"skill {self.name or self.path or self.skill_id or self.content_md5!r}"
+        known_as = self.name or self.path or self.skill_id or self.content_md5
+        return f"skill {known_as!r}" if known_as else "the skill"
 
     def subjects(self, skills: Sequence[Skill]) -> frozenset[str]:
         """Every name by which another command could mean the same skill."""

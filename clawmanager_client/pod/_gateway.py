@@ -16,16 +16,21 @@ import psutil
 
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._text import redact
+from clawmanager_client.agent._bootstrap import LLM_KEY_NAMES
 from clawmanager_client.agent._process import ProcessId
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
-from clawmanager_client.pod._tenant import Tenant, environment_for, make_workspace
+from clawmanager_client.pod._tenant import (
+    Tenant,
+    environment_for,
+    make_workspace,
+    requested_variables,
+)
 
 log = logging.getLogger("clawmanager")
 
-_LLM_KEYS = ("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY")
 _FAILED_PROBES = 5
 
 
@@ -91,8 +96,8 @@ class Gateway:
 
     async def _start(self, request: CreateGateway) -> None:
         pod, tenant = self._pod, self.tenant
-        requested = {**(request.env or {}), **(request.environment or {})}
-        if not EnvReader(requested).text(*_LLM_KEYS, default=""):
+        requested = requested_variables(request)
+        if not EnvReader(requested).text(*LLM_KEY_NAMES, default=""):
             raise _Failed(f"missing {pod.launcher.name.title()} LLM token")
         try:
             await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)

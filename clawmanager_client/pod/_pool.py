@@ -16,7 +16,7 @@ from clawmanager_client.pod._gateway import Gateway, Pod
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
-from clawmanager_client.pod._tenant import Tenant
+from clawmanager_client.pod._tenant import Tenant, requested_variables
 
 log = logging.getLogger("clawmanager")
 
@@ -108,7 +108,7 @@ class Pool:
             raise Refused(
                 400, f"workspace path is outside requested instance: got {got} want {want}"
             )
-        variables = {**(request.env or {}), **(request.environment or {})}
+        variables = requested_variables(request)
         if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
             raise Refused(400, "environment has an empty name, a name with '=', or a NUL")
         if EnvReader(variables).flag("CLAWMANAGER_TEAM_ENABLED"):

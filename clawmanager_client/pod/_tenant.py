@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
 
@@ -70,6 +71,10 @@ def make_workspace(root: Path, tenant: Tenant) -> None:
         os.fchmod(folder, 0o750)
     finally:
         os.close(folder)
+
+
+def requested_variables(request: CreateGateway) -> dict[str, str]:
+    return {**(request.env or {}), **(request.environment or {})}
 
 
 def environment_for(

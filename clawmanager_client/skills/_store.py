@@ -139,6 +139,8 @@ class SkillStore:
     def checked_path(self, text: str) -> Path:
         """A whole path from outside, if a skill of the runtime's could be there."""
         path = Path(text)
+        if not path.is_absolute():
+            raise SkillError(f"{path} is not an absolute path")
         for part in path.relative_to(self._root_of(path)).parts:
             self.target_for(part)
         return path

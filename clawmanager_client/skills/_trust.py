@@ -112,17 +112,21 @@ def blocks(findings: list[Finding], trust: str) -> bool:
     return trust == "community" and any(finding.blocking for finding in findings)
 
 
-def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Finding]:
+def text_encoding(path: Path) -> str | None:
+    """None for a binary file, which the scan passes over."""
     with path.open("rb") as raw:
         start = raw.read(1024)
-    utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
-    readable = name.lower().endswith((".md", ".txt", ".sh", ".py", ".js")) or start.startswith(
-        b"#!"
-    )
-    if b"\0" in start and not (utf16 or readable):
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "utf-16"
+    named_as_text = path.name.lower().endswith((".md", ".txt", ".sh", ".py", ".js"))
+    return "utf-8-sig" if named_as_text or start.startswith(b"#!") or b"\0" not in start else None
+
+
+def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Finding]:
+    if (encoding := text_encoding(path)) is None:
         return
     number, tail, continues = 1, "", False
-    with path.open(encoding="utf-16" if utf16 else "utf-8-sig", errors="replace") as file:
+    with path.open(encoding=encoding, errors="replace") as file:
         while piece := file.readline(_PIECE):
             check()
             if not piece.isascii() and _HIDDEN.search(_FLAG_EMOJI.sub("", piece)):

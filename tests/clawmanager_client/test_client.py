@@ -289,3 +289,18 @@ def test_bad_arguments_are_our_errors_and_send_nothing(clawmanager, either):
     assert clawmanager.requests() == []
     with pytest.raises(RejectedError, match="cannot be encoded"):
         either.report_state(health={"name": "\udce9"})
+
+
+def test_a_session_is_resumed_from_its_fields_and_nothing_else(
+    make_client, clawmanager, clawmanager_env
+):
+    settings = Settings.from_env(clawmanager_env)
+    session = make_client(settings).register()
+    token = session.session_token.get_secret_value()
+    make_client(
+        settings, session={**session.model_dump(mode="json"), "session_token": token}
+    ).heartbeat()
+    assert len(clawmanager.requests("register")) == 1
+    with pytest.raises(RejectedError, match="the Session does not fit") as caught:
+        make_client(settings, session=token)
+    assert token not in str(caught.value)

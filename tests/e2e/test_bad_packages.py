@@ -67,18 +67,18 @@ def test_a_bad_package_fails_with_its_cause_and_leaves_nothing(world, tmp_path):
     }
     new = world.mock.add_skill(GOOD)
     for change, cause in (
-        *(
-            ({"target_name": name}, "empty, hidden")
-            for name in ("", " ", ".", "..", ".hidden", "venv")
-        ),
+        *(({"target_name": name}, "empty, hidden") for name in (" ", ".", "..", ".hidden", "venv")),
         *(({"target_name": name}, "separator") for name in ("a/b", "/abs", "a\\b", "a\nb")),
         ({"target_name": ["wx"]}, "target_name"),
         ({"target_path": str(tmp_path / "escaped")}, "not inside a skills root"),
+        ({"target_name": ""}, "no target_name or target_path"),
+        ({"target_path": "category/wx"}, "not an absolute path"),
         ({"content_md5": "0" * 32}, "mismatch"),
         ({"skill_version": ""}, "no skill_version"),
         ({"skill_version": "ver_999"}, "skill version not found"),
     ):
         causes[world.mock.enqueue("install_skill", {**new, **change})] = cause
+    causes[world.mock.enqueue("collect_skill_package")] = "no content_md5 or identifier"
     for command_id, cause in causes.items():
         assert cause in world.mock.wait_for_result(command_id).get("error_message", "it succeeded")
     assert read_tree(world.skills) == before

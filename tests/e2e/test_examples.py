@@ -107,3 +107,16 @@ def test_the_openclaw_agent(world, tmp_path):
     (folder / "openclaw").chmod(0o755)
     drive_openclaw(world, {"PATH": f"{folder}:{os.environ['PATH']}"})
     assert world.runtime()["openclaw_version"] == "1.2"
+
+
+def test_sigterm_ends_the_demo_and_its_agent(tmp_path):
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    demo = psutil.Popen(
+        [sys.executable, ROOT / "examples/demo.py", "--stay"], env=env, stdout=subprocess.PIPE
+    )
+    with demo.stdout:
+        assert any(b"Registered" in line for line in demo.stdout)
+        (agent,) = demo.children()
+        demo.terminate()
+        demo.wait(30)
+    assert (agent.is_running(), list(tmp_path.iterdir())) == (False, [])

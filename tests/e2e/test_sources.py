@@ -124,7 +124,10 @@ def test_hubs_on_the_web(world, site):
             "pack.zip": pack,
         },
     )
-    assert "About two" in world.cli("skills", "search", "two", "--hub", f"{url}/pack.zip").stdout
+    assert (
+        "About two"
+        in world.cli("skills", "search", "about", "two", "--hub", f"{url}/pack.zip").stdout
+    )
     assert outcomes(world.cli("skills", "add", "--json", f"{url}/pack.zip?sig=hush", "one")) == {
         "one": "installed"
     }
@@ -206,6 +209,9 @@ def test_a_local_folder_and_the_scan_alone(world, tmp_path):
         for more in ([risky], [risky, "--trust=trusted"], [tmp_path / "local"])
     ]
     assert codes == [1, 0, 0]
+    zipped, tarred = (shutil.make_archive(risky, kind, risky) for kind in ("zip", "gztar"))
+    assert "blocked" in world.cli("skills", "scan", zipped).stdout
+    assert "neither text nor a zip" in world.cli("skills", "scan", tarred).stderr
 
 
 def test_the_last_add_of_a_name_is_the_one_that_is_followed(world, tmp_path):

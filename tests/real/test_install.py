@@ -83,6 +83,7 @@ def test_the_bare_install(sources, tmp_path):
     ):
         code, said = run(*command)
         assert (code, f"clawmanager-client[{extra}]" in said) == (2, True)
+    assert "clawmanager-client[mock]" in run("python", "-c", "from mock_server import *")[1]
     tests = "import sys\ndef test_free(): assert 'httpx' not in sys.modules\ndef test_fixture(clawmanager): pass\n"
     said = run("pytest", "-q", write_tree(tmp_path / "tests", {"test_it.py": tests}))[1]
     assert "1 passed, 1 error" in said

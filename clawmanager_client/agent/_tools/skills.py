@@ -1,6 +1,7 @@
 """What the `skills` subcommands do, for any runtime. Each returns its exit code."""
 
 import os
+import tempfile
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,7 @@ from clawmanager_client._terminal import print_json, print_table, say
 from clawmanager_client._text import shorten
 from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.agent._source_sync import SYNC_SECONDS
+from clawmanager_client.skills._archive import unpack
 from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, SkillError
 from clawmanager_client.skills._sources.base import Offer, Source
@@ -20,7 +22,7 @@ from clawmanager_client.skills._sources.hub import Hub
 from clawmanager_client.skills._sources.sync import Event, Sync
 from clawmanager_client.skills._sources.tenant import Tenant
 from clawmanager_client.skills._store import SkillStore
-from clawmanager_client.skills._trust import blocks, scan
+from clawmanager_client.skills._trust import Finding, blocks, scan, text_encoding
 
 
 class SkillsCli:
@@ -100,7 +102,7 @@ class SkillsCli:
             raise SkillError(
                 "there is nowhere to search: give --hub, or set CLAWMANAGER_SKILLS_HUBS"
             )
-        words, found, failures = self._arguments.query.lower().split(), [], []
+        words, found, failures = " ".join(self._arguments.words).lower().split(), [], []
         for source in sources:
             try:
                 with self._store.workspace() as workspace:
@@ -125,7 +127,7 @@ class SkillsCli:
         path, trust = Path(self._arguments.path), self._arguments.trust
         if not (path.is_dir() or path.is_file()):
             raise SkillError(f"{path} is not a file or a folder")
-        findings = [] if trust == "builtin" else scan(path)
+        findings = [] if trust == "builtin" else self._scan(path)
         verdict = "blocked" if blocks(findings, trust) else "warning" if findings else "ok"
         if self._arguments.json:
             print_json(
@@ -158,6 +160,19 @@ class SkillsCli:
         count = self._tenant().unpublish(self._arguments.name, self._deadline)
         return self._done(f"unpublished {self._arguments.name} (files: {count})")
 
+    def _scan(self, path: Path) -> list[Finding]:
+        if path.is_dir():
+            return scan(path)
+        with path.open("rb") as file:
+            if file.read(4) == b"PK\x03\x04":
+                with tempfile.TemporaryDirectory() as scratch:
+                    tree = Path(scratch, "tree")
+                    unpack(file, tree, self._deadline.check, strip_top=False)
+                    return scan(tree)
+        if text_encoding(path) is None:
+            raise SkillError(f"{path} is neither text nor a zip; unpack it, and scan the folder")
+        return scan(path)
+
     def _tenant(self) -> Tenant:
         env = EnvReader()
         tenant = Tenant(env)
@@ -176,7 +191,8 @@ class SkillsCli:
         def show(event: Event) -> None:
             if event.outcome != "unchanged" and not self._arguments.json:
                 detail = f": {event.detail}" if event.detail else ""
-                say(event.outcome, f"{event.skill} ({event.source}){detail}".lstrip())
+                subject = f"{event.skill} ({event.source})" if event.skill else event.source
+                say(event.outcome, subject + detail)
                 for warning in event.warnings:
                     say("", "warning", warning)
 
