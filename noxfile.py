@@ -11,6 +11,7 @@ nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
 nox.options.sessions = []
 
+PACKAGES = ("clawmanager_client", "hermes_agent", "mock_server")
 MODELS = {
     "agent": "__init__",
     "bootstrap": "bootstrap",
@@ -24,6 +25,8 @@ HERMES_EXTRAS = "messaging,feishu,dingtalk,wecom,web"
 def _install(session: nox.Session, requirements: str = "dev") -> None:
     session.install("-q", "--compile-bytecode", "-r", f"requirements/{requirements}.txt")
     session.install("-q", "--no-deps", "-e", ".")
+    # Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile these anew.
+    session.run("python", "-m", "compileall", "-q", *PACKAGES, log=False)
 
 
 def _generate(session: nox.Session, *options: str) -> None:

@@ -17,6 +17,7 @@ from tests.support import (
     read_tree,
     skill_zip,
     wait_for,
+    wipe,
     write_skill,
 )
 from tests.support.privileges import WITHOUT_PRIVILEGES, with_limit
@@ -286,8 +287,7 @@ def test_an_import_under_the_running_agent(world, tmp_path):
         )
     )
     mark = world.mark()
-    for path in world.home.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    wipe(*world.home.iterdir())
     shutil.copytree(other_home, world.home, dirs_exist_ok=True)
 
     world.wait_listed("ours", "theirs")
@@ -337,8 +337,7 @@ def test_importing_its_own_export_keeps_the_users_edits_and_provenance(world, tm
     export = shutil.copytree(world.home, tmp_path / "export")
     write_skill(export / "skills/wx", "Edited.")
     write_skill(export / "skills/older")
-    for path in world.home.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    wipe(*world.home.iterdir())
     shutil.copytree(export, world.home, dirs_exist_ok=True)
     world.wait_listed("wx", "older")
     assert world.listed()["wx"]["source_type"] == "injected_by_clawmanager"

@@ -7,7 +7,7 @@ import socket
 import psutil
 import pytest
 
-from tests.support import cli, wait_for, write_skill
+from tests.support import cli, wait_for, wipe, write_skill
 
 
 def test_it_reports_what_the_real_ui_reads_and_ends_cleanly(world):
@@ -98,7 +98,7 @@ def test_when_it_is_not_enabled(clawmanager_home, value, code, text):
 
 def test_a_second_agent_exits_even_after_the_folder_was_emptied(world, clawmanager_env):
     world.start()
-    shutil.rmtree(world.state)
+    wipe(world.state)
     second = world.cli(env=clawmanager_env)
     assert (second.returncode, len(world.accepted("register"))) == (3, 1)
     assert "another agent is already running" in second.stderr

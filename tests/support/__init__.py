@@ -42,6 +42,11 @@ def write_skill(folder, body="Say hello.", name=None, **files):
     return write_tree(folder, {"SKILL.md": skill_md(name or folder.name, body), **files})
 
 
+def wipe(*paths):
+    """Delete under a live agent, which may add or rename a file at any moment."""
+    wait_for(lambda: subprocess.run(["rm", "-rf", *paths]).returncode == 0, "the deletion")
+
+
 def read_tree(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
