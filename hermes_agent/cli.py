@@ -1,6 +1,7 @@
 """`clawmanager-hermes`. It imports next to nothing until it knows what to do."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         sys.exit(0)
     command = arguments.command or _mode_from_environment()
 
+    gc.disable()  # What imports make stays for good, and searching it is a fifth of their time.
     from clawmanager_client import ClawManagerError, SettingsError
     from clawmanager_client._extras import require_extra
     from clawmanager_client._terminal import print_any_text, print_error
@@ -36,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     print_any_text()
     require_extra("pod" if command == "runtime-pod" else "agent")
     module = importlib.import_module(f"hermes_agent.commands.{command.replace('-', '_')}")
+    gc.freeze()
+    gc.enable()
     try:
         code = module.run(arguments)
         sys.stdout.flush()
