@@ -5,7 +5,7 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.common import Clock, Json, Refusal, check_width, present, rfc3339
 from mock_server.instances import Instance
 
 # The real server remembers for ever. The mock's memory stays bounded.
@@ -109,9 +109,7 @@ class Commands:
         if command.is_finished:
             return
         message = body.get("error_message", "").strip()
-        if len(message.encode()) > 65_535:
-            too_long = "Error 1406 (22001): Data too long for column 'error_message' at row 1"
-            raise Refusal(500, too_long)
+        check_width("error_message", message.encode(), 65_535)
         self._advance(command, body["status"])
         command.finished_at = body.get("finished_at") or rfc3339(self._clock.now())
         command.result, command.error_message = body.get("result") or None, message or None

@@ -27,6 +27,7 @@ class Clock:
 
 def rfc3339(moment: float) -> str:
     """As Go writes it: no trailing zeros in the fraction."""
+    moment = min(max(moment, 0), 2.5e11)  # An agent may claim any time.
     text = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S.%f}"
     return text.rstrip("0").rstrip(".") + "Z"
 
@@ -35,7 +36,7 @@ def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def check_width(column: str, value: str, width: int) -> None:
+def check_width(column: str, value: str | bytes, width: int) -> None:
     if len(value) > width:
         raise Refusal(500, f"Error 1406 (22001): Data too long for column '{column}' at row 1")
 

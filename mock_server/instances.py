@@ -28,7 +28,7 @@ class Instance:
     def agent_view(self, now: float) -> Json | None:
         if self.agent is None:
             return None
-        heartbeat_at = rfc3339(min(max(self.last_heartbeat, 0), 2.5e11))
+        heartbeat_at = rfc3339(self.last_heartbeat)
         return {**self.agent, "status": self.status(now), "last_heartbeat_at": heartbeat_at}
 
     def runtime_view(self) -> Json | None:

@@ -58,11 +58,10 @@ class Pipeline:
         return serve
 
     async def unknown_route(self, request: web.Request) -> web.Response:
-        if not request.path.startswith("/api/"):
-            return web.Response(status=404, text="404 page not found")
-        exchange = self._traffic.begin(request, "")
-        exchange.status, exchange.breaches = 404, ["no such route"]
-        self._traffic.end(exchange)
+        if request.path.startswith("/api/"):
+            exchange = self._traffic.begin(request, "")
+            exchange.status, exchange.breaches = 404, ["no such route"]
+            self._traffic.end(exchange)
         return web.Response(status=404, text="404 page not found")
 
     async def _strike_before(

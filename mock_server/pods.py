@@ -28,7 +28,7 @@ class Pod:
     last_seen: float = 0
 
     def view(self) -> Json:
-        seen = rfc3339(min(max(self.last_seen, 0), 2.5e11))
+        seen = rfc3339(self.last_seen)
         return {**self.fields, "id": self.id, "capacity": CAPACITY, "last_seen_at": seen}
 
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import copy
 import os
+import secrets
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping
@@ -12,7 +13,7 @@ from typing import Any, Self, TypeVar
 from mock_server.app import Mock
 from mock_server.common import Dialect, Json
 from mock_server.packages import make_zip
-from mock_server.state import Config, default_instances
+from mock_server.state import Config
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class MockServer:
     ) -> None:
         if dialect not in ("recorded", "later"):
             raise ValueError("dialect must be 'recorded' or 'later'")
-        instances = instances or default_instances()
+        instances = instances or {123: f"agt_boot_{secrets.token_hex(24)}"}
         self._config = Config(
             dialect,
             heartbeat_interval,

@@ -17,19 +17,15 @@ from mock_server.pods import Pods
 NO_PROXY = dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost,::1")
 
 
-def default_instances() -> dict[int, str]:
-    return {123: f"agt_boot_{secrets.token_hex(24)}"}
-
-
 @dataclass(frozen=True)
 class Config:
-    dialect: Dialect = "recorded"
-    heartbeat_interval: int = 15
-    poll_interval: int = 5
-    instances: Mapping[int, str] = field(default_factory=default_instances)
+    dialect: Dialect
+    heartbeat_interval: int
+    poll_interval: int
+    instances: Mapping[int, str]
     """Bootstrap tokens by instance id."""
-    workspace_root: str = "/workspaces"
-    gateway_ports: range = range(20000, 20300)
+    workspace_root: str
+    gateway_ports: range
     report_token: str = field(default_factory=lambda: secrets.token_hex(24))
     control_token: str = field(default_factory=lambda: secrets.token_hex(24))
 

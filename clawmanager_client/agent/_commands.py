@@ -60,6 +60,8 @@ class Commands:
     def _poll(self) -> float:
         try:
             with self._link.calling_in_turn() as client:
+                if self._stop.is_set():  # Meanwhile. A command taken now might be lost.
+                    raise Stopping
                 command = client.next_command()
         except UnavailableError as error:
             if error.maybe_delivered:

@@ -10,10 +10,15 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-_MODIFY, _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
+_MODIFY, _ATTRIB, _CLOSE_WRITE = 0x2, 0x4, 0x8  # Only the last tells of a write through mmap.
+_MOVED_FROM, _MOVED_TO, _CREATE, _DELETE, _MOVE_SELF = 0x40, 0x80, 0x100, 0x200, 0x800
 _OVERFLOW, _IGNORED, _ISDIR = 0x4000, 0x8000, 0x40000000
 _ONLYDIR, _DONT_FOLLOW = 0x1000000, 0x2000000
-_MASK = _MODIFY | _ATTRIB | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _ONLYDIR | _DONT_FOLLOW
+_MASK = (
+    (_MODIFY | _ATTRIB | _CLOSE_WRITE)
+    | (_MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _MOVE_SELF)
+    | (_ONLYDIR | _DONT_FOLLOW)
+)
 _EVENT = struct.Struct("iIII")
 _OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -73,11 +78,11 @@ class TreeWatch:
             offset += _EVENT.size + length
             name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
             folder = self._folders.get(watch)
-            if mask & _OVERFLOW or (mask & _IGNORED and folder in self._tops):
+            if mask & _OVERFLOW or (mask & (_IGNORED | _MOVE_SELF) and folder in self._tops):
                 raise EventsLost
             if mask & _IGNORED:
                 self._folders.pop(watch, None)
-            elif folder is not None:
+            elif folder is not None and not mask & _MOVE_SELF:
                 yield os.path.join(folder, name) if name else folder, mask
 
     def _enter(self, top: str) -> None:
@@ -89,6 +94,8 @@ class TreeWatch:
                 watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(folder), _MASK)
                 self._folders[_checked(watch)] = folder
             except OSError as error:
+                if error.errno == errno.ENOENT and folder in self._tops:
+                    raise EventsLost from None
                 if error.errno in _OUT_OF_REACH:
                     continue
                 raise

@@ -11,11 +11,14 @@ from contextlib import closing, suppress
 
 from clawmanager_client.agent._inotify import EventsLost, TreeWatch
 from clawmanager_client.agent._troubles import Complaint
+from clawmanager_client.skills._discovery import is_within
 from clawmanager_client.skills._store import SkillStore
 
 _QUIET_SECONDS = 0.35  # A burst ends after this long with no new path...
 _LONGEST_BURST_SECONDS = 1  # ...or after this long in any case.
 _FLOOD = 4000  # With more paths than this, looking at everything is cheaper.
+
+_Stamps = dict[str, tuple[int, int, int]]
 
 
 class Watcher:
@@ -30,7 +33,7 @@ class Watcher:
         self._on_change = on_change
         self._stop = stop
         self._complaint = Complaint()
-        self._watched: dict[str, int] | None = None
+        self._watched: tuple[set[str], _Stamps] | None = None
         self._poked, self._poke = os.pipe()
         for descriptor in (self._poked, self._poke):
             os.set_blocking(descriptor, False)
@@ -53,24 +56,28 @@ class Watcher:
 
     def recheck(self) -> None:
         """Call it often, and to stop. No event tells of a root that appears, or is replaced."""
-        watched = self._watched
-        if watched is not None and (self._stop.is_set() or self._folders() != watched):
+        if self._stop.is_set() or self._is_outdated():
             with suppress(BlockingIOError):
                 os.write(self._poke, b".")
 
     def _follow(self, tree: TreeWatch) -> None:
         with suppress(BlockingIOError):
             os.read(self._poked, 1 << 16)
-        self._watched = self._folders()
-        for folder in self._watched:
-            tree.add(os.path.realpath(folder))
+        before = _stamp(self._entrances())  # Taken first, so that a change just now is noticed.
+        tops = self._tops()
+        self._watched = tops, (stamps := _stamp(tops) | before)
+        for top in tops & stamps.keys():
+            tree.add(top)
         self.works = True
+        self._complaint.withdraw("skills are watched again")
         self._on_change(None)  # It covers the time before.
         waiting = select.poll()
         for source in (tree, self._poked):
             waiting.register(source, select.POLLIN)
         while not self._stop.is_set() and self._poked not in dict(waiting.poll()):
             paths = self._burst(tree)
+            if self._is_outdated():
+                return
             if len(paths) > _FLOOD:
                 self._on_change(None)
             elif relevant := set(filter(_may_matter, paths)):
@@ -84,18 +91,38 @@ class Watcher:
             paths |= more
         return paths
 
-    def _folders(self) -> dict[str, int]:
-        """With their inodes, since a watch does not follow a name to a new folder."""
-        folders = {}
-        for path in (*map(os.fspath, self._store.layout.roots), *self._store.linked_folders):
-            with suppress(OSError):
-                if stat.S_ISDIR((status := os.stat(path)).st_mode):
-                    folders[path] = status.st_ino
-        return folders
+    def _is_outdated(self) -> bool:
+        if (watched := self._watched) is None:
+            return False
+        tops, stamps = watched
+        return _stamp(tops | self._entrances()) != stamps
+
+    def _entrances(self) -> set[str]:
+        return {*map(os.fspath, self._store.layout.roots), *self._store.links}
+
+    def _tops(self) -> set[str]:
+        """The real folders to watch. Discovery follows no link to a folder above it either."""
+        tops = set(map(os.path.realpath, self._store.layout.roots))
+        for link in self._store.links:
+            if not is_within(
+                os.path.realpath(os.path.dirname(link)), top := os.path.realpath(link)
+            ):
+                tops.add(top)
+        return tops
 
     def _never_counts(self, name: str) -> bool:
         """A skipped folder holds no skill, but a visible one is part of the skill around it."""
         return name in self._store.layout.skip and (name.startswith(".") or name == "__pycache__")
+
+
+def _stamp(paths: set[str]) -> _Stamps:
+    """A watch does not follow a name to a new folder, and cannot be set on a closed one."""
+    stamps = {}
+    for path in paths:
+        with suppress(OSError):
+            if stat.S_ISDIR((status := os.stat(path)).st_mode):
+                stamps[path] = status.st_ino, status.st_mode, status.st_uid
+    return stamps
 
 
 def _may_matter(path: str) -> bool:

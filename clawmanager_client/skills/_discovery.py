@@ -19,7 +19,7 @@ class Discovery:
     skills: dict[str, str] = field(default_factory=dict)
     """Each skill's path, to the same path with links resolved."""
     links: set[str] = field(default_factory=set)
-    """The folders that links led to."""
+    """The links that lead to a folder, or may come to."""
     unreadable: dict[str, OSError] = field(default_factory=dict)
 
 
@@ -50,16 +50,20 @@ def discover(layout: SkillLayout, installed: Container[str] = ()) -> Discovery:
         if real in searched:
             continue
         searched.add(real)
-        if is_link:
-            found.links.add(real)
-        for entry in sorted(filter(_is_folder, entries), key=lambda entry: entry.name):
+        for entry in sorted(filter(_may_be_folder, entries), key=lambda entry: entry.name):
             if entry.name in layout.skip or (is_skill and entry.name in layout.skip_in_skill):
                 continue
             if not entry.is_symlink():
                 pending.appendleft((entry.path, f"{real}/{entry.name}", False))
-            elif not is_within(real, target := os.path.realpath(entry.path)):
+                continue
+            found.links.add(entry.path)
+            if not is_within(real, target := os.path.realpath(entry.path)):
                 pending.append((entry.path, target, True))
     return found
+
+
+def _may_be_folder(entry: os.DirEntry[str]) -> bool:
+    return not os.path.isfile(entry.path) if entry.is_symlink() else _is_folder(entry)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -65,7 +65,7 @@ class SkillStore:
         self._held = False
 
     @property
-    def linked_folders(self) -> set[str]:
+    def links(self) -> set[str]:
         return self._index.links
 
     def scan(self, changed: Collection[str] | None = None) -> tuple[Skill, ...]:

@@ -1,3 +1,4 @@
+import mmap
 import os
 import random
 import shutil
@@ -82,9 +83,26 @@ def test_a_deleted_top_ends_the_watch(watch, root):
         watch.changes()
 
 
+def test_a_top_that_is_moved_away_and_back_ends_the_watch(watch, root, tmp_path):
+    root.rename(tmp_path / "away").rename(root)
+    with pytest.raises(EventsLost):
+        watch.changes()
+
+
+def test_a_write_through_mmap(watch, root):
+    (root / "file").write_text("x")
+    watch.changes()
+    with (root / "file").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[:] = b"y"
+    assert watch.changes() == {str(root / "file")}
+
+
 def test_an_overflow_ends_the_watch(watch, root):
     files = [root / "a", root / "b"]  # The kernel merges an event with its twin before it.
-    for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if limit > 100_000:
+        pytest.skip("this machine's queue takes too long to fill")
+    for number in range(limit + 1):
         files[number % 2].touch()
     with pytest.raises(EventsLost):
         all(iter(watch.changes, set()))

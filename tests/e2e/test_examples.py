@@ -1,13 +1,15 @@
 import ast
 import json
 import os
+import signal
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from tests.support import LLM_KEY, ROOT, free_ports, injected, llm_env, write_tree
+from mock_server.launch import AgentProcess
+from tests.support import LLM_KEY, ROOT, free_ports, injected, llm_env, wait_for, write_tree
 
 MINIMAL, OPENCLAW = ROOT / "examples/minimal.py", ROOT / "examples/openclaw/agent.py"
 QUIET_OPENCLAW = {
@@ -110,13 +112,11 @@ def test_the_openclaw_agent(world, tmp_path):
 
 
 def test_sigterm_ends_the_demo_and_its_agent(tmp_path):
-    env = {**os.environ, "TMPDIR": str(tmp_path)}
-    demo = psutil.Popen(
-        [sys.executable, ROOT / "examples/demo.py", "--stay"], env=env, stdout=subprocess.PIPE
-    )
-    with demo.stdout:
-        assert any(b"Registered" in line for line in demo.stdout)
-        (agent,) = demo.children()
-        demo.terminate()
-        demo.wait(30)
-    assert (agent.is_running(), list(tmp_path.iterdir())) == (False, [])
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, str(ROOT / "examples/demo.py"), "--stay"]
+    with AgentProcess(command, {**os.environ, "TMPDIR": str(scratch)}, tmp_path / "log") as demo:
+        wait_for(lambda: "Registered" in demo.output())
+        (agent,) = psutil.Process(demo.pid).children()
+        os.kill(demo.pid, signal.SIGTERM)
+        wait_for(lambda: demo.exit_code is not None)
+        assert (agent.is_running(), list(scratch.iterdir())) == (False, [])

@@ -213,8 +213,7 @@ def test_a_long_name_does_not_stop_the_inventory(world):
     assert [len(key) for key in world.listed()] == [100, 100]
 
 
-def test_a_skill_is_still_watched_after_an_update_and_after_a_move(world):
-    world.mock.operate("scanner", mode="enabled", collect=False)  # A collect would scan too.
+def test_a_skill_is_still_watched_after_an_update_and_after_a_move(world, unscanned):
     world.start()
     world.install("wx")
     world.install("wx", "A second version.")
@@ -231,22 +230,62 @@ def test_a_skill_is_still_watched_after_an_update_and_after_a_move(world):
     edit_is_seen(moved, "three")
 
 
-def test_links_that_are_pointed_elsewhere_are_followed(world, tmp_path):
-    def point(link, target):
-        (tmp_path / "link").symlink_to(target)
-        (tmp_path / "link").rename(link)
+def point(link, target):
+    link.with_name(".new").symlink_to(target)
+    link.with_name(".new").rename(link)
 
-    def is_listed(folder):
-        return world.listed().get("notes", {}).get("observed_hash") == content_md5(folder)
 
+def wait_hash(world, folder):
+    def hashes():
+        return {key: skill["observed_hash"] for key, skill in world.listed().items()}
+
+    wait_for(lambda: hashes() == {"notes": content_md5(folder)}, f"the hash of {folder}")
+
+
+def edits_are_seen(world, folder):
+    """The first may be found by the scan that follows a new watch."""
+    for _ in range(2):
+        wait_hash(world, write_skill(folder, f"Edit {world.mark()}."))
+
+
+@pytest.fixture
+def unscanned(world):
+    """With no collect commands, whose scans would find what the watch misses."""
+    world.mock.operate("scanner", mode="enabled", collect=False)
+    return world
+
+
+def test_a_linked_root_is_followed(unscanned, tmp_path):
+    one, two = (write_skill(tmp_path / name / "root/notes", name) for name in ("one", "two"))
+    point(unscanned.skills, one.parent)
+    unscanned.start()
+    point(unscanned.skills, two.parent)
+    wait_hash(unscanned, two)
+    moved = (tmp_path / "two").rename(tmp_path / "moved")
+    point(unscanned.skills, moved / "root")
+    edits_are_seen(unscanned, moved / "root/notes")
+
+
+def test_a_linked_skill_is_followed(unscanned, tmp_path):
     one, two = (write_skill(tmp_path / name / "notes", name) for name in ("one", "two"))
-    (tmp_path / "root").mkdir()
-    point(tmp_path / "root/notes", one)
-    point(world.skills, tmp_path / "root")
-    world.start()
-    point(world.skills / "notes", two)
-    wait_for(lambda: is_listed(two), "the skill's new target")
-    point(world.skills, one.parent)
-    wait_for(lambda: is_listed(one), "the root's new target")
-    write_skill(one, "Edited.")
-    wait_for(lambda: is_listed(one), "an edit in the new root")
+    unscanned.skills.mkdir()
+    point(unscanned.skills / "notes", two)
+    unscanned.start()
+    point(tmp_path / "current", one.parent)
+    point(unscanned.skills / "notes", tmp_path / "current/notes")
+    wait_hash(unscanned, one)
+    point(tmp_path / "current", two.parent)
+    wait_hash(unscanned, two)
+    shutil.rmtree(two)
+    unscanned.wait_listed()
+    edits_are_seen(unscanned, two)
+
+
+def test_a_root_that_is_closed_at_first_is_watched_once_it_opens(unscanned):
+    notes = write_skill(unscanned.skills / "notes")
+    unscanned.skills.chmod(0)
+    try:
+        unscanned.start(command=[*WITHOUT_PRIVILEGES, *AGENT])
+    finally:
+        unscanned.skills.chmod(0o700)
+    edits_are_seen(unscanned, notes)

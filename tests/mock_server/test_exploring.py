@@ -30,7 +30,9 @@ def test_run_hosts_a_lite_pod(tenant_python):
         with AgentProcess(command, env, folder / "log") as run:
             url = wait_for(lambda: re.search(r"http://\S+", run.output()))[0]
             fields = {"instance_id": 7, **ids_of(7)}
-            httpx.post(f"{url}/_mock/start_gateway", json=fields, trust_env=False)
+            httpx.post(
+                f"{url}/_mock/start_gateway", json=fields, trust_env=False
+            ).raise_for_status()
             wait_for(lambda: "gw-7-1 is running" in run.output(), "the gateway")
             assert run.stop(patience=30) == 0
         assert not list(folder.glob("clawmanager-run-*"))

@@ -100,10 +100,13 @@ def cli(home, *arguments, env=None, command=AGENT):
 
 
 def free_ports(count):
-    """A range below the ephemeral ports, in a block that no other pytest worker uses."""
+    """A range below the ephemeral ports, in a block that no other pytest worker uses.
+
+    The blocks lie above the mock's default range for gateways.
+    """
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 12
     while True:
-        first = 20000 + 1000 * worker + random.SystemRandom().randrange(1000 - count)
+        first = 20300 + 1000 * worker + random.SystemRandom().randrange(1000 - count)
         try:
             for port in range(first, first + count):
                 with socket.socket() as trial:
