@@ -51,16 +51,20 @@ class Bench:
                 for _, _, subject in subjects[:: self.repeats]
             }
             before = [
-                (s.cpu_seconds(), s.connections(), s.children_started()) for _, _, s in subjects
+                (s.cpu_seconds(), s.connections(), s.children_started(), s.rss_mb())
+                for _, _, s in subjects
             ]
             time.sleep(seconds)
-            for (name, size, subject), (cpu, ports, runs) in zip(subjects, before, strict=True):
+            for (name, size, subject), (cpu, ports, runs, rss) in zip(
+                subjects, before, strict=True
+            ):
                 self._note(
                     f"Idle CPU, {size} skills, s/min",
                     name,
                     (subject.cpu_seconds() - cpu) * 60 / seconds,
                 )
-                self._note(f"Idle RSS, {size} skills, MB", name, subject.rss_mb())
+                # The higher of the two, since a kernel may take idle pages away meanwhile.
+                self._note(f"Idle RSS, {size} skills, MB", name, max(rss, subject.rss_mb()))
                 self._note("New connections when idle", name, len(subject.connections() - ports))
                 self._note("Child processes when idle", name, subject.children_started() - runs)
             for name, size, subject in subjects[:: self.repeats]:

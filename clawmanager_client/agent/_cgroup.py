@@ -16,7 +16,10 @@ class Cgroup:
                 _, controllers, path = line.split(":", 2)
                 self._own.update(dict.fromkeys(controllers.split(","), path))
         self._cpu_max = self._files("", "cpu.max")
-        self._cpu_quota = self._files("cpu", "cpu.cfs_quota_us")
+        self._cpu_quota = [
+            (file, file.with_name("cpu.cfs_period_us"))
+            for file in self._files("cpu", "cpu.cfs_quota_us")
+        ]
         self._memory_max = self._files("", "memory.max")
         self._memory_limit = self._files("memory", "memory.limit_in_bytes")
 
@@ -27,7 +30,7 @@ class Cgroup:
 
     def cpu_cores(self) -> float | None:
         quotas = [_read(file).split() for file in self._cpu_max]
-        quotas += [[_read(f), _read(f.with_name("cpu.cfs_period_us"))] for f in self._cpu_quota]
+        quotas += [[_read(quota), _read(period)] for quota, period in self._cpu_quota]
         limits = [
             int(quota) / int(period) for quota, period in quotas if quota not in ("max", "-1")
         ]

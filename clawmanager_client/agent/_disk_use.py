@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+REMEASURE_SECONDS = 300
+
 
 def walk_status(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
     """Everything below `folder` that can be read. Links are not followed."""
@@ -34,9 +36,9 @@ def used_bytes(folder: Path) -> int:
     return total
 
 
-def pause_after(cpu_seconds: float) -> float:
+def pause_after(cpu_seconds: float, *, least: float) -> float:
     """How long to rest after a walk, so that walking costs 1/4000 of a core on any tree."""
-    return min(max(60, cpu_seconds * 4000), 3600)
+    return min(max(least, cpu_seconds * 4000), 3600)
 
 
 class DiskUse:
@@ -47,4 +49,4 @@ class DiskUse:
     def measure(self) -> float:
         began = time.thread_time()
         self.used_bytes = used_bytes(self._folder)
-        return pause_after(time.thread_time() - began)
+        return pause_after(time.thread_time() - began, least=REMEASURE_SECONDS)

@@ -149,7 +149,7 @@ class Inventory:
             return self._scanned_at + self._poll_seconds
         if self._events_missed or not self.watcher.works:
             return self._scanned_at + max(5, self._scan_cost * 50)
-        return self._scanned_at + pause_after(self._scan_cost)
+        return self._scanned_at + pause_after(self._scan_cost, least=60)
 
     def _scan(self, changed: Collection[str] | None) -> tuple[Skill, ...]:
         began = time.thread_time()

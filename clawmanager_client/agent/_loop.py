@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections.abc import Callable
 
 from clawmanager_client._deadline import Stopping
@@ -33,7 +34,11 @@ class Loop:
         step: Callable[[], float | None],
         troubles: Troubles,
         stop: threading.Event,
+        *,
+        gap: float = 0,
     ) -> None:
+        """However often it is woken, it rests for `gap` seconds after a step that went well."""
+        self._gap = gap
         self.backoff = Backoff()
         self.thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._step = step
@@ -72,4 +77,7 @@ class Loop:
             else:
                 complaint.withdraw(f"{name} works again")
                 self.backoff.failures = 0
+                rested_at = time.monotonic() + self._gap
                 self._woken.wait(delay)
+                if (left := rested_at - time.monotonic()) > 0:
+                    self._stop.wait(left)

@@ -46,7 +46,6 @@ class Reporter:
         self._link = link
         self._sources = sources
         self._troubles = troubles
-        self._stop = stop
         self._metrics = Metrics(runtime.name, runtime.home)
         self._reporting = threading.Lock()
         self._looking = threading.Lock()
@@ -58,8 +57,8 @@ class Reporter:
         self.heartbeat_error: str | None = None
         self.on_pending_command: Callable[[], None] = lambda: None
         self.on_reconnect: Callable[[], None] = lambda: None
-        self.heartbeats = Loop("heartbeat", self._heartbeat, troubles, stop)
-        self.reports = Loop("state report", self._periodic_report, troubles, stop)
+        self.heartbeats = Loop("heartbeat", self._heartbeat, troubles, stop, gap=_LEAST_GAP)
+        self.reports = Loop("state report", self._periodic_report, troubles, stop, gap=_LEAST_GAP)
         self.reports.backoff.cap = 15
 
     def changed(self) -> None:
@@ -141,7 +140,6 @@ class Reporter:
             self.on_reconnect()
         if reply.has_pending_command:
             self.on_pending_command()
-        self._stop.wait(_LEAST_GAP)
         return max(0, began + self._link.heartbeat_interval - time.monotonic())
 
     def _periodic_report(self) -> float:
@@ -150,7 +148,6 @@ class Reporter:
             if self._sample is None or began - self._sample.taken_at >= _LEAST_SAMPLE_AGE:
                 self._sample = self._metrics.sample()
             self._report(self._sample, periodic=True)
-        self._stop.wait(_LEAST_GAP)
         return max(0, began + STATE_INTERVAL - time.monotonic())
 
     def _report(self, sample: Sample, *, periodic: bool) -> None:

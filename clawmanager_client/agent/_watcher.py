@@ -30,6 +30,7 @@ class Watcher:
     ) -> None:
         """`on_change` gets None when anything may have changed."""
         self._store = store
+        self._roots = set(map(os.fspath, store.layout.roots))
         self._on_change = on_change
         self._stop = stop
         self._complaint = Complaint()
@@ -98,11 +99,11 @@ class Watcher:
         return _stamp(tops | self._entrances()) != stamps
 
     def _entrances(self) -> set[str]:
-        return {*map(os.fspath, self._store.layout.roots), *self._store.links}
+        return self._roots | self._store.links
 
     def _tops(self) -> set[str]:
         """The real folders to watch. Discovery follows no link to a folder above it either."""
-        tops = set(map(os.path.realpath, self._store.layout.roots))
+        tops = set(map(os.path.realpath, self._roots))
         for link in self._store.links:
             if not is_within(
                 os.path.realpath(os.path.dirname(link)), top := os.path.realpath(link)

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from clawmanager_client._errors import ClawManagerError, RejectedError
+from clawmanager_client.agent._disk_use import REMEASURE_SECONDS
 from clawmanager_client.agent._loop import Backoff
 from clawmanager_client.agent._troubles import Complaint
 from clawmanager_client.models import pod_reports as wire
@@ -24,7 +25,7 @@ from clawmanager_client.pod._tenant import Tenant
 
 log = logging.getLogger("clawmanager")
 
-_BEAT_SECONDS, _METRICS_SECONDS, _DISK_SECONDS = 2, 5, 300
+_BEAT_SECONDS, _METRICS_SECONDS = 2, 5
 
 
 class Reports:
@@ -141,7 +142,7 @@ class Reports:
             "skip": list(layout.skip),
             "skip_in_skill": list(layout.skip_in_skill),
             "scratch": layout.scratch,
-            "measure_disk": not measured or time.monotonic() - measured[0] > _DISK_SECONDS,
+            "measure_disk": not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS,
         }
 
     async def _metrics(self) -> None:
