@@ -21,9 +21,8 @@ def make_folder(path: Path) -> None:
 def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterator[int]:
     """Yield a descriptor whose content takes the place of `path`, whole or not at all."""
     make_folder(path.parent)
-    descriptor, name = tempfile.mkstemp(_TEMPORARY, ".", path.parent)
+    descriptor, name = _locked_temporary(path.parent)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)  # Tells `sweep_temporaries` that it is in use.
         os.fchmod(descriptor, mode)
         yield descriptor
         if durable:
@@ -37,6 +36,17 @@ def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterato
         os.close(descriptor)
     if durable:
         _sync_folder(path.parent)
+
+
+def _locked_temporary(folder: Path) -> tuple[int, str]:
+    """The lock tells `sweep_temporaries` that it is in use. A sweep may come before the lock."""
+    while True:
+        descriptor, name = tempfile.mkstemp(_TEMPORARY, ".", folder)
+        with suppress(OSError):  # Where nobody can lock, no sweep deletes.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if os.path.exists(name):
+            return descriptor, name
+        os.close(descriptor)
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o600) -> None:

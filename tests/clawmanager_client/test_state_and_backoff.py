@@ -1,6 +1,7 @@
 import json
 import logging
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from clawmanager_client import UnavailableError, _text
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._state_file import StateFile
+from clawmanager_client._storage import sweep_temporaries
 from clawmanager_client.agent._logging import _Formatter, _RotatingFile
 from clawmanager_client.agent._loop import Backoff
 from clawmanager_client.agent._outbox import make_outcome
@@ -91,3 +93,16 @@ def test_a_common_password_garbles_no_field_name_and_no_path(monkeypatch):
         "hermes_process": "/config/.hermes",
         "error": "the password is ***",
     }
+
+
+def test_a_write_survives_a_sweep_just_before_its_lock(tmp_path, monkeypatch):
+    def make_and_sweep(*arguments):
+        monkeypatch.undo()
+        made = tempfile.mkstemp(*arguments)
+        sweep_temporaries(tmp_path)
+        return made
+
+    monkeypatch.setattr(tempfile, "mkstemp", make_and_sweep)
+    StateFile(tmp_path / "state.json").save("kept")
+    assert StateFile(tmp_path / "state.json").load(str) == "kept"
+    assert [path.name for path in tmp_path.iterdir()] == ["state.json"]
