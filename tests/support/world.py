@@ -78,8 +78,15 @@ class World:
         return self.mock.inspect()["runtime"] or {}
 
     def wait_status(self, status, timeout=30):
-        wait_for(lambda: self.runtime().get("openclaw_status") == status, status, timeout)
-        return self.runtime()
+        """A heartbeat may bring the status first, but only a state report brings the pid."""
+
+        def reported():
+            reports = [r["request"] for r in self.accepted("reportState")[-1:]]
+            runtime = self.runtime()
+            said = [report["runtime"]["openclaw_status"] for report in reports]
+            return said == [status] == [runtime.get("openclaw_status")] and runtime
+
+        return wait_for(reported, status, timeout)
 
     def health(self):
         return self.succeed("health_check")["health"]
