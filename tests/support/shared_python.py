@@ -38,7 +38,8 @@ def shared_python(folder, packages=None):
     _copy(sysconfig.get_path("stdlib"), folder / _LIB, "site-packages", "test", "config-*")
     (folder / "bin").mkdir()
     _link_or_copy(sys.executable, folder / "bin/python")
-    for library in (base / "lib").glob("libpython3*.so*"):
+    # A Python from conda brings its own OpenSSL and more.
+    for library in filter(Path.is_file, (base / "lib").glob("*.so*")):
         _link_or_copy(library, folder / "lib" / library.name)
     large = ("mypy", "playwright", "hypothesis", "schemathesis", "rich", "pygments", "*.pth")
     _copy(packages or sysconfig.get_path("purelib"), site, *(() if packages else large))
