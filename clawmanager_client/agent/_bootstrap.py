@@ -11,12 +11,12 @@ from clawmanager_client._call import too_deep
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._errors import describe_invalid
 from clawmanager_client._text import remember_secrets
+from clawmanager_client.agent._secrecy import LLM_KEY_NAMES
 from clawmanager_client.models.bootstrap import Channel, Manifest, Resource
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 RESOURCE_KINDS = ("skills", "session_templates", "log_policies", "agents", "scheduled_tasks")
-LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _PREFIXES = ("HERMES", "RUNTIME", "OPENCLAW")
 
 

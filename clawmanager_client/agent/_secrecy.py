@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
+LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
-_KEY_ALIASES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN")
 _PR_SET_DUMPABLE = 4
 
 
@@ -14,12 +14,19 @@ def runtime_environment(environ: Mapping[str, str] | None = None) -> dict[str, s
     The LLM key goes too, under any name. Hand it over once its provider is configured.
     """
     environ = os.environ if environ is None else environ
-    keys = {environ.get(name, "").strip() for name in _KEY_ALIASES} - {""}
+    keys = _platform_keys(environ)
     return {
         name: value
         for name, value in environ.items()
         if not name.startswith(_AGENT_ONLY) and value.strip() not in keys
     }
+
+
+def _platform_keys(environ: Mapping[str, str]) -> set[str]:
+    """`OPENAI_API_KEY` is the user's own, unless it is the only key for the platform's LLM."""
+    *ours, openai = (environ.get(name, "").strip() for name in LLM_KEY_NAMES)
+    stands_in = not any(ours) and environ.get("CLAWMANAGER_LLM_BASE_URL", "").strip()
+    return ({openai} if stands_in else set(ours)) - {""}
 
 
 def hide_own_memory() -> None:

@@ -16,8 +16,8 @@ import psutil
 
 from clawmanager_client._environ import EnvReader
 from clawmanager_client._text import redact
-from clawmanager_client.agent._bootstrap import LLM_KEY_NAMES
 from clawmanager_client.agent._process import ProcessId
+from clawmanager_client.agent._secrecy import LLM_KEY_NAMES
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
