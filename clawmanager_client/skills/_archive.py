@@ -53,6 +53,11 @@ def pack(files: Listing, top: str, destination: IO[bytes], check: Callable[[], N
         return fingerprint(files, read_and_zip)
 
 
+def is_zip(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")  # The second is an empty one.
+
+
 def unpack(
     package: IO[bytes], folder: Path, check: Callable[[], None], *, strip_top: bool = True
 ) -> None:

@@ -150,6 +150,10 @@ def test_hubs_on_the_web(world, site):
     )
     assert "a web page" in world.cli("skills", "add", f"{url}/wx").stdout
     assert "404" in world.cli("skills", "add", f"{url}/none.zip").stdout
+    write_tree(folder, {"pki/SKILL.md": b"PKI notes, which begin as a zip does."})
+    assert outcomes(world.cli("skills", "add", "--json", f"{url}/pki/SKILL.md")) == {
+        "pki": "installed"
+    }
 
 
 def make_repository(folder):

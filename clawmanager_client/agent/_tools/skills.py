@@ -13,7 +13,7 @@ from clawmanager_client._terminal import print_json, print_table, say
 from clawmanager_client._text import shorten
 from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.agent._source_sync import SYNC_SECONDS
-from clawmanager_client.skills._archive import unpack
+from clawmanager_client.skills._archive import is_zip, unpack
 from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, SkillError
 from clawmanager_client.skills._sources.base import Offer, Source
@@ -164,7 +164,7 @@ class SkillsCli:
         if path.is_dir():
             return scan(path)
         with path.open("rb") as file:
-            if file.read(4) == b"PK\x03\x04":
+            if is_zip(file):
                 with tempfile.TemporaryDirectory() as scratch:
                     tree = Path(scratch, "tree")
                     unpack(file, tree, self._deadline.check, strip_top=False)

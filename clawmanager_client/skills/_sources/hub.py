@@ -19,7 +19,7 @@ from clawmanager_client._environ import EnvReader
 from clawmanager_client._proxy import proxy_for
 from clawmanager_client._settings import ca_file_for
 from clawmanager_client._transport import blocking_transport, deadline_at
-from clawmanager_client.skills._archive import MAX_PACKED, safe_parts, unpack
+from clawmanager_client.skills._archive import MAX_PACKED, is_zip, safe_parts, unpack
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.base import Catalogue, Source, offers_in
@@ -137,8 +137,7 @@ def _download(url: str, file: IO[bytes], deadline: Deadline) -> str | None:
 def _lay_out(file: IO[bytes], tree: Path, deadline: Deadline) -> None:
     file.seek(0)
     start = file.read(512)
-    file.seek(0)
-    if start.startswith(b"PK"):
+    if is_zip(file):
         unpack(file, tree, deadline.check, strip_top=False)
     elif not start.strip() or re.match(rb"\s*(<!doctype|<html|\{)", start, re.IGNORECASE):
         raise SkillError(
@@ -146,6 +145,7 @@ def _lay_out(file: IO[bytes], tree: Path, deadline: Deadline) -> None:
         )
     else:
         tree.mkdir()
+        file.seek(0)
         with (tree / "SKILL.md").open("wb") as manifest:
             shutil.copyfileobj(file, manifest)
 
