@@ -31,6 +31,16 @@ def scratch_environment(home: Path, skills: Path) -> dict[str, str]:
     }
 
 
+def scratch_pod_environment(folder: Path, port: int) -> dict[str, str]:
+    """Keeps a pod agent on loopback, and away from this machine's cgroups."""
+    return {
+        "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
+        "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
+        "RUNTIME_GATEWAY_HOST": "127.0.0.1",
+        "RUNTIME_GATEWAY_CGROUPS": "false",
+    }
+
+
 def require_program(name: str) -> None:
     if shutil.which(name) is None:
         raise FileNotFoundError(f"cannot run {name}: it is not an executable file, or not on PATH")

@@ -13,7 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._terminal import say
-from mock_server.launch import AgentProcess, require_program, scratch_environment
+from mock_server.launch import (
+    AgentProcess,
+    require_program,
+    scratch_environment,
+    scratch_pod_environment,
+)
 from mock_server.server import MockServer
 from mock_server.traffic import describe, is_routine
 
@@ -56,17 +61,13 @@ def run(arguments: Namespace) -> int:
 
 
 def _pod_environment(mock: MockServer, home: Path) -> dict[str, str]:
-    """All on loopback, and with this machine's cgroups left alone."""
     home.mkdir(mode=0o711, parents=True, exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as trial:
         port = trial.getsockname()[1]
     return {
         **{k: v for k, v in os.environ.items() if not k.startswith("CLAWMANAGER_AGENT_")},
         **mock.pod_env(),
-        "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
-        "RUNTIME_AGENT_DATA_DIR": str(home / "data"),
-        "RUNTIME_GATEWAY_HOST": "127.0.0.1",
-        "RUNTIME_GATEWAY_CGROUPS": "false",
+        **scratch_pod_environment(home, port),
     }
 
 

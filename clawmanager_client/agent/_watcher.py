@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 from clawmanager_client.agent._inotify import EventsLost, TreeWatch
 from clawmanager_client.agent._troubles import Complaint
-from clawmanager_client.skills._discovery import is_within
+from clawmanager_client.skills._discovery import destination
 from clawmanager_client.skills._store import SkillStore
 
 _QUIET_SECONDS = 0.35  # A burst ends after this long with no new path...
@@ -102,12 +102,10 @@ class Watcher:
         return self._roots | self._store.links
 
     def _tops(self) -> set[str]:
-        """The real folders to watch. Discovery follows no link to a folder above it either."""
+        """The real folders to watch."""
         tops = set(map(os.path.realpath, self._roots))
         for link in self._store.links:
-            if not is_within(
-                os.path.realpath(os.path.dirname(link)), top := os.path.realpath(link)
-            ):
+            if top := destination(link, os.path.realpath(os.path.dirname(link))):
                 tops.add(top)
         return tops
 

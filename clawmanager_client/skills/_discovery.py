@@ -57,9 +57,15 @@ def discover(layout: SkillLayout, installed: Container[str] = ()) -> Discovery:
                 pending.appendleft((entry.path, f"{real}/{entry.name}", False))
                 continue
             found.links.add(entry.path)
-            if not is_within(real, target := os.path.realpath(entry.path)):
+            if target := destination(entry.path, real):
                 pending.append((entry.path, target, True))
     return found
+
+
+def destination(link: str, real_parent: str) -> str | None:
+    """Where a link leads. None for a folder above it, which would bring in all around it."""
+    target = os.path.realpath(link)
+    return None if is_within(real_parent, target) else target
 
 
 def _may_be_folder(entry: os.DirEntry[str]) -> bool:

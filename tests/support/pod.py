@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod import ControlClient
-from mock_server.launch import AgentProcess, clean_environment
+from mock_server.launch import AgentProcess, clean_environment, scratch_pod_environment
 from tests.support import llm_env, wait_for
 
 AS_ROOT = os.geteuid() == 0
@@ -27,12 +27,9 @@ class Pod:
         self.env = {
             **clean_environment(),
             **mock.pod_env(),
-            "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{ports[0]}",
-            "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
-            "RUNTIME_GATEWAY_HOST": "127.0.0.1",
+            **scratch_pod_environment(folder, ports[0]),
             "RUNTIME_GATEWAY_PORT_START": str(ports[1]),
             "RUNTIME_GATEWAY_PORT_END": str(ports[-1]),
-            "RUNTIME_GATEWAY_CGROUPS": "false",
             **env,
         }
         self.token = self.env["RUNTIME_AGENT_CONTROL_TOKEN"]
