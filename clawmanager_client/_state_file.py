@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from clawmanager_client._birth_time import birth_time_ns
 from clawmanager_client._storage import replacing
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ FORMAT = 1
 
 
 class StateFile:
-    """`{"format": 1, "owner": ..., "inode": ..., "data": ...}`, mode 0600, replaced atomically.
+    """Data in the envelope of `docs/state.md`, with mode 0600, replaced atomically.
 
     The folder can be swapped for another instance's at any moment, so a file names its `owner`,
     and one with another owner reads as absent. With no owner given, any is accepted and kept.
@@ -37,7 +38,7 @@ class StateFile:
         """What `parse` makes of the data. If it raises, the file is damaged and is set aside."""
         try:
             with self.path.open("rb") as file:
-                inode = os.fstat(file.fileno()).st_ino
+                identity = _identity(file.fileno())
                 document = json.load(file)
             if document["format"] > FORMAT:
                 self._step_aside()
@@ -45,7 +46,7 @@ class StateFile:
             if self._owner is not None and document["owner"] != self._owner:
                 return None
             self.found_owner = document["owner"]
-            self.copied = document.get("inode") != inode
+            self.copied = _is_copy(document, identity)
             return parse(document["data"])
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -66,16 +67,16 @@ class StateFile:
             log.warning("cannot read %s: %s", self.path, error.strerror)
             return None
 
-    def save(self, data: Any) -> None:
+    def save(self, data: Any, *, last_look: Callable[[], None] | None = None) -> None:
         while self._is_newer():
             self._step_aside()
         with (
-            replacing(self.path, durable=self._durable) as descriptor,
+            replacing(self.path, durable=self._durable, last_look=last_look) as descriptor,
             open(descriptor, "w", closefd=False, encoding="ascii") as file,
         ):
             owner = self._owner or self.found_owner
-            inode = os.fstat(descriptor).st_ino
-            file.write(json.dumps({"format": FORMAT, "owner": owner, "inode": inode, "data": data}))
+            envelope = {"format": FORMAT, "owner": owner, **_identity(descriptor), "data": data}
+            file.write(json.dumps(envelope))
 
     def delete(self) -> None:
         if not self._is_newer():
@@ -95,3 +96,13 @@ class StateFile:
         """Leave a newer release's file alone, and keep ours beside it."""
         log.warning("%s is from a newer release, and is left as it is", self.path)
         self.path = self.path.with_suffix(f".format{FORMAT}.json")
+
+
+def _identity(descriptor: int) -> dict[str, int | None]:
+    """What a copy cannot keep. The inode is not enough: a new file often gets one just freed."""
+    return {"inode": os.fstat(descriptor).st_ino, "born_ns": birth_time_ns(descriptor)}
+
+
+def _is_copy(document: Mapping[str, Any], identity: Mapping[str, int | None]) -> bool:
+    then, now = document.get("born_ns"), identity["born_ns"]
+    return document.get("inode") != identity["inode"] or bool(then and now and then != now)

@@ -6,7 +6,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,8 +18,17 @@ def make_folder(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterator[int]:
-    """Yield a descriptor whose content takes the place of `path`, whole or not at all."""
+def replacing(
+    path: Path,
+    *,
+    mode: int = 0o600,
+    durable: bool = True,
+    last_look: Callable[[], None] | None = None,
+) -> Iterator[int]:
+    """Yield a descriptor whose content takes the place of `path`, whole or not at all.
+
+    `last_look` is called when the slow part is over, just before the old file goes.
+    """
     make_folder(path.parent)
     descriptor, name = _locked_temporary(path.parent)
     try:
@@ -27,6 +36,8 @@ def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterato
         yield descriptor
         if durable:
             os.fsync(descriptor)
+        if last_look:
+            last_look()
         os.replace(name, path)
     except BaseException:
         with suppress(OSError):
@@ -42,8 +53,12 @@ def _locked_temporary(folder: Path) -> tuple[int, str]:
     """The lock tells `sweep_temporaries` that it is in use. A sweep may come before the lock."""
     while True:
         descriptor, name = tempfile.mkstemp(_TEMPORARY, ".", folder)
-        with suppress(OSError):  # Where nobody can lock, no sweep deletes.
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError:
+            os.close(descriptor)
+            Path(name).unlink(missing_ok=True)
+            raise
         if os.path.exists(name):
             return descriptor, name
         os.close(descriptor)

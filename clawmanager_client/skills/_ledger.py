@@ -23,6 +23,8 @@ class Ledger:
         self._stamp: tuple[int, int] | None = None
         self._opened = False
         self._unsaved = False
+        self._imported: dict[str, Provenance] = {}
+        """The records of the last copy that we overwrote, as a scan may during an import."""
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
@@ -34,6 +36,7 @@ class Ledger:
         stamp = self._current_stamp()
         if stamp != self._stamp:
             stored = self._file.load(_parse)
+            self._imported = {}
             if stored and not (self._opened and self._file.copied):
                 self.records = stored[0]
                 self.platform_ids |= stored[1]
@@ -61,9 +64,9 @@ class Ledger:
     def doubt_all(self) -> None:
         """The folders were replaced. One is ours only if its content or our own export says so."""
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
-        if (stored := self._file.load(_parse)) and self._file.copied:
-            self.records |= stored[0]
-        self._unsaved = True
+        self._note_import()
+        self.records |= self._imported
+        self._imported, self._unsaved = {}, True
 
     def reconcile(self, readings: Mapping[str, Reading]) -> None:
         for path, record in list(self.records.items()):
@@ -78,8 +81,14 @@ class Ledger:
             records = {path: asdict(record) for path, record in self.records.items()}
             if self.library_keys and self._keys_file.load(list) != sorted(self.library_keys):
                 self._keys_file.save(sorted(self.library_keys))
-            self._file.save({"skills": records, "platform_ids": self.platform_ids})
+            data = {"skills": records, "platform_ids": self.platform_ids}
+            self._file.save(data, last_look=self._note_import)
             self._stamp, self._unsaved = self._current_stamp(), False
+
+    def _note_import(self) -> None:
+        """An import takes no lock, so its copy can arrive at any time after a `reload`."""
+        if (stored := self._file.load(_parse)) and self._file.copied:
+            self._imported = stored[0]
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:

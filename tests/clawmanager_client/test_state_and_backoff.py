@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import logging
 import shutil
@@ -106,3 +108,15 @@ def test_a_write_survives_a_sweep_just_before_its_lock(tmp_path, monkeypatch):
     StateFile(tmp_path / "state.json").save("kept")
     assert StateFile(tmp_path / "state.json").load(str) == "kept"
     assert [path.name for path in tmp_path.iterdir()] == ["state.json"]
+
+
+def test_a_write_that_cannot_lock_fails_and_leaves_nothing(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    file = StateFile(tmp_path / "state.json")
+    file.save("old")
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(OSError, match="No locks"):
+        file.save("new")
+    assert (file.load(str), list(tmp_path.iterdir())) == ("old", [file.path])

@@ -1,0 +1,124 @@
+"""An import or a restore puts copies in place of the agent's files, and it must see that."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from clawmanager_client._state_file import StateFile
+from clawmanager_client.agent import SkillLayout
+from clawmanager_client.skills._archive import unpack
+from clawmanager_client.skills._model import LIBRARY, Origin
+from clawmanager_client.skills._store import SkillStore
+from mock_server.packages import make_zip
+from tests.support import wait_for, write_skill
+
+
+def birth_time(path):
+    return subprocess.check_output(["stat", "--format=%w", path], text=True).strip()
+
+
+def restore_with_its_inode(path):
+    """ext4 and XFS do this by chance. Nothing can force it, so the stored number is changed."""
+    born = birth_time(path)
+    if born == "-":
+        pytest.skip("this file system keeps no birth times")
+    document = json.loads(path.read_text())
+
+    def is_born_later():
+        path.unlink()
+        path.touch()
+        return birth_time(path) != born
+
+    wait_for(is_born_later)
+    path.write_text(json.dumps({**document, "inode": path.stat().st_ino}))
+
+
+def test_a_copy_is_told_even_if_it_gets_the_same_inode(tmp_path):
+    file = StateFile(tmp_path / "a.json")
+    file.save("text")
+    restore_with_its_inode(file.path)
+    assert (file.load(str), file.copied) == ("text", True)
+
+
+def test_a_new_owner_mode_or_time_makes_no_copy(tmp_path):
+    """A container's start sets them anew, and open commands must still be resumed."""
+    file = StateFile(tmp_path / "a.json")
+    file.save("text")
+    os.chown(file.path, os.getuid(), os.getgid())
+    file.path.chmod(0o660)
+    os.utime(file.path, (1, 1))
+    assert (file.load(str), file.copied) == ("text", False)
+
+
+class Home:
+    def __init__(self, path, instance_id):
+        self.path = path
+        self.store = SkillStore(SkillLayout([path / "skills"]), path / "state", instance_id)
+        target = self.store.target_for("wx")
+        with self.store.workspace(target) as workspace:
+            unpack(io.BytesIO(make_zip({"wx/SKILL.md": b"Say hello."})), workspace.new, int)
+            self.store.install(workspace, target, Origin(LIBRARY, "skill_1"))
+
+    def export_edited(self, folder):
+        write_skill(shutil.copytree(self.path, folder) / "skills/wx", "Edited.")
+        return folder
+
+    def unpack(self, export):
+        # The old files live on, so that no copy gets the inode of one.
+        self.path.rename(export.with_name(f"before-{export.name}"))
+        shutil.copytree(export, self.path)
+
+    def origin_after_import(self):
+        self.store.after_import()
+        (skill,) = self.store.scan()
+        return skill.origin and skill.origin.skill_id
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "home", 1)
+
+
+def test_provenance_comes_back_in_a_ledger_with_the_same_inode(home, tmp_path):
+    home.unpack(home.export_edited(tmp_path / "export"))
+    restore_with_its_inode(home.path / "state/skills.json")
+    assert home.origin_after_import() == "skill_1"
+
+
+@pytest.mark.parametrize("skills_are_unpacked", [True, False])
+def test_provenance_outlives_a_scan_during_the_import(home, tmp_path, skills_are_unpacked):
+    home.unpack(home.export_edited(tmp_path / "export"))
+    if not skills_are_unpacked:
+        shutil.rmtree(home.path / "skills")
+    home.store.scan()
+    home.store.scan()
+    shutil.copytree(tmp_path / "export/skills", home.path / "skills", dirs_exist_ok=True)
+    assert home.origin_after_import() == "skill_1"
+
+
+def test_provenance_outlives_a_write_that_the_import_overtakes(home, tmp_path, monkeypatch):
+    def unpack_meanwhile(_):
+        monkeypatch.undo()
+        shutil.copytree(export, home.path, dirs_exist_ok=True)
+
+    export = home.export_edited(tmp_path / "export")
+    shutil.rmtree(home.path / "skills")
+    (home.path / "state/skills.json").rename(tmp_path / "wiped")
+    monkeypatch.setattr(os, "fsync", unpack_meanwhile)
+    home.store.scan()
+    assert home.origin_after_import() == "skill_1"
+
+
+@pytest.mark.parametrize("with_ledger", [True, False])
+def test_an_earlier_import_does_not_vouch_for_a_strangers_skill(home, tmp_path, with_ledger):
+    home.unpack(home.export_edited(tmp_path / "export"))
+    home.store.scan()
+    theirs = Home(tmp_path / "other", 2).export_edited(tmp_path / "theirs")
+    if not with_ledger:
+        shutil.rmtree(theirs / "state")
+    home.unpack(theirs)
+    assert home.origin_after_import() is None
