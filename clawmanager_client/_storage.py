@@ -27,7 +27,7 @@ def replacing(
 ) -> Iterator[int]:
     """Yield a descriptor whose content takes the place of `path`, whole or not at all.
 
-    `last_look` is called when the slow part is over, just before the old file goes.
+    `last_look` is called when the slow part is over, and can raise to keep the old file.
     """
     make_folder(path.parent)
     descriptor, name = _locked_temporary(path.parent)
@@ -53,12 +53,8 @@ def _locked_temporary(folder: Path) -> tuple[int, str]:
     """The lock tells `sweep_temporaries` that it is in use. A sweep may come before the lock."""
     while True:
         descriptor, name = tempfile.mkstemp(_TEMPORARY, ".", folder)
-        try:
+        with suppress(OSError):  # Where nobody can lock, no sweep deletes.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        except OSError:
-            os.close(descriptor)
-            Path(name).unlink(missing_ok=True)
-            raise
         if os.path.exists(name):
             return descriptor, name
         os.close(descriptor)

@@ -21,10 +21,10 @@ class Ledger:
         # It has no owner and stands apart: it only blocks uploads, so any copy is worth heeding.
         self._keys_file = StateFile(path.with_name("library-keys.json"))
         self._stamp: tuple[int, int] | None = None
+        self._taken_up: tuple[int, int] | None = None
+        """The stamp of the last file whose records we have heeded."""
         self._opened = False
         self._unsaved = False
-        self._imported: dict[str, Provenance] = {}
-        """The records of the last copy that we overwrote, as a scan may during an import."""
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
@@ -36,9 +36,8 @@ class Ledger:
         stamp = self._current_stamp()
         if stamp != self._stamp:
             stored = self._file.load(_parse)
-            self._imported = {}
             if stored and not (self._opened and self._file.copied):
-                self.records = stored[0]
+                self.records, self._taken_up = stored[0], stamp
                 self.platform_ids |= stored[1]
             else:
                 self._unsaved = self._opened
@@ -64,9 +63,10 @@ class Ledger:
     def doubt_all(self) -> None:
         """The folders were replaced. One is ours only if its content or our own export says so."""
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
-        self._note_import()
-        self.records |= self._imported
-        self._imported, self._unsaved = {}, True
+        if (stored := self._file.load(_parse)) and self._file.copied:
+            self.records |= stored[0]
+            self._taken_up = self._current_stamp()
+        self._unsaved = True
 
     def reconcile(self, readings: Mapping[str, Reading]) -> None:
         for path, record in list(self.records.items()):
@@ -76,19 +76,22 @@ class Ledger:
             elif reading and record.absent and reading.content_md5 == record.portable_md5:
                 self.put(Path(path), replace(record, absent=False))
 
-    def save(self) -> None:
+    def save(self, *, unless_imported: bool = False) -> None:
+        """With `unless_imported`, fail sooner than overwrite what `doubt_all` has yet to read."""
         if self._unsaved:
             records = {path: asdict(record) for path, record in self.records.items()}
             if self.library_keys and self._keys_file.load(list) != sorted(self.library_keys):
                 self._keys_file.save(sorted(self.library_keys))
             data = {"skills": records, "platform_ids": self.platform_ids}
-            self._file.save(data, last_look=self._note_import)
+            self._file.save(data, last_look=self._spare_import if unless_imported else None)
             self._stamp, self._unsaved = self._current_stamp(), False
 
-    def _note_import(self) -> None:
+    def _spare_import(self) -> None:
         """An import takes no lock, so its copy can arrive at any time after a `reload`."""
-        if (stored := self._file.load(_parse)) and self._file.copied:
-            self._imported = stored[0]
+        if self._current_stamp() == self._taken_up:
+            return
+        if self._file.load(_parse) and self._file.copied:
+            raise FileExistsError(f"{self._file.path} came with an import")
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:

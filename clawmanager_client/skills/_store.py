@@ -75,7 +75,7 @@ class SkillStore:
             self._ledger.reconcile(self._index.readings)
             if not self.read_only:
                 with suppress(OSError):  # Memory has it, and the next scan tries again.
-                    self._ledger.save()
+                    self._ledger.save(unless_imported=True)
             names = identifiers(sorted(self._index.readings), self.layout)
             before = {os.fspath(skill.path): skill.path for skill in self.skills}
             self.skills = tuple(

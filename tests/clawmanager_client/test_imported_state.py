@@ -54,14 +54,28 @@ def test_a_new_owner_mode_or_time_makes_no_copy(tmp_path):
     assert (file.load(str), file.copied) == ("text", False)
 
 
+@pytest.mark.parametrize("stored", [{}, {"born_ns": None}])
+def test_without_a_birth_time_the_inode_decides(tmp_path, stored):
+    file = StateFile(tmp_path / "a.json")
+    file.path.touch()
+    for offset, copied in ((0, False), (1, True)):
+        inode = file.path.stat().st_ino + offset
+        document = {"format": 1, "owner": None, "inode": inode, **stored, "data": "text"}
+        file.path.write_text(json.dumps(document))
+        assert (file.load(str), file.copied) == ("text", copied)
+
+
 class Home:
     def __init__(self, path, instance_id):
         self.path = path
         self.store = SkillStore(SkillLayout([path / "skills"]), path / "state", instance_id)
+        self.install("skill_1")
+
+    def install(self, skill_id):
         target = self.store.target_for("wx")
         with self.store.workspace(target) as workspace:
             unpack(io.BytesIO(make_zip({"wx/SKILL.md": b"Say hello."})), workspace.new, int)
-            self.store.install(workspace, target, Origin(LIBRARY, "skill_1"))
+            self.store.install(workspace, target, Origin(LIBRARY, skill_id))
 
     def export_edited(self, folder):
         write_skill(shutil.copytree(self.path, folder) / "skills/wx", "Edited.")
@@ -116,9 +130,31 @@ def test_provenance_outlives_a_write_that_the_import_overtakes(home, tmp_path, m
 @pytest.mark.parametrize("with_ledger", [True, False])
 def test_an_earlier_import_does_not_vouch_for_a_strangers_skill(home, tmp_path, with_ledger):
     home.unpack(home.export_edited(tmp_path / "export"))
-    home.store.scan()
+    assert home.origin_after_import() == "skill_1"
     theirs = Home(tmp_path / "other", 2).export_edited(tmp_path / "theirs")
     if not with_ledger:
         shutil.rmtree(theirs / "state")
-    home.unpack(theirs)
+    with home.store.exclusive():  # The second import overtakes a scan.
+        home.unpack(theirs)
+        home.store.scan()
     assert home.origin_after_import() is None
+
+
+def test_an_install_during_the_import_is_the_last_word(home, tmp_path):
+    home.unpack(home.export_edited(tmp_path / "export"))
+    home.store.scan()
+    home.install("skill_2")
+    assert home.origin_after_import() == "skill_2"
+
+
+@pytest.mark.parametrize("restarted", [True, False])
+def test_a_scan_saves_again_once_the_copy_is_taken_up(home, tmp_path, restarted):
+    home.unpack(home.export_edited(tmp_path / "export"))
+    if restarted:
+        home.store = SkillStore(home.store.layout, home.store.state_dir, 1)
+    else:
+        home.store.after_import()
+    shutil.rmtree(home.path / "skills")
+    home.store.scan()
+    (record,) = StateFile(home.path / "state/skills.json").load(dict)["skills"].values()
+    assert record["absent"]

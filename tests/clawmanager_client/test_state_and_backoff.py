@@ -110,13 +110,11 @@ def test_a_write_survives_a_sweep_just_before_its_lock(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["state.json"]
 
 
-def test_a_write_that_cannot_lock_fails_and_leaves_nothing(tmp_path, monkeypatch):
+def test_without_locks_a_write_succeeds_and_no_sweep_takes_it(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    file = StateFile(tmp_path / "state.json")
-    file.save("old")
     monkeypatch.setattr(fcntl, "flock", refuse)
-    with pytest.raises(OSError, match="No locks"):
-        file.save("new")
-    assert (file.load(str), list(tmp_path.iterdir())) == ("old", [file.path])
+    file = StateFile(tmp_path / "state.json")
+    file.save("kept", last_look=lambda: sweep_temporaries(tmp_path))
+    assert (file.load(str), list(tmp_path.iterdir())) == ("kept", [file.path])
