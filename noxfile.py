@@ -20,6 +20,8 @@ MODELS = {
 }
 HERMES = "hermes-agent==0.19.0"
 HERMES_EXTRAS = "messaging,feishu,dingtalk,wecom,web"
+LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
+RUNNING_SERVER = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD", "LIVE_IMAGE")
 
 
 def _install(session: nox.Session, requirements: str = "dev") -> None:
@@ -56,12 +58,12 @@ def _real_hermes(session: nox.Session) -> None:
     session.env.update(REAL_HERMES=str(folder / "venv"), REAL_HERMES_SOURCE=str(source))
 
 
-def _from_conda_forge(session: nox.Session, program: str, package: str) -> None:
+def _from_conda_forge(session: nox.Session, program: str, *packages: str) -> None:
     prefix = Path(session.virtualenv.location).with_name(f"conda-{program}")
     if not (prefix / "bin" / program).exists():
         if not shutil.which("micromamba"):
-            session.error(f"this needs micromamba, to install {package} from conda-forge")
-        create = ["create", "-q", "-y", "-p", str(prefix), "-c", "conda-forge", package]
+            session.error(f"this needs micromamba, to install {packages[0]} from conda-forge")
+        create = ["create", "-q", "-y", "-p", str(prefix), "-c", "conda-forge", *packages]
         session.run("micromamba", *create, external=True)
     session.env["PATH"] = f"{prefix / 'bin'}:{os.environ['PATH']}"
 
@@ -85,6 +87,7 @@ def test(session: nox.Session) -> None:
         session.run("openapi-spec-validator", *sorted(Path("openapi").glob("*.yaml")))
         _generate(session, "--check")
     # The tests mostly wait, so there are more workers than cores.
+    session.env.update(LIVE_SERVER_BINARY=None, LIVE_SERVER_URL=None)  # Here it is the mock.
     session.run("pytest", "-q", "-n", "5", "--dist", "worksteal", *session.posargs)
 
 
@@ -108,6 +111,30 @@ def hermes(session: nox.Session) -> None:
     _install(session)
     _real_hermes(session)
     session.run("pytest", "-q", "-n", "2", "tests/real/hermes", *session.posargs)
+
+
+@nox.session
+def live(session: nox.Session) -> None:
+    """Test against a real ClawManager: a binary, or a running one. See docs/live-suite.md."""
+    pytest = ["pytest", "-v", "-rs", "--timeout=900", "tests/live", *session.posargs]
+    if binary := os.environ.get("LIVE_SERVER_BINARY"):
+        if not (os.path.isabs(binary) and shutil.which(binary)):
+            session.error(f"LIVE_SERVER_BINARY is not the absolute path of a program: {binary}")
+        _install(session)
+        _real_hermes(session)
+        _from_conda_forge(session, "kube-apiserver", *LIVE_SERVICES)
+        # A network of its own, with only loopback: the server's port is also an open proxy.
+        unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+        script = 'ip link set lo up && exec "$@"'
+        session.run(*unshare, "sh", "-c", script, "sh", *pytest, external=True)
+    elif missing := [name for name in RUNNING_SERVER if not os.environ.get(name)]:
+        session.error(
+            "there is no server to test. Set LIVE_SERVER_BINARY to a ClawManager binary, or for "
+            f"a running one set {', '.join(missing)}. See docs/live-suite.md."
+        )
+    else:
+        _install(session)
+        session.run(*pytest)
 
 
 @nox.session

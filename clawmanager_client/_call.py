@@ -30,6 +30,7 @@ _Error = TypeVar("_Error", bound=ClawManagerError)
 MAX_REPLY_BYTES = 8 << 20
 MAX_REPLY_DEPTH = 100
 MAX_PACKAGE_BYTES = 512 << 20
+DATABASE_REFUSALS = ("Data too long", "Incorrect string value", "Incorrect datetime value")
 _CONNECT_SECONDS = 10.0
 _HEADERS = {"User-Agent": f"clawmanager-client/{__version__}", "Accept-Encoding": "identity"}
 _parse_url = functools.lru_cache(maxsize=16)(httpx.URL)  # Parsing is a tenth of a call's CPU.
@@ -51,7 +52,7 @@ class Call(Generic[T]):
     exclusive: bool = False
     """Whether it rewrites the agent's rows on the server, and so must not overlap its like."""
     refusals: tuple[str, ...] = ()
-    """Texts that mark a 500 as permanent."""
+    """Texts that mark a 500 as permanent, besides `DATABASE_REFUSALS`."""
     bare: bool = False
     """Whether replies have no envelope and errors are plain text, as a pod's are."""
 
@@ -171,7 +172,7 @@ class Exchange(Generic[T]):
             what = "an HTML page" if text.startswith("<") else f"not ClawManager's: {text!r}"
             error: UnavailableError = self._error(ProtocolError, f"the reply is {what}")
         elif (response.is_client_error and status not in (408, 423, 429)) or any(
-            refusal in message for refusal in self._call.refusals
+            refusal in message for refusal in (*self._call.refusals, *DATABASE_REFUSALS)
         ):
             return self._error(RejectedError, message)
         else:

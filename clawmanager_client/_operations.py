@@ -11,19 +11,24 @@ from clawmanager_client._errors import RejectedError
 from clawmanager_client._settings import API_PREFIX
 
 # The contract's `x-permanent-errors`. A test holds the two together.
-FINISH_REFUSALS = ("Data too long", "Incorrect string value")
-DOWNLOAD_REFUSALS = ("invalid skill version", "skill version not found")
+DOWNLOAD_REFUSALS = (
+    "invalid skill version",
+    "skill version not found",
+    "skill blob not found",
+    "The specified key does not exist",
+)
 UPLOAD_REFUSALS = (
     "only .zip skill archives are supported",
     "failed to read zip archive",
     "failed to open zip entry",
+    "failed to read zip entry",
     "archive must contain",
     "must contain exactly one skill directory",
     "must contain SKILL.md",
     "skill package md5 mismatch",
     "skill scanner is disabled",
     "skill package scan failed",
-    "Data too long",
+    "Object name contains unsupported characters",
 )
 
 
@@ -135,7 +140,7 @@ def finish_command(
         error_message=error_message,
     )
     path = f"{API_PREFIX}/commands/{path_segment(command_id)}/finish"
-    return Call("POST", path, accepted, timeout, body=request, refusals=FINISH_REFUSALS)
+    return Call("POST", path, accepted, timeout, body=request)
 
 
 def report_inventory(
@@ -147,12 +152,9 @@ def report_inventory(
     timeout: float = 60,
 ) -> Call[None]:
     """Report skills. A full report marks every skill that it leaves out as removed."""
+    # No `reported_at`: by a slow clock's, an old uninstall would seem to come after this report.
     request = models.InventoryRequest(
-        agent_id=self.agent_id,
-        skills=list(skills),
-        reported_at=datetime.now(UTC),
-        mode=mode,
-        trigger=trigger,
+        agent_id=self.agent_id, skills=list(skills), mode=mode, trigger=trigger
     )
     return Call("POST", f"{API_PREFIX}/skills/inventory", accepted, timeout, body=request)
 

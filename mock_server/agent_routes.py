@@ -4,14 +4,12 @@ import asyncio
 import re
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import IO
 
-from aiohttp import BodyPartReader, web
-from aiohttp.http_exceptions import BadHttpMessage
+from aiohttp import web
 
 from mock_server import contract, go_json
 from mock_server.common import Json, Refusal, present, rfc3339, success
+from mock_server.forms import read_form
 from mock_server.instances import Instance
 from mock_server.packages import read_package
 from mock_server.state import State
@@ -37,19 +35,6 @@ class AgentRoutes:
             "downloadSkill": self._download,
             "getConfigRevision": self._revision,
         }
-
-    async def runtime_details(self, request: web.Request) -> web.Response:
-        """What the real UI polls. The mock asks for no login."""
-        instance = self._state.instances.get(_path_id(request, "Invalid instance ID"))
-        if instance is None:
-            raise Refusal(404, "Instance not found")
-        newest = reversed(self._state.commands.of(instance)[-20:])
-        details = {
-            "runtime": instance.runtime_view(),
-            "agent": instance.agent_view(self._state.clock.now()),
-            "commands": [command.view() for command in newest],
-        }
-        return success("Instance runtime details retrieved successfully", present(details))
 
     async def _register(self, request: web.Request) -> web.Response:
         if not (token := bearer_token(request)):
@@ -92,7 +77,7 @@ class AgentRoutes:
 
     async def _start(self, request: web.Request) -> web.Response:
         instance = self._caller(request)
-        command_id = note(request).command_id = _path_id(request, "Invalid command ID")
+        command_id = note(request).command_id = path_id(request, "Invalid command ID")
         body = await _body(request, "startCommand")
         _check_agent(instance, body, "Agent ID does not match session")
         self._state.commands.start(self._state.commands.find(instance, command_id), body)
@@ -100,23 +85,24 @@ class AgentRoutes:
 
     async def _finish(self, request: web.Request) -> web.Response:
         instance = self._caller(request)
-        command_id = note(request).command_id = _path_id(request, "Invalid command ID")
+        command_id = note(request).command_id = path_id(request, "Invalid command ID")
         body = await _body(request, "finishCommand")
         command = self._state.commands.find(instance, command_id)
         _check_agent(instance, body, "agent id does not match session")
         self._state.commands.finish(command, body)
+        self._state.instance_skills.apply_uninstall(command)
         return success("Agent command result accepted")
 
     async def _inventory(self, request: web.Request) -> web.Response:
         instance, body = self._caller(request), await _body(request, "reportInventory")
         _check_agent(instance, body, "Agent ID does not match session")
-        self._state.library.take_inventory(instance, body)
+        self._state.instance_skills.take_inventory(instance, body)
         return success("Agent skill inventory reported successfully")
 
     async def _upload(self, request: web.Request) -> web.Response:
         instance, state = self._caller(request), self._state
         with tempfile.TemporaryFile(dir=state.store) as file:
-            form, filename = await _read_form(request, file)
+            form, filename = await read_form(request, file)
             note(request).request = form
             if not filename:
                 note(request).breaches.append("the form has no `file` part with a filename")
@@ -125,17 +111,17 @@ class AgentRoutes:
                 _check_agent(instance, form, "Agent ID does not match session")
             arguments = (file, filename, state.config.dialect, state.store)
             package = await asyncio.to_thread(read_package, *arguments)
-        skill = state.library.take_upload(instance, form, package)
+        skill = state.instance_skills.take_upload(instance, form, package)
         return success("Agent skill package uploaded successfully", skill, 201)
 
     async def _download(self, request: web.Request) -> Download:
-        if self._state.config.dialect == "later":
+        if self._state.rules.download_needs_session:
             self._caller(request)
         return Download(*self._state.library.download(request.match_info["version"]))
 
     async def _revision(self, request: web.Request) -> web.Response:
         instance = self._caller(request)
-        revision = self._state.revisions.get(_path_id(request, "Invalid config revision ID"))
+        revision = self._state.revisions.get(path_id(request, "Invalid config revision ID"))
         if revision is None:
             raise Refusal(404, "instance config revision not found")
         if revision["instance_id"] != instance.id:
@@ -157,25 +143,8 @@ def _check_agent(instance: Instance, body: Json, message: str) -> None:
         raise Refusal(403, message)
 
 
-def _path_id(request: web.Request, message: str) -> int:
-    text = request.match_info["id"]
+def path_id(request: web.Request, message: str, name: str = "id") -> int:
+    text = request.match_info[name]
     if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or not -(2**63) <= int(text) < 2**63:
         raise Refusal(400, message)
     return int(text)
-
-
-async def _read_form(request: web.Request, file: IO[bytes]) -> tuple[dict[str, str], str | None]:
-    form: dict[str, str] = {}
-    filename = None
-    with suppress(AssertionError, BadHttpMessage, KeyError, RuntimeError, ValueError):
-        async for part in await request.multipart():
-            if not isinstance(part, BodyPartReader):
-                continue
-            if part.filename and part.name == "file" and not filename:
-                filename = part.filename
-                while chunk := await part.read_chunk(1 << 20):
-                    file.write(chunk)
-            elif part.name and not part.filename:
-                form.setdefault(part.name, (await part.read()).decode(errors="replace"))
-        return form, filename
-    return form, None

@@ -21,6 +21,7 @@ from mock_server.pod_routes import PodRoutes
 from mock_server.scheduler import Scheduler
 from mock_server.state import Config, State
 from mock_server.traffic import Traffic
+from mock_server.user_routes import UserRoutes
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_HEADERS = {
@@ -111,7 +112,9 @@ class Mock:
                 operation.method, operation.path, pipeline.around(operation, handler)
             )
             app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
-        app.router.add_get("/api/v1/instances/{id}/runtime", routes.runtime_details)
+        for name, user_handler in UserRoutes(self.state).handlers().items():
+            operation = contract.operations("user")[name]
+            app.router.add_route(operation.method, operation.path, _for_own_site(user_handler))
         app.router.add_route("*", "/_mock/{action}", self._operate)
         for file in contract.FOLDER.glob("*.yaml"):
             app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))
@@ -156,6 +159,14 @@ def _static(file: Path, content_type: str) -> _Handler:
     async def serve(request: web.Request) -> web.Response:
         text = file.read_text(encoding="utf-8")
         return web.Response(text=text, content_type=content_type, headers=_PAGE_HEADERS)
+
+    return serve
+
+
+def _for_own_site(handler: _Handler) -> _Handler:
+    async def serve(request: web.Request) -> web.StreamResponse:
+        _refuse_other_sites(request)
+        return await handler(request)
 
     return serve
 

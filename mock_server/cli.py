@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from mock_server.dialects import RULES
+
 _MODULES = {"serve": "serve", "run": "serve", "check": "grader.command", "fleet": "fleet"}
 
 
@@ -54,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=text, description=text)
         command.add_argument(
             "--dialect",
-            choices=("recorded", "later"),
+            choices=list(RULES),
             default="recorded",
             help="which server version to be (default: recorded)",
         )

@@ -5,7 +5,8 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from mock_server.common import Clock, Json, Refusal, check_width, present, rfc3339
+from mock_server.common import Json, Refusal, present, rfc3339
+from mock_server.database import Timestamps, check_width
 from mock_server.instances import Instance
 
 # The real server remembers for ever. The mock's memory stays bounded.
@@ -41,8 +42,8 @@ class Command:
 
 
 class Commands:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, timestamps: Timestamps) -> None:
+        self._timestamps = timestamps
         self._ids = itertools.count(1)
         self._by_id: dict[int, Command] = {}
         self._by_key: dict[int, dict[str, Command]] = defaultdict(dict)
@@ -64,7 +65,7 @@ class Commands:
             instance_id=instance.id,
             command_type=command_type,
             payload=payload or None,
-            issued_at=rfc3339(self._clock.now()),
+            issued_at=rfc3339(self._timestamps.now()),
             timeout_seconds=timeout_seconds if timeout_seconds > 0 else 300,
             idempotency_key=key,
         )
@@ -100,8 +101,8 @@ class Commands:
 
     def start(self, command: Command, body: Json) -> None:
         if command.status in ("pending", "dispatched"):
+            command.started_at = self._time(body, "started_at")
             self._advance(command, "running")
-            command.started_at = body.get("started_at") or rfc3339(self._clock.now())
 
     def finish(self, command: Command, body: Json) -> None:
         if body["status"] not in ("succeeded", "failed"):
@@ -109,10 +110,13 @@ class Commands:
         if command.is_finished:
             return
         message = body.get("error_message", "").strip()
-        check_width("error_message", message.encode(), 65_535)
+        check_width("update instance command", "error_message", message.encode(), 65_535)
+        command.finished_at = self._time(body, "finished_at")
         self._advance(command, body["status"])
-        command.finished_at = body.get("finished_at") or rfc3339(self._clock.now())
         command.result, command.error_message = body.get("result") or None, message or None
+
+    def _time(self, body: Json, field: str) -> str:
+        return rfc3339(self._timestamps.given(body.get(field), "update instance command", field))
 
     def _advance(self, command: Command, status: str) -> None:
         if command.status == "pending":

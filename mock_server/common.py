@@ -2,12 +2,11 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from aiohttp import web
 
 Json = dict[str, Any]
-Dialect = Literal["recorded", "later"]
 
 
 class Refusal(ValueError):
@@ -36,12 +35,7 @@ def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def check_width(column: str, value: str | bytes, width: int) -> None:
-    if len(value) > width:
-        raise Refusal(500, f"Error 1406 (22001): Data too long for column '{column}' at row 1")
-
-
-def success(message: str, data: Json | None = None, status: int = 200) -> web.Response:
+def success(message: str, data: Json | list[Json] | None = None, status: int = 200) -> web.Response:
     return web.json_response({"success": True, "message": message, "data": data}, status=status)
 
 

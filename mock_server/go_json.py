@@ -17,7 +17,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "array": list,
     "object": dict,
 }
-_ZERO_VALUES: Json = {"string": "", "object": {}}
+_ZERO_VALUES: Json = {"string": "", "integer": 0, "object": {}}
 
 
 def decode(raw: bytes, schema: Json) -> Json:

@@ -3,10 +3,11 @@
 import secrets
 from dataclasses import dataclass, field
 
-from mock_server.common import Clock, Json, Refusal, check_width, present, rfc3339
-from mock_server.go_json import parse_time
+from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.database import Timestamps, check_width
 
 _SESSION_SECONDS = 24 * 3600
+_CREATE_AGENT, _UPDATE_STATUS = "create instance agent", "update instance runtime status"
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Instance:
     desired_power_state: str = "running"
     agent: Json | None = None
     runtime: Json = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    """What its user's choices add to the environment."""
 
     def status(self, now: float) -> str:
         age = now - self.last_heartbeat
@@ -39,9 +42,10 @@ class Instance:
 
 
 class Instances(dict[int, Instance]):
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, timestamps: Timestamps) -> None:
         super().__init__()
         self._clock = clock
+        self._timestamps = timestamps
         self._by_session: dict[str, Instance] = {}
 
     def add(self, instance_id: int, kind: str = "hermes", token: str | None = None) -> Instance:
@@ -63,8 +67,8 @@ class Instances(dict[int, Instance]):
         if instance.type not in ("hermes", "openclaw"):
             only = "agent registration is only supported for openclaw or hermes instances"
             raise Refusal(403, only)
-        check_width("agent_id", body["agent_id"], 255)
-        check_width("agent_version", body["agent_version"], 50)
+        check_width(_CREATE_AGENT, "agent_id", body["agent_id"], 255)
+        check_width(_CREATE_AGENT, "agent_version", body["agent_version"], 50)
         now = self._clock.now()
         self._by_session.pop(instance.session_token or "", None)
         instance.session_token = f"agt_sess_{secrets.token_hex(24)}"
@@ -103,24 +107,25 @@ class Instances(dict[int, Instance]):
                 instance.runtime["openclaw_pid"] = int(pid)
 
     def report_state(self, instance: Instance, body: Json) -> None:
-        state, now = body.get("runtime", {}), self._clock.now()
-        check_width("openclaw_version", state.get("openclaw_version", ""), 100)
+        state = body.get("runtime", {})
+        at = self._timestamps.given(body.get("reported_at"), _UPDATE_STATUS, "last_reported_at")
+        check_width(_UPDATE_STATUS, "openclaw_version", state.get("openclaw_version", ""), 100)
         self._take_status(instance, state)
         if state.get("openclaw_version"):
             instance.runtime["openclaw_version"] = state["openclaw_version"]
         # The agent's own clock decides whether it looks alive.
-        instance.last_heartbeat = parse_time(body["reported_at"]) if "reported_at" in body else now
+        instance.last_heartbeat = at
         instance.runtime.update(
             openclaw_pid=state.get("openclaw_pid"),
             system_info=body.get("system_info"),
             health=body.get("health"),
-            last_reported_at=body.get("reported_at") or rfc3339(now),
+            last_reported_at=rfc3339(at),
         )
         assert instance.agent is not None
         instance.agent["last_reported_at"] = instance.runtime["last_reported_at"]
 
     def _take_status(self, instance: Instance, state: Json) -> None:
-        check_width("openclaw_status", state.get("openclaw_status", ""), 30)
+        check_width(_UPDATE_STATUS, "openclaw_status", state.get("openclaw_status", ""), 30)
         if state.get("openclaw_status"):
             instance.runtime["openclaw_status"] = state["openclaw_status"]
         instance.runtime["current_config_revision_id"] = state.get("current_config_revision_id")

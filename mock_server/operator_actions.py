@@ -101,10 +101,10 @@ class Operator:
         return {"skill_id": skill.id, "payload": state.library.install_payload(skill)}
 
     def _attach_skill(self, fields: Json) -> Json:
-        return self._state.library.attach(self._instance(fields), fields["skill_id"]).view()
+        return self._state.instance_skills.attach(self._instance(fields), fields["skill_id"]).view()
 
     def _detach_skill(self, fields: Json) -> Json:
-        return self._state.library.detach(self._instance(fields), fields["skill_id"]).view()
+        return self._state.instance_skills.detach(self._instance(fields), fields["skill_id"]).view()
 
     def _publish_revision(self, fields: Json) -> Json:
         instance = self._instance(fields)
@@ -112,7 +112,7 @@ class Operator:
 
     def _scanner(self, fields: Json) -> Json:
         self._state.library.scanner_enabled = fields["mode"] == "enabled"
-        self._state.library.collects = fields.get("collect", True)
+        self._state.instance_skills.collects = fields.get("collect", True)
         return {}
 
     def _fault(self, fields: Json) -> Json:
@@ -143,9 +143,7 @@ class Operator:
         state, now = self._state, self._state.clock.now()
         instance = self._instance(fields)
         mine = (e for e in reversed(self._traffic.recent) if e.instance_id in (None, instance.id))
-        library = (
-            skill for skill in state.library.skills.values() if skill.source_type == "uploaded"
-        )
+        library = state.library.uploaded()[:500]
         overview = {
             "dialect": state.config.dialect,
             "server_time": rfc3339(now),
@@ -158,8 +156,8 @@ class Operator:
             "agent": instance.agent_view(now),
             "runtime": instance.runtime_view(),
             "commands": [command.view() for command in state.commands.of(instance)[:-51:-1]],
-            "skills": state.library.view(instance)[:500],
-            "library": [{"id": skill.id, "key": skill.key} for skill in islice(library, 500)],
+            "skills": state.instance_skills.view(instance)[:500],
+            "library": [{"id": skill.id, "key": skill.key} for skill in library],
             "faults": [fault.view() for fault in self._faults.active],
             "requests": [{**exchange.view(), "request": None} for exchange in islice(mine, 50)],
             "breach_count": len(self._traffic.breaches),

@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mock_server.common import Dialect, Refusal
+from mock_server.common import Refusal
+from mock_server.dialects import RULES, Dialect
 
 
 @dataclass(frozen=True)
@@ -42,20 +43,21 @@ def read_package(source: IO[bytes], filename: str, dialect: Dialect, store: Path
         archive = zipfile.ZipFile(source)
     except (zipfile.BadZipFile, ValueError, OSError, NotImplementedError):
         raise Refusal(500, "failed to read zip archive: zip: not a valid zip file") from None
-    top, files = _skill_files(_entries(archive, dialect), filename, dialect)
+    needs_skill_md = RULES[dialect].needs_skill_md
+    top, files = _skill_files(_entries(archive, needs_skill_md), filename, needs_skill_md)
     try:
         return Package(top, _hash(archive, files), *_rebuild(archive, top, files, store))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
         raise Refusal(500, "failed to open zip entry: zip: checksum error") from None
 
 
-def _entries(archive: zipfile.ZipFile, dialect: Dialect) -> dict[str, zipfile.ZipInfo]:
+def _entries(archive: zipfile.ZipFile, tidy: bool) -> dict[str, zipfile.ZipInfo]:
     entries = {}
     for info in archive.infolist():
         name = info.orig_filename
         if not info.flag_bits & 0x800:
             name = name.encode("cp437").decode(errors="replace")
-        if dialect == "later":
+        if tidy:
             name = name.replace("\\", "/")
         if name.endswith("/"):
             continue
@@ -64,7 +66,7 @@ def _entries(archive: zipfile.ZipFile, dialect: Dialect) -> dict[str, zipfile.Zi
         litter = name.startswith("__MACOSX/") or base in (".DS_Store", "Thumbs.db")
         if name in (".", "..") or name.startswith("../"):
             continue
-        if dialect == "later" and (litter or base.startswith("._")):
+        if tidy and (litter or base.startswith("._")):
             continue
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Refusal(500, "failed to open zip entry: zip: unsupported compression algorithm")
@@ -73,24 +75,24 @@ def _entries(archive: zipfile.ZipFile, dialect: Dialect) -> dict[str, zipfile.Zi
 
 
 def _skill_files(
-    entries: dict[str, zipfile.ZipInfo], filename: str, dialect: Dialect
+    entries: dict[str, zipfile.ZipInfo], filename: str, needs_skill_md: bool
 ) -> tuple[str, dict[str, zipfile.ZipInfo]]:
     def has_manifest(files: Mapping[str, object]) -> bool:
         return any(name.lower() == "skill.md" for name in files)
 
-    if dialect == "later" and has_manifest(entries):
+    if needs_skill_md and has_manifest(entries):
         return filename.strip()[:-4], entries
     tops: dict[str, dict[str, zipfile.ZipInfo]] = {}
     for name, info in entries.items():
         top, _, rest = name.partition("/")
         if not rest:
             rule = "one or more top-level directories"
-            if dialect == "later":
+            if needs_skill_md:
                 rule = "SKILL.md at the root or top-level skill directories"
             raise Refusal(500, f"archive must contain {rule}; found loose file {name}")
         tops.setdefault(top, {})[rest] = info
     for top, files in tops.items():
-        if dialect == "later" and not has_manifest(files):
+        if needs_skill_md and not has_manifest(files):
             raise Refusal(500, f"skill directory {top} must contain SKILL.md")
     if len(tops) != 1:
         raise Refusal(500, "agent skill package must contain exactly one skill directory")

@@ -58,7 +58,8 @@ class PodRoutes:
             for record in inventory["skills"]:
                 if record.get("source") == "runtime":
                     del record["source"]
-            self._state.library.take_inventory(instance, inventory)
+            if not self._state.rules.drops_pod_skill_reports:
+                self._state.instance_skills.take_inventory(instance, inventory)
         return success("Runtime agent skills report accepted")
 
     async def _body(self, request: web.Request, operation: str) -> Json:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Self, TypeVar
 
 from mock_server.app import Mock
-from mock_server.common import Dialect, Json
+from mock_server.common import Json
+from mock_server.dialects import RULES, Dialect
 from mock_server.packages import make_zip
 from mock_server.state import Config
 
@@ -38,8 +39,8 @@ class MockServer:
         workspace_root: str | os.PathLike[str] = "/workspaces",
         gateway_ports: range = range(20000, 20300),
     ) -> None:
-        if dialect not in ("recorded", "later"):
-            raise ValueError("dialect must be 'recorded' or 'later'")
+        if dialect not in RULES:
+            raise ValueError(f"dialect must be one of {', '.join(RULES)}")
         instances = instances or {123: f"agt_boot_{secrets.token_hex(24)}"}
         self._config = Config(
             dialect,

@@ -9,7 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mock_server.commands import Command, Commands
-from mock_server.common import Clock, Dialect, Json, Refusal, rfc3339
+from mock_server.common import Clock, Json, Refusal, rfc3339
+from mock_server.database import Timestamps
+from mock_server.dialects import RULES, Dialect
+from mock_server.instance_skills import InstanceSkills
 from mock_server.instances import Instance, Instances
 from mock_server.library import Library
 from mock_server.pods import Pods
@@ -36,7 +39,9 @@ class State:
         self.store = store
         self.url = ""
         self.clock = Clock()
-        self.instances = Instances(self.clock)
+        self.rules = RULES[config.dialect]
+        self._timestamps = Timestamps(self.clock, self.rules)
+        self.instances = Instances(self.clock, self._timestamps)
         self.reset()
 
     def reset(self) -> None:
@@ -48,11 +53,16 @@ class State:
 
     def lose_database(self) -> None:
         """Only the instances and their bootstrap tokens survive."""
-        before, self.instances = self.instances, Instances(self.clock)
+        before, self.instances = self.instances, Instances(self.clock, self._timestamps)
         for instance in before.values():
             self.instances.add(instance.id, instance.type, instance.bootstrap_token)
-        self.commands = Commands(self.clock)
-        self.library = Library(self.clock, self.commands, self.config.dialect)
+        self.commands = Commands(self._timestamps)
+        self.library = Library(self.clock, self.rules)
+        self.instance_skills = InstanceSkills(
+            self.library, self.commands, self._timestamps, self.rules
+        )
+        self.channels: dict[int, tuple[str, Json]] = {}
+        """The key and config of each channel that a user has made, by resource id."""
         self.pods = Pods(self.clock)
         self.revisions: dict[int, Json] = {}
         shutil.rmtree(self.store, ignore_errors=True)
@@ -74,6 +84,7 @@ class State:
             "CLAWMANAGER_AGENT_PERSISTENT_DIR": home,
             "CLAWMANAGER_AGENT_DISK_LIMIT_BYTES": str(10 << 30),
             **NO_PROXY,
+            **instance.variables,
         }
 
     def pod_variables(self) -> dict[str, str]:
@@ -115,5 +126,5 @@ class State:
             "agent": instance.agent_view(self.clock.now()),
             "runtime": instance.runtime_view(),
             "commands": [command.view() for command in self.commands.of(instance)],
-            "skills": self.library.view(instance),
+            "skills": self.instance_skills.view(instance),
         }

@@ -5,14 +5,16 @@ info:
   description: |
     The routes that an agent inside a ClawManager instance calls. The server never calls the agent.
 
-    This describes ClawManager at commit 0d35445. "Later servers" marks what has changed since;
-    a client has to work with both.
+    This describes ClawManager at commit 0d35445 (April 2026). "Since July" marks what commit
+    2dbe97d (July 2026) does otherwise, and "later servers" what has changed after that. A server
+    does not say which it is, so a client has to work with all three.
 
     ## Life cycle
 
     1. `register` with the bootstrap token, and keep the session token.
     2. Send `heartbeat` and poll `nextCommand` at the intervals in the answer.
-    3. Send `reportState` every 5 s, and `reportInventory` at start and when skills change.
+    3. Send `reportState` every 5 s, and `reportInventory` at start and when skills change. Read
+       what a full inventory destroys before you send one.
     4. For each command: store it, `startCommand`, do the work, `finishCommand`.
     5. After any 401, register again and repeat the call.
 
@@ -24,13 +26,14 @@ info:
     - A required field may not be `""` or `0`. Only the first failure is reported.
     - Checks run in this order: token, id in the path, body, `agent_id`, the rest.
     - **A 500 can be the caller's fault and permanent.** Such texts are listed under
-      `x-permanent-errors`; do not retry them.
+      `x-permanent-errors`, at the top for every route and at a route for its own. Do not retry them.
     - An unknown path or a wrong method is 404 with the plain text `404 page not found`.
     - **Never overlap `register`, `heartbeat` and `reportState`.** Each rewrites whole rows
       without a lock, so one can undo another.
     - Skill and version ids are opaque. Fields named `openclaw_*` describe any runtime.
     - Objects marked `x-stored-as-given` are not checked by the server. Their schemas say what
       its web UI reads.
+x-permanent-errors: [Data too long, Incorrect string value, Incorrect datetime value]
 servers:
   - url: "{base_url}"
     variables:
@@ -249,7 +252,10 @@ paths:
       description: |
         Safe to repeat: the first result stands. It needs no start, and a later session may finish
         an earlier session's command.
-      x-permanent-errors: [Data too long, Incorrect string value]
+
+        Since July, an `uninstall_skill` that succeeded removes the rows of its `skill_id` and of
+        the key `target_name`, unless they were updated after `finished_at`. That undoes an attach
+        made meanwhile. To spare it, give a `finished_at` one second before `issued_at`.
       parameters:
         - $ref: "#/components/parameters/CommandId"
       requestBody:
@@ -278,6 +284,14 @@ paths:
       description: |
         A hash for which the server holds no package queues one `collect_skill_package`. It is not
         asked for again, even if it fails.
+
+        **A full inventory is a destructive write.** It removes every row that it leaves out, also
+        that of a skill whose install is still queued. On July's server no inventory revives a
+        removed row. So take all queued commands first, and list the skills that are yet to be
+        installed and those whose folder has been away only briefly. After a detach whose command
+        has an integer `skill_id`, the row is gone already and no full inventory is needed.
+
+        Leave `reported_at` out: it is compared with the server's own times.
       requestBody:
         required: true
         content:
@@ -309,19 +323,28 @@ paths:
         is harmless. It does not finish the collect command.
 
         The package becomes the current version of the skill that `skill_id` or `identifier` names,
-        **even of a library skill**. The upload also erases the stored `install_path`, so send an
-        inventory after it.
+        **even of a library skill**, and an agent cannot know the library's names. So send no
+        `skill_id`, and the identifier with `-<first 8 of content_md5>` added. Packages are shared
+        by hash, so the skill's own row gets the package too. A full inventory then removes the
+        extra row. If the reply's `name` is the plain identifier, the library has a skill of that
+        name: keep the longer identifier in inventories from then on, or each makes a duplicate.
+
+        The top folder's name needs an ASCII letter or digit. For an identifier without one, send
+        the identifier as it is, and name the folder after the first 16 characters of the hash.
+
+        The upload erases its row's `install_path`, so send an inventory after it.
       x-permanent-errors:
         - only .zip skill archives are supported
         - failed to read zip archive
         - failed to open zip entry
+        - failed to read zip entry
         - archive must contain
         - must contain exactly one skill directory
         - must contain SKILL.md
         - skill package md5 mismatch
         - skill scanner is disabled
         - skill package scan failed
-        - Data too long
+        - Object name contains unsupported characters
       requestBody:
         required: true
         content:
@@ -370,7 +393,11 @@ paths:
         header and often no `Content-Length`: verify `content_md5` after unpacking.
 
         Only later servers check the token. Always send it.
-      x-permanent-errors: [invalid skill version, skill version not found]
+      x-permanent-errors:
+        - invalid skill version
+        - skill version not found
+        - skill blob not found
+        - The specified key does not exist
       parameters:
         - name: version
           in: path
@@ -637,12 +664,15 @@ components:
         os_release: {type: string, example: Ubuntu 24.04 LTS}
         kernel: {type: string}
     Cpu:
-      description: The UI shows `load.1m / cores`, capped at 100%.
+      description: Since July the page shows `usage_percent`. Before, it showed `load.1m / cores`.
       type: object
       required: [cores, load]
       properties:
         cores: {type: number, description: "The cgroup's quota, else the host's count."}
         load: {$ref: "#/components/schemas/Load"}
+        usage_percent:
+          type: number
+          description: The container's share of `cores` since the last sample, from 0 to 100.
     Load:
       type: object
       required: [1m, 5m, 15m]
@@ -651,28 +681,41 @@ components:
         5m: {type: number}
         15m: {type: number}
     Memory:
-      description: The cgroup's limit and what is left of it, else the host's figures.
+      description: |
+        The cgroup's limit and its use without page cache, else the host's figures. Since July the
+        page shows only `used_bytes` of `total_bytes`, and needs both.
       type: object
       required: [mem_total_bytes, mem_available_bytes]
       properties:
         mem_total_bytes: &bytes {type: integer, format: int64, minimum: 0}
         mem_available_bytes: *bytes
+        total_bytes: *bytes
+        used_bytes: *bytes
     Disk:
-      description: The file system that holds the persistent directory, despite the names.
+      description: |
+        The `root_*` fields are of the file system that holds the persistent directory. Since July
+        the page shows only `used_bytes` of `total_bytes`, and needs both. On a file system that is
+        shared with others, those two are the instance's own files and its limit.
       type: object
       required: [root_total_bytes, root_free_bytes]
       properties:
         mount_path: {type: string}
         root_total_bytes: *bytes
         root_free_bytes: *bytes
+        total_bytes: *bytes
+        used_bytes: *bytes
     Network:
-      description: The UI sums the interfaces other than `lo`, and derives rates between samples.
+      description: |
+        Since July the page reads the two rates, and draws neither. Before, it derived them from
+        the interfaces other than `lo`.
       type: object
       required: [interfaces]
       properties:
         interfaces:
           type: array
           items: {$ref: "#/components/schemas/NetworkInterface"}
+        rx_bytes_per_second: *bytes
+        tx_bytes_per_second: *bytes
     NetworkInterface:
       description: One interface, with counters that only grow.
       type: object
@@ -737,7 +780,7 @@ components:
         The payload of every skill command. Treat `""` as absent. What the server sends:
 
         - `install_skill`: `skill_id`, `skill_version`, `target_name`, `content_md5`
-        - `uninstall_skill`: `target_name`, and from later servers an integer `skill_id`
+        - `uninstall_skill`: `target_name`, and since July an integer `skill_id`
         - `collect_skill_package`: `skill_id`, `skill_version`, `identifier`, `content_md5`, `source`
 
         The other keys are those that the official OpenClaw agent accepts.
@@ -838,7 +881,7 @@ components:
             rest. Sort files and folders in one list, by the UTF-8 bytes of the whole path. Feed one
             MD5 with `<path>\ndir\n` for a folder and `<path>\nfile\n<bytes>\n` for a file.
 
-            Later servers also drop `Thumbs.db` and read a backslash as `/`.
+            Since July, servers also drop `Thumbs.db` and read a backslash as `/`.
         skill_id:
           type: string
           nullable: true
@@ -868,7 +911,7 @@ components:
           format: binary
           description: |
             A zip, stored or deflated, with one top folder and no loose file. The part's filename
-            must end in `.zip`. Later servers need `SKILL.md` directly in that folder.
+            must end in `.zip`. Since July, it needs `SKILL.md` directly in that folder.
         agent_id: {type: string}
         skill_id: {type: string, description: "Parsed whatever the `source`; see `SkillRecord`."}
         skill_version: {type: string}

@@ -7,6 +7,9 @@ info:
 
     Successes are bare JSON, and errors are plain text with a line end. The server waits 30 s,
     accepts any 2xx and follows no redirect. Ignore unknown fields and query parameters.
+
+    Servers after July 2026 also call routes under `/v1/openclaw/`, to upgrade OpenClaw. A pod
+    without them answers 501.
 servers:
   - url: http://127.0.0.1:19090
     description: The `agent_endpoint` that the pod registered.
@@ -60,6 +63,9 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Gateway"}
           links:
+            get:
+              operationId: getGateway
+              parameters: {gateway_id: "$response.body#/gateway_id"}
             delete:
               operationId: deleteGateway
               parameters: {gateway_id: "$response.body#/gateway_id"}
@@ -77,6 +83,19 @@ paths:
           content: *text
         "413": &large {description: The body is too large., content: *text}
   /v1/gateways/{gateway_id}:
+    get:
+      operationId: getGateway
+      summary: A gateway's state. Only servers after July 2026 ask.
+      parameters:
+        - {name: gateway_id, in: path, required: true, schema: {type: string}, example: gw-123-7}
+      responses:
+        "200":
+          description: One that has ended is known until it is deleted or replaced.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/GatewayStatus"}
+        "401": *refused
+        "404": {description: "`gateway not found`.", content: *text}
     delete:
       operationId: deleteGateway
       summary: Stop a gateway, and keep its workspace
@@ -188,6 +207,15 @@ components:
         pid: {type: integer, nullable: true}
         status: {type: string, enum: [starting, running, error, stopped]}
         workspace_path: {type: string}
+    GatewayStatus:
+      type: object
+      required: [gateway_id, instance_id, generation, state]
+      properties:
+        gateway_id: {type: string}
+        instance_id: {type: integer}
+        generation: {type: integer}
+        state: {type: string, enum: [starting, running, error, stopped]}
+        error_message: {type: string, description: Only in state `error`.}
     Drain:
       type: object
       properties:

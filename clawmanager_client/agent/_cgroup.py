@@ -1,5 +1,6 @@
-"""The CPU and memory limits of our cgroup, v2 or v1. psutil knows only the host."""
+"""The CPU and memory of our cgroup, v2 or v1. psutil knows only the host."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ class Cgroup:
         ]
         self._memory_max = self._files("", "memory.max")
         self._memory_limit = self._files("memory", "memory.limit_in_bytes")
+        self._cpu_stat = self._files("", "cpu.stat")[:1]
+        self._cpu_usage = self._files("cpuacct", "cpuacct.usage")[:1]
 
     def own_folder(self, controller: str) -> Path | None:
         """Our group of a v1 controller, or with "" our v2 group."""
@@ -36,8 +39,16 @@ class Cgroup:
         ]
         return min(limits, default=None)
 
+    def cpu_seconds(self) -> float | None:
+        """The CPU time that our group has used."""
+        for file in self._cpu_stat:
+            return _read_stat(file)["usage_usec"] / 1e6
+        for file in self._cpu_usage:
+            return int(_read(file)) / 1e9
+        return None
+
     def memory(self) -> tuple[int, int] | None:
-        """The tightest limit, and how much of it is in use."""
+        """The tightest limit, and how much of it is in use. The kernel can take page cache back."""
         limits = [
             (int(text), file)
             for file in (*self._memory_max, *self._memory_limit)
@@ -46,8 +57,12 @@ class Cgroup:
         if not limits:
             return None
         limit, file = min(limits)
-        usage = "memory.current" if file.name == "memory.max" else "memory.usage_in_bytes"
-        return limit, int(_read(file.with_name(usage)))
+        is_v2 = file.name == "memory.max"
+        used = int(_read(file.with_name("memory.current" if is_v2 else "memory.usage_in_bytes")))
+        stat, prefix = _read_stat(file.with_name("memory.stat")), "" if is_v2 else "total_"
+        # These two leave out tmpfs and shared memory, which cannot be dropped.
+        cache = stat[f"{prefix}active_file"] + stat[f"{prefix}inactive_file"]
+        return limit, max(used - cache, 0)
 
     def _files(self, controller: str, name: str) -> list[Path]:
         return [file for folder in self._lineage(controller) if (file := folder / name).exists()]
@@ -61,4 +76,12 @@ class Cgroup:
 
 def _read(file: Path) -> str:
     with open(file, "rb", buffering=0) as stream:
-        return stream.read(256).decode().strip()
+        return stream.read(8192).decode().strip()
+
+
+def _read_stat(file: Path) -> Counter[str]:
+    """A sandbox such as gVisor may lack the file, or a line of it."""
+    with suppress(FileNotFoundError):
+        words = _read(file).split()
+        return Counter(dict(zip(words[::2], map(int, words[1::2]), strict=True)))
+    return Counter()

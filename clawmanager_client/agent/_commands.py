@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args
 
+from clawmanager_client import models
 from clawmanager_client._deadline import Deadline, Stopping
 from clawmanager_client._errors import ClawManagerError, UnavailableError
 from clawmanager_client.agent._job import Handler, Job, Lane
@@ -21,6 +22,7 @@ log = logging.getLogger("clawmanager")
 
 _MAX_ATTEMPTS = 3
 _DEFAULT_TIMEOUT = 300
+_POLL_SECONDS = 30
 
 
 class Commands:
@@ -43,6 +45,7 @@ class Commands:
         self._stop = stop
         self._is_ready = is_ready
         self._on_finished = on_finished
+        self._polling = threading.Lock()  # Held from a poll until its command is in the journal.
         self._lost_poll = Complaint()
         self._queues: dict[Lane, deque[Entry]] = {lane: deque() for lane in get_args(Lane)}
         self._subjects: dict[Entry, frozenset[str]] = {}
@@ -57,7 +60,29 @@ class Commands:
         for entry in journal.open():
             self._resume(entry)
 
+    def take_all(self, timeout: float) -> list[Entry]:
+        """Poll until the server has no more, and return every command that is still to do."""
+        deadline = Deadline(timeout, stop=self._stop)
+        while self._take_one(min(deadline.remaining(), _POLL_SECONDS)):
+            deadline.check("taking commands")
+        return self._journal.to_do()
+
     def _poll(self) -> float:
+        return 0 if self._take_one(_POLL_SECONDS) else self._link.poll_interval
+
+    def _take_one(self, timeout: float) -> bool:
+        if not self._polling.acquire(timeout=timeout):
+            raise ClawManagerError("an earlier poll is still under way")
+        try:
+            command = self._next_command()
+            entry = command and self._journal.add(command)
+            if entry:
+                self._enqueue(entry)
+            return entry is not None
+        finally:
+            self._polling.release()
+
+    def _next_command(self) -> models.Command | None:
         try:
             with self._link.calling_in_turn() as client:
                 if self._stop.is_set():  # Meanwhile. A command taken now might be lost.
@@ -71,13 +96,7 @@ class Commands:
                 )
             raise
         self._lost_poll.withdraw("polls are answered again")
-        if command is None:
-            return self._link.poll_interval
-        entry = self._journal.add(command)
-        if entry is None:
-            return self._link.poll_interval
-        self._enqueue(entry)
-        return 0
+        return command
 
     def _resume(self, entry: Entry) -> None:
         if entry.outcome:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,11 +42,36 @@ def pause_after(cpu_seconds: float, *, least: float) -> float:
 
 
 class DiskUse:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, home: Path, limit_bytes: int | None) -> None:
+        self.home = home
         self.used_bytes: int | None = None
+        self.on_outdated: Callable[[], None] = lambda: None
+        """Called when the file system has changed so much that `measure` should run early."""
+        self._limit_bytes = limit_bytes
+        # A desktop's volume is the user's whole folder, and downloads count against it too.
+        in_volume = str(home.parent) == os.environ.get("HOME") and os.path.ismount(home.parent)
+        self._folder = home.parent if in_volume and home.parent != Path("/") else home
+        self._file_system_used: int | None = None
+        self._rested_at = 0.0
 
     def measure(self) -> float:
         began = time.thread_time()
         self.used_bytes = used_bytes(self._folder)
-        return pause_after(time.thread_time() - began, least=REMEASURE_SECONDS)
+        cost = time.thread_time() - began
+        self._rested_at = time.monotonic() + pause_after(cost, least=0)
+        return pause_after(cost, least=REMEASURE_SECONDS)
+
+    def share_of(self, used: int, total: int) -> tuple[int | None, int]:
+        """The instance's used and total bytes, given those of its file system.
+
+        One that is far above the limit, as with a host path or NFS, is shared with others.
+        """
+        if not self._limit_bytes or total <= self._limit_bytes * 1.25:
+            return used, total
+        before = self._file_system_used
+        if before is None:
+            self._file_system_used = used
+        elif abs(used - before) > self._limit_bytes / 200 and time.monotonic() >= self._rested_at:
+            self._file_system_used = used
+            self.on_outdated()
+        return self.used_bytes, self._limit_bytes

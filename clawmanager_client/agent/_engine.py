@@ -7,7 +7,6 @@ import threading
 import time
 from typing import Any
 
-from clawmanager_client._client import Client
 from clawmanager_client._deadline import Deadline
 from clawmanager_client._text import scrub
 from clawmanager_client._version import __version__
@@ -21,7 +20,9 @@ from clawmanager_client.agent._journal import Journal
 from clawmanager_client.agent._keeper import Keeper
 from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop
+from clawmanager_client.agent._metrics import Metrics
 from clawmanager_client.agent._options import Options
+from clawmanager_client.agent._registration import PacedClient
 from clawmanager_client.agent._reporter import Reporter, Sources
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._secrecy import hide_own_memory
@@ -55,7 +56,7 @@ class Engine:
         self._agent_id = f"{runtime.name}-{settings.instance_id}-main"
         self._keeper = Keeper(runtime, self._agent_id, owner, troubles)
         hide_own_memory()
-        self._client = Client(
+        self._client = PacedClient(
             settings,
             agent_id=self._agent_id,
             capabilities=CAPABILITIES,
@@ -64,21 +65,23 @@ class Engine:
         )
         self._link = link = Link(self._client, self._on_new_session)
         self._store = SkillStore(runtime.skill_layout(), runtime.state_dir, settings.instance_id)
-        self._disk_use = DiskUse(runtime.home)
+        self._disk_use = DiskUse(runtime.home, settings.disk_limit_bytes)
         self._registered, self._configured = threading.Event(), threading.Event()
         self._failure: AlreadyRunning | None = None
 
         sources = Sources(self._health, self._summary, lambda: self._control.revision_id)
-        self._reporter = reporter = Reporter(runtime, link, sources, troubles, stop)
+        metrics = Metrics(runtime.name, self._disk_use)
+        self._reporter = reporter = Reporter(runtime, link, sources, metrics, troubles, stop)
         self._inventory = Inventory(
             self._store,
             link,
             troubles,
             stop,
+            options,
             runtime_name=runtime.name,
-            poll_seconds=options.skill_poll_seconds,
             is_steady=self._is_steady,
             on_change=self._on_skills_changed,
+            take_commands=lambda timeout: self._commands.take_all(timeout),
         )
         self._control = Control(
             runtime,
@@ -105,6 +108,7 @@ class Engine:
         self._housekeeping = Loop("housekeeping", self._keep_house, troubles, stop)
         self._sources = SourceSync(self._store, troubles, stop, self._is_steady, self._on_applied)
         self._measuring = Loop("disk use", self._measure_disk, troubles, stop)
+        self._disk_use.on_outdated = self._measuring.wake
 
     def run(self) -> None:
         settings, reporter = self._options.settings, self._reporter
@@ -145,7 +149,7 @@ class Engine:
 
     def _handlers(self) -> dict[str, Handler]:
         skills = SkillCommands(
-            self._store, self._inventory, self._link, self._runtime.name, self._control.stop
+            self._store, self._inventory, self._link, self._journal, self._control.stop
         )
         return {**self._reporter.handlers(), **skills.handlers(), **self._control.handlers()}
 

@@ -1,36 +1,41 @@
-"""Keeps the platform's list of skills equal to what is on disk."""
+"""Keeps the platform's list of skills equal to what is on disk.
+
+A full inventory removes for good every row that it leaves out, even one that the user attached a
+moment ago. So it is sent only when something has to go, and only after the server's queue has been
+emptied, so that it can list the skills that are yet to be installed.
+"""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Literal
 
+import pydantic
+
 from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError
 from clawmanager_client.agent._disk_use import pause_after
+from clawmanager_client.agent._journal import Entry
 from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop
-from clawmanager_client.agent._skill_record import record_of
+from clawmanager_client.agent._options import Options
+from clawmanager_client.agent._skill_list import SkillList
+from clawmanager_client.agent._skill_record import INJECTED, Row
+from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.agent._watcher import Watcher
-from clawmanager_client.skills._model import LIBRARY, Skill
+from clawmanager_client.skills._model import Skill
 from clawmanager_client.skills._store import SkillStore
 
 log = logging.getLogger("clawmanager")
 
 FULL_REPORT_SECONDS = 6 * 3600
 LARGE_SHELF_BYTES = 25 << 20  # Half of what an import accepts.
-
-_Identity = tuple[str, str, str]
-
-
-def identity(skill: Skill) -> _Identity:
-    """What the server tells skills apart by. Only a full report can take one of these away."""
-    library_id = skill.origin.skill_id if skill.origin and skill.source == LIBRARY else ""
-    return skill.identifier, skill.key, library_id
 
 
 class Inventory:
@@ -40,34 +45,42 @@ class Inventory:
         link: Link,
         troubles: Troubles,
         stop: threading.Event,
+        options: Options,
         *,
         runtime_name: str,
-        poll_seconds: float,
         is_steady: Callable[[], bool],
         on_change: Callable[[bool], None],
+        take_commands: Callable[[float], Sequence[Entry]],
     ) -> None:
-        """`on_change` is told whether this is the first scan."""
+        """`on_change` is told whether this is the first scan.
+
+        `take_commands` empties the server's queue, and returns the commands that are still to do.
+        """
         self._store = store
         self._link = link
         self._runtime_name = runtime_name
-        self._poll_seconds = poll_seconds
+        self._poll_seconds = options.skill_poll_seconds
+        self._grace_seconds = options.skill_grace_seconds
         self._is_steady = is_steady
         self._on_change = on_change
+        self._take_commands = take_commands
         self._sending = threading.Lock()
         self._noting = threading.Lock()
         self._changed: set[str] | None = None
         self._seen: tuple[Skill, ...] | None = None
-        self._sent: dict[_Identity, Skill] | None = None
+        self._sent: dict[str, Row] = {}
         self._full_in_session: models.Session | None = None
         self._full_due = 0.0
+        self._cleaned_at = -math.inf
         self._scanned_at, self._scan_cost = time.monotonic(), 0.0
         self._scan_time: datetime | None = None
         self._events_missed = False
         self._send_error = ""
+        self.list = SkillList(store, runtime_name, self._grace_seconds)
         self.watcher = Watcher(store, self.note_change, stop)
         self.loop = Loop("skill inventory", self._step, troubles, stop)
         self.loops = [self.loop]
-        if not poll_seconds:
+        if not self._poll_seconds:
             self.loops.append(Loop("skill watcher", self.watcher.watch, troubles, stop))
 
     def note_change(self, paths: set[str] | None) -> None:
@@ -84,21 +97,30 @@ class Inventory:
         *,
         changed: Collection[str] | None = (),
         full: bool = False,
+        again: Callable[[Row], bool] = lambda _: False,
         timeout: float = 60,
     ) -> int:
-        """Scan, send what the server lacks, and return the number of skills."""
+        """Scan, send what the server lacks and the rows wanted `again`, and count the skills."""
         with self._sending:
-            skills = self._scan(changed)
-            self._send(skills, trigger, full, timeout)
+            self._full_due = 0 if full else self._full_due
+            self._sent = {row_id: row for row_id, row in self._sent.items() if not again(row)}
+            try:
+                skills = self._scan(changed)
+                self._send(trigger, timeout)
+            finally:
+                self.loop.wake()  # It repeats what failed, and waits out any grace period.
             return len(skills)
 
-    def resend(self, skill: Skill, timeout: float) -> None:
-        """An upload has rewritten the server's record of this skill."""
+    def note_upload(self, *, more_to_come: bool) -> None:
+        """An upload has made an extra row, or revived a detached one. A full report removes it.
+
+        Uploads can be frequent and each full report is a risk, so they share one in a grace period.
+        """
         with self._sending:
-            if self._sent is not None and self._sent.get(identity(skill)) == skill:
-                self._post([skill], "incremental", "upload", timeout)
-            else:
-                self._send(self._scan([str(skill.path)]), "upload", True, timeout)
+            now = time.monotonic()
+            due = (now if more_to_come else self._cleaned_at) + self._grace_seconds
+            self._full_due = min(self._full_due, due)
+            self._cleaned_at = now if due <= now else self._cleaned_at
 
     def summary(self) -> dict[str, int]:
         if self._seen is None:
@@ -126,6 +148,7 @@ class Inventory:
 
     def _step(self) -> float:
         if not self._is_steady():
+            self.list.restart_grace()
             return 0.5
         with self._sending:
             with self._noting:
@@ -133,16 +156,16 @@ class Inventory:
             before = self._seen
             safety = changed == set() and time.monotonic() >= self._next_scan()
             try:
-                if changed != set() or safety or before is None:
+                # A folder may have come back with no event, so none is removed without a look.
+                if changed != set() or safety or before is None or self._is_full_due():
                     self._scan(None if safety else changed)
             except BaseException:
                 self.note_change(None)
                 raise
             self._events_missed |= safety and self._seen != before
-            trigger = "startup" if self._full_in_session is None else "change"
-            self._send(self._seen or (), trigger, time.monotonic() >= self._full_due, 60)
+            self._send("startup" if self._full_in_session is None else "change", 60)
         self._store.save_cache()
-        return max(0, min(self._next_scan(), self._full_due) - time.monotonic())
+        return max(0, min(self._next_scan(), self._next_full()) - time.monotonic())
 
     def _next_scan(self) -> float:
         if self._poll_seconds:
@@ -151,6 +174,14 @@ class Inventory:
             return self._scanned_at + max(5, self._scan_cost * 50)
         return self._scanned_at + pause_after(self._scan_cost, least=60)
 
+    def _next_full(self) -> float:
+        return min(self._full_due, self.list.next_removal())
+
+    def _is_full_due(self) -> bool:
+        # A new session may mean a server that has lost its state.
+        new_session = self._link.session is not self._full_in_session
+        return new_session or time.monotonic() >= self._next_full()
+
     def _scan(self, changed: Collection[str] | None) -> tuple[Skill, ...]:
         began = time.thread_time()
         problems = self._store.problems
@@ -158,39 +189,77 @@ class Inventory:
         if changed is None:
             self._scanned_at, self._scan_cost = time.monotonic(), time.thread_time() - began
         self._scan_time = datetime.now(UTC)
+        self.list.update()
         before, self._seen = self._seen, skills
         if skills != before or problems != self._store.problems:
             self._on_change(before is None)
         return skills
 
-    def _send(self, skills: Sequence[Skill], trigger: str, full: bool, timeout: float) -> None:
-        present = {identity(skill): skill for skill in skills}
-        sent = self._sent
-        # A new session may mean a server that has lost its state.
-        unknown = sent is None or self._link.session is not self._full_in_session
-        if full or unknown or not present.keys() >= (sent or {}).keys():
-            self._post(skills, "full", trigger, timeout)
-            self._full_in_session = self._link.session
-            self._full_due = time.monotonic() + FULL_REPORT_SECONDS
-            log.info("reported %d skill%s (%s)", len(skills), "s" * (len(skills) != 1), trigger)
-        elif news := [skill for skill in skills if (sent or {}).get(identity(skill)) != skill]:
+    def _send(self, trigger: str, timeout: float) -> None:
+        if not self._is_full_due():
+            self._send_changes(trigger, timeout)
+            return
+        try:
+            to_do = self._take_commands(timeout)
+        except ClawManagerError as error:
+            self._send_changes(trigger, timeout)  # Removals have to wait, but nothing else does.
+            self._send_error = f"a full inventory waits for the queue of commands: {error}"
+            raise
+        self._send_all(to_do, trigger, timeout)
+
+    def _send_all(self, to_do: Sequence[Entry], trigger: str, timeout: float) -> None:
+        self.list.update()  # An install that is no longer to do is in the store by now.
+        self._full_due = 0  # It stays due until the server has accepted it.
+        self.list.drop_expired()
+        rows = self.list.rows
+        expected = {row.id: row for row in map(_row_to_install, to_do) if row}
+        self._post(list((expected | rows).values()), "full", trigger, timeout)
+        self._sent, self._full_in_session = rows, self._link.session
+        self._full_due = time.monotonic() + FULL_REPORT_SECONDS
+        log.info("reported %d skill%s (%s)", len(rows), "s" * (len(rows) != 1), trigger)
+        with suppress(ClawManagerError):
+            for entry in set(self._take_commands(timeout)).difference(to_do):
+                if (row := _row_to_install(entry)) and row.id not in rows:
+                    log.warning(
+                        "%s was attached while a full inventory was under way; if the platform "
+                        "does not list it, attach it again",
+                        row.identifier,
+                    )
+
+    def _send_changes(self, trigger: str, timeout: float) -> None:
+        rows = self.list.rows
+        if news := [row for row_id, row in rows.items() if self._sent.get(row_id) != row]:
             self._post(news, "incremental", trigger, timeout)
-            log.info("reported a change to %s", ", ".join(skill.identifier for skill in news[:5]))
-        self._sent = present
+            log.info("reported a change to %s", ", ".join(row.identifier for row in news[:5]))
+        self._sent, self._send_error = rows, ""
+        self.list.save()
 
     def _post(
         self,
-        skills: Sequence[Skill],
+        rows: Sequence[Row],
         mode: Literal["full", "incremental"],
         trigger: str,
         timeout: float,
     ) -> None:
-        records = [record_of(skill, self._runtime_name) for skill in skills if skill.content_md5]
+        self.list.save()
+        for row in rows:  # If the call fails, we cannot tell what the server has.
+            self._sent.pop(row.id, None)
+        records = [row.record(self._runtime_name) for row in rows]
         try:
             with self._link.calling() as client:
                 client.report_inventory(records, mode=mode, trigger=trigger, timeout=timeout)
         except ClawManagerError as error:
-            self._sent, self._send_error = None, str(error)  # It may or may not have arrived.
-            self.loop.wake()
+            self._send_error = str(error)
             raise
         self._send_error = ""
+
+
+def _row_to_install(entry: Entry) -> Row | None:
+    """The row that the server made when it queued this command, if the user attached a skill."""
+    command = entry.command
+    if command.command_type == "install_skill":
+        with suppress(pydantic.ValidationError):
+            skill = SkillRequest.of(models.SkillPayload.model_validate(command.payload or {}))
+            if skill.skill_id and command.idempotency_key.startswith("install-skill-"):
+                return Row(skill.name, skill.content_md5, INJECTED, skill.skill_id, skill.version)
+    return None

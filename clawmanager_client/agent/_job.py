@@ -1,5 +1,6 @@
 """What a command's handler is, and what it is given."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -19,6 +20,11 @@ from clawmanager_client.agent._loop import Backoff
 T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)
 
+# The server answers 500 to a caller's faults too. One that comes this often, which takes about a
+# minute, will not pass, unless it says that the server could not reach a service of its own.
+_SAME_ANSWERS = 12
+_PASSING = re.compile(r"dial tcp|connection|time(d )?out|deadline|EOF", re.IGNORECASE)
+
 Lane = Literal["checks", "runtime", "skills", "uploads"]
 """Commands in one lane run in order. Lanes run side by side."""
 
@@ -29,6 +35,7 @@ class Job:
         self._journal = journal
         self.deadline = deadline
         self.type = entry.command.command_type
+        self.idempotency_key = entry.command.idempotency_key
         self.notes: Mapping[str, Any] = entry.notes
         """What an earlier, interrupted attempt chose to `remember`."""
 
@@ -45,16 +52,22 @@ class Job:
         self._entry.notes.update(notes)
         self._journal.save(self._entry)
 
+    def mark_work_done(self) -> None:
+        self._entry.work_done = True
+
     def retry(self, call: Callable[[float], T]) -> T:
         """Repeat `call` through passing faults, for as long as the command has time.
 
         It is given the timeout to use.
         """
-        backoff = Backoff()
+        backoff, reason, repeats = Backoff(), "", 0
         while True:
             try:
                 return call(max(self.deadline.remaining(), 1))
             except (UnavailableError, AuthenticationError) as error:
+                reason, repeats = error.reason, repeats + 1 if error.reason == reason else 1
+                if repeats >= _SAME_ANSWERS and error.status == 500 and not _PASSING.search(reason):
+                    raise ClawManagerError(f"{error} ({repeats} times in a row)") from None
                 # An outage stops the clock but grows the delay, which must not then use up
                 # the time that the command has left.
                 backoff.cap = min(10, max(0.5, self.deadline.remaining() / 4))

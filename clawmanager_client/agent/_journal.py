@@ -36,6 +36,8 @@ class Entry:
 
     # These are not stored.
     copied: bool = False
+    work_done: bool = False
+    """The handler has made its change, or failed to, and has only reports left to send."""
     start_accepted: bool = False
     failed_starts: int = 0
     refusals: int = 0
@@ -80,6 +82,9 @@ class Journal:
             entry = self._entries[command.id] = Entry(command, self._sequence)
             self._write(entry)
             return entry
+
+    def to_do(self) -> list[Entry]:
+        return [e for e in list(self._entries.values()) if not (e.outcome or e.work_done)]
 
     def holds(self, entry: Entry) -> bool:
         return self._entries.get(entry.command.id) is entry

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from clawmanager_client import models
 from clawmanager_client._client import Client
 from clawmanager_client._errors import AuthenticationError, RejectedError, UnavailableError
+from clawmanager_client.agent._registration import PacedClient
 
 _TURN_SECONDS = 0.5
 
 
 class Link:
-    def __init__(self, client: Client, on_new_session: Callable[[], None]) -> None:
+    def __init__(self, client: PacedClient, on_new_session: Callable[[], None]) -> None:
         self._client = client
         self._on_new_session = on_new_session
         self._known_session = client.session
@@ -75,6 +76,7 @@ class Link:
             self._went_up()
             raise
         self._went_up()
+        self._client.note_session_works()
         self.last_contact = time.time()
         with self._lock:
             session = self._client.session

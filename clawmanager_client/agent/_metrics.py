@@ -8,15 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from clawmanager_client import models
 from clawmanager_client.agent._cgroup import Cgroup
+from clawmanager_client.agent._disk_use import DiskUse
 
 _INTERFACES_SECONDS = 60  # Addresses rarely change, and cost more to list than all the rest.
+_SHORTEST_WINDOW = 1  # Over less than this, a rate is mostly noise.
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,28 @@ class Sample:
     taken_at: float
 
 
+class _Rate:
+    """How fast a counter grows."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, float] | None = None
+        self._rate: float | None = None
+
+    def per_second(self, count: float) -> float | None:
+        now = time.monotonic()
+        if self._last and now - self._last[0] < _SHORTEST_WINDOW:
+            return self._rate
+        if self._last:
+            self._rate = max(count - self._last[1], 0) / (now - self._last[0])
+        self._last = now, count
+        return self._rate
+
+
 class Metrics:
-    def __init__(self, runtime_name: str, home: Path, cgroup: Cgroup | None = None) -> None:
+    def __init__(self, runtime_name: str, disk_use: DiskUse, cgroup: Cgroup | None = None) -> None:
         self._runtime_name = runtime_name
-        self._home = home
+        self._disk_use = disk_use
+        self._cpu_rate, self._rx_rate, self._tx_rate = _Rate(), _Rate(), _Rate()
         self._cgroup = cgroup or Cgroup()
         self._os = models.OperatingSystem(os_release=_os_release(), kernel=os.uname().release)
         self._interfaces: dict[str, tuple[str, list[str]]] = {}
@@ -62,20 +81,36 @@ class Metrics:
         usable = len(os.sched_getaffinity(0))
         one, five, fifteen = (round(load, 2) for load in psutil.getloadavg())
         load = models.Load(one_minute=one, five_minutes=five, fifteen_minutes=fifteen)
-        return models.Cpu(cores=min(self._cgroup.cpu_cores() or usable, usable), load=load)
+        cores = min(self._cgroup.cpu_cores() or usable, usable)
+        seconds = self._cgroup.cpu_seconds()
+        busy = self._cpu_rate.per_second(_host_cpu_seconds() if seconds is None else seconds)
+        percent = None if busy is None else round(min(100 * busy / cores, 100), 1)
+        return models.Cpu(cores=cores, load=load, usage_percent=percent)
 
     def _memory(self) -> models.Memory:
         limited = self._cgroup.memory()
         if limited and limited[0] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-            limit, used = limited
-            return models.Memory(mem_total_bytes=limit, mem_available_bytes=max(limit - used, 0))
-        host = psutil.virtual_memory()
-        return models.Memory(mem_total_bytes=host.total, mem_available_bytes=host.available)
+            total, used = limited[0], min(limited)
+        else:
+            host = psutil.virtual_memory()
+            total, used = host.total, host.total - host.available
+        return models.Memory(
+            mem_total_bytes=total,
+            mem_available_bytes=total - used,
+            total_bytes=total,
+            used_bytes=used,
+        )
 
     def _disk(self) -> models.Disk:
-        usage = psutil.disk_usage(str(self._home))
+        home = str(self._disk_use.home)
+        usage = psutil.disk_usage(home)
+        used, total = self._disk_use.share_of(usage.used, usage.total)
         return models.Disk(
-            mount_path=str(self._home), root_total_bytes=usage.total, root_free_bytes=usage.free
+            mount_path=home,
+            root_total_bytes=usage.total,
+            root_free_bytes=usage.free,
+            total_bytes=total,
+            used_bytes=used,
         )
 
     def _network(self) -> models.Network:
@@ -95,7 +130,18 @@ class Metrics:
             )
             for name, (status, addresses) in self._interfaces.items()
         ]
-        return models.Network(interfaces=interfaces)
+        rx = self._rx_rate.per_second(sum(item.rx_bytes for item in interfaces))
+        tx = self._tx_rate.per_second(sum(item.tx_bytes for item in interfaces))
+        return models.Network(
+            interfaces=interfaces,
+            rx_bytes_per_second=None if rx is None else round(rx),
+            tx_bytes_per_second=None if tx is None else round(tx),
+        )
+
+
+def _host_cpu_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq
 
 
 def _describe_interfaces(names: list[str]) -> dict[str, tuple[str, list[str]]]:

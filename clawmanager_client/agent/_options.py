@@ -16,11 +16,14 @@ class Options:
     logging: LogOptions
     skill_poll_seconds: float
     """Above 0, skills are scanned this often and not watched."""
+    skill_grace_seconds: float
+    """How long a skill's folder may be missing before it is reported as removed."""
 
     @classmethod
     def read(cls, env: EnvReader) -> Self:
         logging = LogOptions.read(env)
         poll_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_POLL_SECONDS", default=0)
+        grace_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS", default=20)
         settings = Settings._read(env)
         assert settings.persistent_dir is not None
-        return cls(settings, settings.persistent_dir, logging, poll_seconds)
+        return cls(settings, settings.persistent_dir, logging, poll_seconds, grace_seconds)

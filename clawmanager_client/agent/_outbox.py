@@ -6,9 +6,10 @@ import threading
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError, RejectedError
 from clawmanager_client._text import scrub, shorten
 from clawmanager_client.agent._journal import Entry, Journal, Outcome
@@ -45,6 +46,17 @@ def _fit(result: dict[str, Any]) -> dict[str, Any]:
         del result[name]
         result["truncated"] = True
     return result
+
+
+def _finish_time(command: models.Command, outcome: Outcome) -> datetime:
+    """The server lets an uninstall undo every attach up to this time, in whole seconds.
+
+    So we date it before its own detach, which has removed the old row already.
+    """
+    is_uninstall = command.command_type == "uninstall_skill" and outcome.status == "succeeded"
+    if is_uninstall and command.issued_at.year > 1970:  # Go's zero time has no second before it.
+        return command.issued_at - timedelta(seconds=1)
+    return datetime.fromisoformat(outcome.finished_at)
 
 
 class Outbox:
@@ -123,7 +135,7 @@ class Outbox:
                     outcome.status,
                     result=result,
                     error_message=error,
-                    finished_at=datetime.fromisoformat(outcome.finished_at),
+                    finished_at=_finish_time(entry.command, outcome),
                 )
         except RejectedError as refusal:
             entry.refusals += 1

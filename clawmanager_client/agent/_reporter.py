@@ -39,6 +39,7 @@ class Reporter:
         runtime: Runtime,
         link: Link,
         sources: Sources,
+        metrics: Metrics,
         troubles: Troubles,
         stop: threading.Event,
     ) -> None:
@@ -46,7 +47,7 @@ class Reporter:
         self._link = link
         self._sources = sources
         self._troubles = troubles
-        self._metrics = Metrics(runtime.name, runtime.home)
+        self._metrics = metrics
         self._reporting = threading.Lock()
         self._looking = threading.Lock()
         self._sample: Sample | None = None

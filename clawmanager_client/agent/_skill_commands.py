@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -12,11 +13,11 @@ import pydantic
 
 from clawmanager_client import models
 from clawmanager_client._errors import ClawManagerError
-from clawmanager_client._text import encodable
 from clawmanager_client.agent._inventory import Inventory
 from clawmanager_client.agent._job import Handler, Job
+from clawmanager_client.agent._journal import Journal
 from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._skill_record import WIRE_SOURCES, record_of
+from clawmanager_client.agent._skill_record import DISCOVERED, Row
 from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.skills._archive import pack, unpack
 from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError
@@ -39,13 +40,13 @@ class SkillCommands:
         store: SkillStore,
         inventory: Inventory,
         link: Link,
-        runtime_name: str,
+        journal: Journal,
         stop_runtime: Callable[[Job], Mapping[str, Any]],
     ) -> None:
         self._store = store
         self._inventory = inventory
         self._link = link
-        self._runtime_name = runtime_name
+        self._journal = journal
         self._stop_runtime = stop_runtime
 
     def handlers(self) -> dict[str, Handler]:
@@ -74,10 +75,18 @@ class SkillCommands:
             return request.subjects(self._store.skills)
         return frozenset()
 
+    def _request(self, job: Job) -> SkillRequest:
+        """For a skill that is on disk, which the server may know by another name than we do."""
+        request = SkillRequest.of(job.payload(models.SkillPayload))
+        if request.name and not request.matches(self._store.scan(())):
+            listed = self._inventory.list.skill_listed_as(request.name)
+            return replace(request, name=listed.identifier) if listed else request
+        return request
+
     def _change(self, run: Callable[[Job], _Result], job: Job) -> _Result:
         try:
             return run(job)
-        except ClawManagerError:
+        except Exception:
             # The platform changed its list when it sent the command, and reads no result.
             self._report(job, full=True)
             raise
@@ -87,10 +96,13 @@ class SkillCommands:
         count = job.retry(lambda timeout: sync(timeout=min(timeout, 60)))
         return {"mode": "full", "skill_count": count}
 
-    def _report(self, job: Job, *, full: bool = False) -> _Result:
+    def _report(
+        self, job: Job, *, full: bool = False, again: Callable[[Row], bool] = lambda _: False
+    ) -> _Result:
         """The work is done either way. The inventory's own loop repeats a report that fails."""
+        job.mark_work_done()
         try:
-            self._inventory.sync(job.type, full=full, timeout=_FOLLOW_UP_SECONDS)
+            self._inventory.sync(job.type, full=full, again=again, timeout=_FOLLOW_UP_SECONDS)
         except ClawManagerError:
             return {"inventory_reported": False}
         return {"inventory_reported": True}
@@ -112,6 +124,7 @@ class SkillCommands:
                 status, installed = "installed", self._fetch(job, request, target, origin)
         if job.notes.get("swapping"):  # Perhaps by an attempt that was then interrupted.
             status = "installed"
+        self._inventory.list.skip_grace(target)
         return {
             "status": status,
             "install_path": installed.path,
@@ -119,7 +132,8 @@ class SkillCommands:
             "skill_version": request.version,
             "content_md5": installed.content_md5,
             **self._kept(job, "backup_path", target, installed.backup),
-            **self._report(job),
+            # An attach erases the row's path and hash, even if we had the skill already.
+            **self._report(job, again=lambda row: row.path == str(target)),
         }
 
     def _install_target(self, request: SkillRequest) -> Path:
@@ -144,22 +158,33 @@ class SkillCommands:
             client.download_skill(version, package, timeout=timeout)
 
     def _take_away(self, job: Job, reason: Reason) -> _Result:
-        request = SkillRequest.of(job.payload(models.SkillPayload))
+        request = self._request(job)
         done = "removed" if reason == "backup" else reason
+        # Servers that send the id keep a detached row removed, so they need no full report.
+        detached = bool(request.skill_id) and job.idempotency_key.startswith("remove-skill-")
+
+        def is_namesake(row: Row) -> bool:
+            """The server's uninstall would remove this row too, unless it is reported anew."""
+            return row.key == request.name.lower()
+
         with _failing_as(f"{request} was not {done}"):
             if "path" not in job.notes:
                 path = self._path_to_take(request)
                 if path is None:
-                    return {"status": "absent", **self._report(job)}
+                    self._inventory.list.update()
+                    for skill in request.matches(self._inventory.list.missing_skills()):
+                        self._inventory.list.skip_grace(skill.path, detached=detached)
+                    return {"status": "absent", **self._report(job, again=is_namesake)}
                 # After a crash, the same name could mean another skill.
                 job.remember(path=str(path), shelf=self._shelf_ids(job, path))
             path = Path(job.notes["path"])
             kept = self._store.remove(path, reason) if self._store.at(path) else None
+        self._inventory.list.skip_grace(path, detached=detached)
         return {
             "status": done,
             "install_path": path,
             **self._kept(job, "backup_path" if reason == "backup" else "kept_at", path, kept),
-            **self._report(job),
+            **self._report(job, again=is_namesake),
         }
 
     def _path_to_take(self, request: SkillRequest) -> Path | None:
@@ -193,7 +218,7 @@ class SkillCommands:
         return {**self._take_away(job, _RISK_ACTIONS[action]), "risk_action": action}
 
     def _collect(self, job: Job) -> _Result:
-        request = SkillRequest.of(job.payload(models.SkillPayload))
+        request = self._request(job)
         with _failing_as(f"{request} was not uploaded"):
             try:
                 return self._pack_and_upload(job, request, self._skill_to_collect(request))
@@ -218,27 +243,30 @@ class SkillCommands:
         return skill
 
     def _pack_and_upload(self, job: Job, request: SkillRequest, skill: Skill) -> _Result:
-        self._protect_library(request, skill)
-        record = record_of(skill, self._runtime_name)
-        if not record.skill_id and re.fullmatch(r"skill_\d+", request.skill_id):
-            record.skill_id = request.skill_id  # A later server names its own record of it.
-        top = re.sub(r"^[\s.]+|[\s]+$|\\|^__MACOSX$", "_", encodable(skill.path.name))
+        if skill.source == LIBRARY and skill.edited:
+            raise SkillError(
+                "it is a library skill that was edited locally, and the edit stays in this "
+                "instance; to share it, copy the folder under a new name"
+            )
         with self._store.workspace() as workspace, workspace.temporary_file() as package:
-            packed_md5 = pack(self._store.files_of(skill), top, package, job.deadline.check)
+            # The top folder goes into an object's name, so it must be ASCII. The key always is.
+            packed_md5 = pack(self._store.files_of(skill), skill.key, package, job.deadline.check)
             if packed_md5 != (request.content_md5 or skill.content_md5):
                 self._store.scan([str(skill.path)])
                 raise SkillError(
                     f"it has changed since it was reported: content_md5 is now {packed_md5}, "
                     f"not {request.content_md5 or skill.content_md5}"
                 )
-            size, reported = package.tell(), False
+            size = package.tell()
             try:
-                uploaded = job.retry(partial(self._upload, package, record))
-            finally:  # Even an upload that failed may have erased the stored path.
-                with suppress(ClawManagerError):
-                    self._inventory.resend(skill, _FOLLOW_UP_SECONDS)
-                    reported = True
-        self._store.note_upload(skill, uploaded.external_skill_id)
+                uploaded = self._upload_safely(job, skill, package)
+            finally:  # Even an upload that failed may have made a row, or erased the stored path.
+                job.mark_work_done()
+                more = any(
+                    entry.command.command_type == job.type for entry in self._journal.to_do()
+                )
+                self._inventory.note_upload(more_to_come=more)
+                reported = self._report(job, again=lambda row: row.path == str(skill.path))
         return {
             "status": "uploaded",
             "identifier": skill.identifier,
@@ -247,19 +275,22 @@ class SkillCommands:
             "archive_bytes": size,
             "skill_id": uploaded.external_skill_id,
             "risk_level": uploaded.risk_level,
-            "inventory_reported": reported,
+            **reported,
         }
 
-    def _protect_library(self, request: SkillRequest, skill: Skill) -> None:
-        """An upload becomes the current version of whichever skill its id or its key names."""
-        consequence = "and the upload would replace the library's version for every instance"
-        if skill.source == LIBRARY:
-            if skill.edited:
-                raise SkillError(f"it is a library skill that was edited locally, {consequence}")
-        elif request.source == WIRE_SOURCES[LIBRARY]:
-            raise SkillError(f"it is no longer the library's copy, {consequence}")
-        elif self._store.is_library_key(skill.key):
-            raise SkillError(f"it has the name of a library skill, {consequence}")
+    def _upload_safely(self, job: Job, skill: Skill, package: IO[bytes]) -> models.UploadedSkill:
+        """With no id, and under a name that cannot be a library skill's."""
+        skill_list = self._inventory.list
+        name = skill_list.upload_name(skill)
+        record = models.SkillRecord(
+            identifier=name, content_md5=skill.content_md5, source=DISCOVERED
+        )
+        uploaded = job.retry(partial(self._upload, package, record))
+        if uploaded.name != name.strip():  # An inventory made this record, under the plain name.
+            skill_list.adopt_duplicate(skill)
+        if skill_list.skill_listed_as(uploaded.skill_key):
+            self._store.note_upload(skill, uploaded.external_skill_id)
+        return uploaded
 
     def _upload(
         self, package: IO[bytes], record: models.SkillRecord, timeout: float

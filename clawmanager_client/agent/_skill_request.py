@@ -18,7 +18,6 @@ class SkillRequest:
     skill_id: str = ""
     version: str = ""
     content_md5: str = ""
-    source: str = ""
     action: str = ""
 
     @classmethod
@@ -32,7 +31,6 @@ class SkillRequest:
             skill_id=first(payload.skill_id),
             version=first(payload.skill_version, payload.skill_version_id),
             content_md5=first(payload.content_md5, payload.content_hash, payload.md5).lower(),
-            source=first(payload.source),
             action=first(payload.action, payload.risk_action).strip().lower(),
         )
 

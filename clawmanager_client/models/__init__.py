@@ -140,21 +140,30 @@ class Load(WireModel):
 
 class Memory(WireModel):
     """
-    The cgroup's limit and what is left of it, else the host's figures.
+    The cgroup's limit and its use without page cache, else the host's figures. Since July the
+    page shows only `used_bytes` of `total_bytes`, and needs both.
+
     """
 
     mem_total_bytes: Annotated[int, Field(ge=0)]
     mem_available_bytes: Annotated[int, Field(ge=0)]
+    total_bytes: Annotated[int | None, Field(ge=0)] = None
+    used_bytes: Annotated[int | None, Field(ge=0)] = None
 
 
 class Disk(WireModel):
     """
-    The file system that holds the persistent directory, despite the names.
+    The `root_*` fields are of the file system that holds the persistent directory. Since July
+    the page shows only `used_bytes` of `total_bytes`, and needs both. On a file system that is
+    shared with others, those two are the instance's own files and its limit.
+
     """
 
     mount_path: str | None = None
     root_total_bytes: Annotated[int, Field(ge=0)]
     root_free_bytes: Annotated[int, Field(ge=0)]
+    total_bytes: Annotated[int | None, Field(ge=0)] = None
+    used_bytes: Annotated[int | None, Field(ge=0)] = None
 
 
 class NetworkInterface(WireModel):
@@ -209,7 +218,7 @@ class SkillPayload(WireModel):
     The payload of every skill command. Treat `""` as absent. What the server sends:
 
     - `install_skill`: `skill_id`, `skill_version`, `target_name`, `content_md5`
-    - `uninstall_skill`: `target_name`, and from later servers an integer `skill_id`
+    - `uninstall_skill`: `target_name`, and since July an integer `skill_id`
     - `collect_skill_package`: `skill_id`, `skill_version`, `identifier`, `content_md5`, `source`
 
     The other keys are those that the official OpenClaw agent accepts.
@@ -329,7 +338,7 @@ class SkillRecord(WireModel):
     rest. Sort files and folders in one list, by the UTF-8 bytes of the whole path. Feed one
     MD5 with `<path>\\ndir\\n` for a folder and `<path>\\nfile\\n<bytes>\\n` for a file.
 
-    Later servers also drop `Thumbs.db` and read a backslash as `/`.
+    Since July, servers also drop `Thumbs.db` and read a backslash as `/`.
 
     """
     skill_id: str | None = None
@@ -357,7 +366,7 @@ class SkillUploadForm(WireModel):
     file: bytes
     """
     A zip, stored or deflated, with one top folder and no loose file. The part's filename
-    must end in `.zip`. Later servers need `SKILL.md` directly in that folder.
+    must end in `.zip`. Since July, it needs `SKILL.md` directly in that folder.
 
     """
     agent_id: str | None = None
@@ -448,7 +457,7 @@ class HeartbeatResponse(WireModel):
 
 class Cpu(WireModel):
     """
-    The UI shows `load.1m / cores`, capped at 100%.
+    Since July the page shows `usage_percent`. Before, it showed `load.1m / cores`.
     """
 
     cores: float
@@ -456,14 +465,22 @@ class Cpu(WireModel):
     The cgroup's quota, else the host's count.
     """
     load: Load
+    usage_percent: float | None = None
+    """
+    The container's share of `cores` since the last sample, from 0 to 100.
+    """
 
 
 class Network(WireModel):
     """
-    The UI sums the interfaces other than `lo`, and derives rates between samples.
+    Since July the page reads the two rates, and draws neither. Before, it derived them from
+    the interfaces other than `lo`.
+
     """
 
     interfaces: list[NetworkInterface]
+    rx_bytes_per_second: Annotated[int | None, Field(ge=0)] = None
+    tx_bytes_per_second: Annotated[int | None, Field(ge=0)] = None
 
 
 class NextCommand(WireModel):

@@ -35,6 +35,17 @@ class Gateway(WireModel):
     workspace_path: str | None = None
 
 
+class GatewayStatus(WireModel):
+    gateway_id: str
+    instance_id: int
+    generation: int
+    state: Literal["starting", "running", "error", "stopped"] | str
+    error_message: str | None = None
+    """
+    Only in state `error`.
+    """
+
+
 class Drain(WireModel):
     draining: bool = False
 

@@ -48,6 +48,10 @@ class Limits:
                 (folder / "cgroup.procs").write_text(str(pid))
             except (KeyError, OSError):
                 missed.append(controller)
+        if cores and "cpuacct" in self._parents:  # So that the tenant's CPU figure is its own.
+            with suppress(OSError):
+                (self._parents["cpuacct"] / name).mkdir(exist_ok=True)
+                (self._parents["cpuacct"] / name / "cgroup.procs").write_text(str(pid))
         return missed
 
     def members(self, name: str) -> set[int]:
@@ -63,7 +67,7 @@ class Limits:
                 (parent / name).rmdir()
 
     def _open(self, cgroup: Cgroup) -> None:
-        for controller in ("cpu", "memory"):
+        for controller in ("cpu", "cpuacct", "memory"):
             folder = cgroup.own_folder(controller)
             if folder and os.access(folder, os.W_OK):
                 self._parents[controller] = folder

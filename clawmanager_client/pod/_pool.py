@@ -86,6 +86,13 @@ class Pool:
         self.changed.set()
         return gateway.tenant
 
+    def find(self, gateway_id: str) -> Tenant:
+        """One that is being deleted counts until it has ended."""
+        for gateway in (*self.gateways.values(), *self._leaving):
+            if gateway.tenant.gateway_id == gateway_id:
+                return gateway.tenant
+        raise Refused(404, "gateway not found")
+
     async def delete(self, gateway_id: str) -> None:
         for instance_id, gateway in list(self.gateways.items()):
             if gateway.tenant.gateway_id == gateway_id:

@@ -55,9 +55,12 @@ class Server:
         app = web.Application(middlewares=[self._guard])
         app.router.add_get("/v1/health", self._health, allow_head=False)
         app.router.add_post("/v1/gateways", self._create)
-        app.router.add_delete(r"/v1/gateways/{gateway_id:[^/]+}", self._delete)
+        gateway = r"/v1/gateways/{gateway_id:[^/]+}"
+        app.router.add_get(gateway, self._get, allow_head=False)
+        app.router.add_delete(gateway, self._delete)
         app.router.add_post("/v1/drain", self._drain)
         app.router.add_post("/v1/skills/resync", self._resync)
+        app.router.add_route("*", "/v1/openclaw/{rest:.*}", _unsupported)
         # aiohttp would log a malformed request whole, and that can hold the token.
         quiet = logging.getLogger("clawmanager.http")
         quiet.disabled = True
@@ -108,6 +111,17 @@ class Server:
         )
         return _json(gateway)
 
+    async def _get(self, request: web.Request) -> web.Response:
+        tenant = self._pool.find(request.match_info["gateway_id"])
+        status = wire.GatewayStatus(
+            gateway_id=tenant.gateway_id,
+            instance_id=tenant.instance_id,
+            generation=tenant.generation,
+            state=tenant.state,
+            error_message=tenant.message if tenant.state == "error" else None,
+        )
+        return _json(status)
+
     async def _delete(self, request: web.Request) -> web.Response:
         await self._pool.delete(request.match_info["gateway_id"])
         return web.Response(status=204)
@@ -136,6 +150,10 @@ class Server:
             await send()
         except ClawManagerError as error:
             log.warning("%s", error)
+
+
+async def _unsupported(request: web.Request) -> web.Response:
+    raise Refused(501, "this pod has no OpenClaw upgrades")
 
 
 async def _body(request: web.Request, model: type[M]) -> M:

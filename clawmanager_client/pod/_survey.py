@@ -17,7 +17,7 @@ import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
 from clawmanager_client.agent._disk_use import used_bytes
-from clawmanager_client.agent._skill_record import record_of
+from clawmanager_client.agent._skill_record import Row
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store import SkillStore
 
@@ -35,7 +35,7 @@ def _look(job: dict[str, Any]) -> dict[str, Any]:
         roots, frozenset(job["skip"]), frozenset(job["skip_in_skill"]), job["scratch"]
     )
     store = SkillStore(layout, Path(job["state_dir"]), job["instance_id"])
-    records = [record_of(skill, job["runtime"]) for skill in store.scan()]
+    records = [Row.of(skill, skill.identifier).record(job["runtime"]) for skill in store.scan()]
     store.save_cache()
     return {
         "skills": [record.model_dump(mode="json", exclude_none=True) for record in records],

@@ -88,7 +88,7 @@ def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
     roots = [os.fspath(root) for root in layout.roots]
 
     def in_root(path: str) -> str:
-        return next((path[len(root) + 1 :] for root in roots if is_within(path, root)), path)
+        return _path_in_root(path, roots)
 
     names = {path: path.rpartition("/")[2] for path in paths}
     # In two roots, a skill of the first keeps the short name.
@@ -96,6 +96,16 @@ def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
         uses = Counter(names.values())
         names = {path: longer(path) if uses[name] > 1 else name for path, name in names.items()}
     return {path: _fitting(encodable(name)) for path, name in names.items()}
+
+
+def path_identifier(path: str, layout: SkillLayout, category: str) -> str:
+    """The path in its root. A skill at the top is named as if it were in `category`."""
+    name = _path_in_root(path, [os.fspath(root) for root in layout.roots])
+    return _fitting(encodable(name if "/" in name else f"{category}/{name}"))
+
+
+def _path_in_root(path: str, roots: list[str]) -> str:
+    return next((path[len(root) + 1 :] for root in roots if is_within(path, root)), path)
 
 
 def _fitting(name: str) -> str:

@@ -25,6 +25,8 @@ class Ledger:
         """The stamp of the last file whose records we have heeded."""
         self._opened = False
         self._unsaved = False
+        self._last_md5: dict[str, str] = {}
+        """What each folder last held, so that one that was edited is known when it comes back."""
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
@@ -50,6 +52,7 @@ class Ledger:
     def put(self, path: Path, record: Provenance | None) -> None:
         if record is None:
             self.records.pop(str(path), None)
+            self._last_md5.pop(str(path), None)
         else:
             self.records[str(path)] = record
             if record.origin.source == LIBRARY:
@@ -62,6 +65,7 @@ class Ledger:
 
     def doubt_all(self) -> None:
         """The folders were replaced. One is ours only if its content or our own export says so."""
+        self._last_md5.clear()
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
         if (stored := self._file.load(_parse)) and self._file.copied:
             self.records |= stored[0]
@@ -73,7 +77,9 @@ class Ledger:
             reading = readings.get(path)
             if reading is None and not record.absent and not os.path.lexists(path):
                 self.put(Path(path), replace(record, absent=True))
-            elif reading and record.absent and reading.content_md5 == record.portable_md5:
+            elif reading and not record.absent:
+                self._last_md5[path] = reading.content_md5
+            elif reading and reading.content_md5 in (record.portable_md5, self._last_md5.get(path)):
                 self.put(Path(path), replace(record, absent=False))
 
     def save(self, *, unless_imported: bool = False) -> None:

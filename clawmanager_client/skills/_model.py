@@ -43,7 +43,10 @@ class SkillLayout:
     """
 
     bundled_names: Callable[[], Collection[str]] = frozenset
-    """The skills that the runtime installs by itself. Skill sources leave these alone."""
+    """The skills that the runtime installs by itself. Skill sources leave these alone.
+
+    They are reported as `category/name`, which leaves the short names to the user's library.
+    """
 
     soul: Path | None = None
     """The personality file, which a tenant's `SOUL.md` fills."""

@@ -115,8 +115,9 @@ class SkillStore:
         with self._lock:
             self._ledger.note_upload(skill.key, skill_id)
 
-    def is_library_key(self, key: str) -> bool:
-        return key in self._ledger.library_keys
+    @property
+    def library_keys(self) -> Collection[str]:
+        return self._ledger.library_keys
 
     def files_of(self, skill: Skill) -> Listing:
         """The files behind `skill.content_md5`."""
@@ -295,16 +296,17 @@ class SkillStore:
         reading, record = self._index.readings[os.fspath(path)], self._record(path)
         edited = record is not None and record.portable_md5 != reading.content_md5
         as_packaged = record is not None and not edited and record.origin.source == LIBRARY
+        md5 = record.package_md5 if record and as_packaged else reading.content_md5
         return Skill(
             path=path,
             identifier=identifier,
-            content_md5=record.package_md5 if record and as_packaged else reading.content_md5,
+            content_md5=md5,
             size_bytes=reading.size_bytes,
             file_count=reading.file_count,
             manifest=reading.manifest,
             origin=record.origin if record else None,
             edited=edited,
-            platform_id=self._ledger.platform_ids.get(skill_key(identifier), ""),
+            platform_id=self._ledger.platform_ids.get(skill_key(identifier) or md5[:16], ""),
         )
 
     def _root_of(self, path: Path) -> Path:

@@ -68,7 +68,7 @@ def _job(resource: Resource, config: dict[str, Any], reasons: list[str]) -> dict
 
 
 def _schedule(schedule: dict[str, Any], reasons: list[str]) -> dict[str, Any]:
-    kind = schedule.get("kind")
+    kind = _keyword(schedule.get("kind"))
     if kind == "cron":
         expression = " ".join(str(schedule.get("expr", "")).split())
         if not _is_cron(expression.lower()):
@@ -116,7 +116,7 @@ def _is_cron(expression: str) -> bool:
 
 
 def _destination(delivery: dict[str, Any], reasons: list[str]) -> str:
-    mode, channel, to = delivery.get("mode"), delivery.get("channel"), delivery.get("to")
+    mode, channel, to = _keyword(delivery.get("mode")), delivery.get("channel"), delivery.get("to")
     if mode == "webhook":
         reasons.append("Hermes has no per-job webhook, so the output stays in cron/output")
     elif mode == "announce":
@@ -128,6 +128,11 @@ def _destination(delivery: dict[str, Any], reasons: list[str]) -> str:
             return platform
         reasons.append("it names no channel that Hermes has, so the output stays in cron/output")
     return "local"
+
+
+def _keyword(value: Any) -> str:
+    """The server passes these in any letter case, and with spaces around."""
+    return str(value).strip().lower()
 
 
 def _object(value: Any, name: str) -> dict[str, Any]:

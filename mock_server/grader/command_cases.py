@@ -1,10 +1,12 @@
 """Commands, and what becomes of them under faults and restarts."""
 
 import signal
+import time
 from functools import partial
 
 import psutil
 
+from mock_server.common import Json
 from mock_server.grader.trial import Cases, NotApplicable, Trial, in_folder, skill_files
 
 cases = Cases()
@@ -141,6 +143,22 @@ def _down_at_start(trial: Trial) -> None:
     trial.mock.fault("restart", route="register", count=1, seconds=2)
     trial.launch()
     trial.wait_listed("notes")
+
+
+@cases.add("faults/refused-token", "recommended", "Register at most 10 times in the first minute.")
+def _refused_token(trial: Trial) -> None:
+    def attempts() -> list[Json]:
+        return trial.mock.requests("register")
+
+    agent = trial.launch(CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN="agt_boot_refused")
+    minute_ends = trial.wait(attempts, "a registration")[0]["at"] + 60
+    trial.wait(
+        lambda: attempts()[10:] or time.time() > minute_ends or agent.exit_code is not None,
+        "a minute to pass",
+        seconds=70,
+    )
+    count = sum(attempt["at"] <= minute_ends for attempt in attempts())
+    trial.check(count <= 10, "at most 10 attempts", f"{count} so far")
 
 
 def _retried(route: str, trial: Trial) -> None:

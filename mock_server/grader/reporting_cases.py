@@ -24,6 +24,13 @@ _METRICS = (
     "disk.root_free_bytes",
     "network.interfaces",
 )
+_PAGE_KEYS = (
+    ("cpu", ("usage_percent", "percent", "used_percent")),
+    ("memory", ("used_bytes", "used")),
+    ("memory", ("total_bytes", "total")),
+    ("disk", ("used_bytes", "used")),
+    ("disk", ("total_bytes", "total")),
+)
 _CHANNEL_SECRET = "123456:planted-channel-secret"
 
 
@@ -86,6 +93,20 @@ def _metric_fields(trial: Trial) -> None:
     trial.check(fits, "available memory within the total", memory)
     same_disk = abs(info["disk"]["root_total_bytes"] - disk.total) <= disk.total / 20
     trial.check(same_disk, f"the home's file system, of {disk.total} bytes", info["disk"])
+
+
+@cases.add("metrics/page-keys", "recommended", "Send the figures that the instance page reads.")
+def _page_keys(trial: Trial) -> None:
+    def missing() -> list[str]:
+        info = trial.reported("system_info") or {}
+        return [
+            f"{part}.{names[0]}"
+            for part, names in _PAGE_KEYS
+            if not any((info.get(part) or {}).get(name) is not None for name in names)
+        ]
+
+    trial.start()
+    trial.wait(lambda: not missing(), "each of them in system_info", missing, seconds=20)
 
 
 @cases.add("metrics/cadence", "required", "Send a fresh sample at least every 10 s.")

@@ -36,6 +36,7 @@ def _addition(trial: Trial) -> None:
 def _removal(trial: Trial) -> None:
     trial.write_skill("other")
     _collect(trial, skill_files("notes"))
+    trial.wait_listed("notes")
     shutil.rmtree(trial.skills / "notes")
     trial.wait(
         lambda: "notes" not in trial.listed(), "notes to be marked removed", lambda: "still active"
@@ -48,9 +49,9 @@ def _removal(trial: Trial) -> None:
 def _categories(trial: Trial) -> None:
     trial.write_skill("office/text/notes", skill_files("notes"))
     trial.start()
-    trial.request("reportInventory", "a first inventory")
-    keys = list(trial.listed())
-    trial.check(len(keys) == 1 and keys[0].endswith("notes"), "only notes", keys)
+    report = trial.request("reportInventory", "a first inventory")["request"]
+    names = [skill["identifier"] for skill in report["skills"]]
+    trial.check(len(names) == 1 and names[0].endswith("notes"), "only notes", names)
 
 
 def _collect(trial: Trial, files: dict[str, str | bytes], name: str = "notes") -> Json:
@@ -61,7 +62,7 @@ def _collect(trial: Trial, files: dict[str, str | bytes], name: str = "notes") -
 
     trial.write_skill(name, files)
     trial.start()
-    trial.wait_listed(name)
+    trial.wait(trial.listed, f"{name} in the platform's list of skills")
     return trial.result(trial.wait(collects, "a hash that the server lacks")[0]["id"])
 
 
@@ -92,6 +93,23 @@ def _numeric_name(trial: Trial) -> None:
     trial.check(
         now == library, "library skill 1 as it was", "the upload became its current version"
     )
+
+
+@cases.add("packages/chinese-name", "recommended", "A name with no ASCII is collected, as one row.")
+def _chinese_name(trial: Trial) -> None:
+    trial.succeeded(_collect(trial, skill_files("weather"), "天气"))
+    trial.wait(lambda: len(trial.listed()) == 1, "one row", lambda: list(trial.listed()))
+    (row,) = trial.listed().values()
+    trial.check(row["package_stored"], "its package on the server", row)
+
+
+@cases.add("packages/lasting-refusal", "recommended", "A 500 that cannot pass ends the command.")
+def _lasting_refusal(trial: Trial) -> None:
+    reason = "failed to upload object: Object name contains unsupported characters."
+    trial.mock.fault("status", route="uploadSkill", status=500, message=reason)
+    command = _collect(trial, skill_files("notes"))
+    says_why = command["status"] == "failed" and reason in command.get("error_message", "")
+    trial.check(says_why, "failed, with the server's reason", command)
 
 
 @cases.add("install/new", "required", "Download, unpack under target_name, report, and finish.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from mock_server.common import Json
+from mock_server.dialects import Dialect
 from mock_server.launch import AgentProcess, clean_environment, scratch_environment
 from mock_server.server import MockServer
 
@@ -77,6 +78,7 @@ class Trial:
         self._subject = subject
         self._stack = stack
         self.mock = mock
+        self.dialect: Dialect = mock.operate("overview")["dialect"]
         self.scratch = scratch
         self.home = scratch / "config/.hermes"
         self.skills = self.home / subject.skills_dir
@@ -167,6 +169,15 @@ class Trial:
             lambda: f"the command is still {self.command(command_id)['status']}",
         )
         return self.command(command_id)
+
+    def settle(self) -> None:
+        """Wait until every command has its result."""
+
+        def unfinished() -> list[str]:
+            commands = self.mock.inspect()["commands"]
+            return [c["command_type"] for c in commands if "finished_at" not in c]
+
+        self.wait(lambda: not unfinished(), "a result for every command", unfinished)
 
     def run(self, command_type: str, payload: Json | None = None) -> Json:
         return self.result(self.mock.enqueue(command_type, payload))

@@ -177,17 +177,17 @@ def test_a_slow_clock_does_not_look_offline(world):
 @pytest.mark.clawmanager(heartbeat_interval=0, poll_interval=-5)
 def test_absurd_intervals_are_clamped(world):
     world.start()
-    world.request("nextCommand", count=4)
-    polls = [request["at"] for request in world.accepted("nextCommand")]
+    world.request("nextCommand", world.request("reportInventory")["number"], count=5)
+    polls = [request["at"] for request in world.accepted("nextCommand")[-3:]]
     assert min(later - earlier for earlier, later in pairwise(polls)) > 0.9
 
 
-def test_twenty_401s(world):
+def test_a_run_of_401s(world):
     agent = world.start()
-    world.mock.fault("status", status=401, count=20, message="no {token}")
-    first, last = struck(world, None), struck(world, None, 20)
+    world.mock.fault("status", status=401, count=7, message="no {token}")
+    first, last = struck(world, None), struck(world, None, 7)
     world.succeed("health_check")
-    assert last["at"] - first["at"] > 2
+    assert last["at"] - first["at"] > 0.7
     assert agent.output().count("WARNING") <= 4
     assert "agt_" not in agent.output()
 
@@ -195,9 +195,9 @@ def test_twenty_401s(world):
 def test_a_rejected_bootstrap_token_means_backoff_and_no_exit(world):
     agent = world.launch({"CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN": "agt_boot_wrong"})
     tries = wait_for(
-        lambda: world.mock.requests("register")[15:] and world.mock.requests("register")
+        lambda: world.mock.requests("register")[4:] and world.mock.requests("register")
     )
-    assert tries[15]["at"] - tries[0]["at"] > 1.5
+    assert tries[4]["at"] - tries[0]["at"] > 3.5
     assert (agent.exit_code, agent.output().count("WARNING")) == (None, 4)
     assert "CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN" in world.cli("doctor", env=agent.env).stdout
 

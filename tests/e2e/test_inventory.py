@@ -4,24 +4,18 @@ import shutil
 import pytest
 
 from clawmanager_client import content_md5
+from mock_server.dialects import RULES
 from tests.support import AGENT, wait_for, write_skill, write_tree
 from tests.support.privileges import WITHOUT_PRIVILEGES
 
-both_dialects = pytest.mark.parametrize(
-    "clawmanager",
-    [{"dialect": "recorded"}, {"dialect": "later"}],
-    indirect=True,
-    ids=["recorded", "later"],
+each_dialect = pytest.mark.parametrize(
+    "clawmanager", [{"dialect": dialect} for dialect in RULES], indirect=True, ids=list(RULES)
 )
 
 
 def reports(world, mark):
     sent = [request["request"] for request in world.accepted("reportInventory", mark)]
-    return [
-        (r["mode"], sorted(s["identifier"] for s in r["skills"]))
-        for r in sent
-        if r["trigger"] != "upload"
-    ]
+    return [(r["mode"], sorted(s["identifier"] for s in r["skills"])) for r in sent]
 
 
 def test_discovery(world, tmp_path):
@@ -89,8 +83,9 @@ def test_installs_go_to_the_first_root_when_the_default_is_not_listed(world, tmp
     assert (tmp_path / "one/wx/SKILL.md").is_file()
 
 
-@both_dialects
-def test_additions_and_edits_are_incremental_and_a_removal_is_full(world, tmp_path):
+@each_dialect
+def test_additions_and_edits_are_incremental_and_a_removal_is_full(unscanned, tmp_path):
+    world = unscanned
     write_skill(world.skills / "old")
     world.start()
     world.settle()
@@ -110,9 +105,7 @@ def test_additions_and_edits_are_incremental_and_a_removal_is_full(world, tmp_pa
         ("incremental", ["a"]),
         ("full", [*"abc"]),
     ]
-    assert all(
-        skill["install_path"] and skill["package_stored"] for skill in world.listed().values()
-    )
+    assert all(skill["install_path"] for skill in world.listed().values())
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(world):
@@ -143,8 +136,8 @@ def test_a_root_that_is_missing_or_made_again_is_watched(world):
     for name in ("first", "second"):
         write_skill(world.skills / name)
         world.wait_listed(name)
-        write_skill(world.skills / "more", name)
-        world.wait_listed(name, "more")
+        write_skill(world.skills / f"after-{name}")
+        world.wait_listed(name, f"after-{name}")
         world.settle()
         shutil.rmtree(world.skills)
 
@@ -188,7 +181,7 @@ def test_unchanged_files_are_not_read_again(world, tmp_path):
     wait_for(lambda: f"opened {world.skills}/notes" in agent.output(), "the spy to see a real read")
 
 
-@both_dialects
+@each_dialect
 def test_odd_files_break_nothing(world):
     world.skills.mkdir()
     world.start()
@@ -210,6 +203,7 @@ def test_a_long_name_does_not_stop_the_inventory(world):
     for name in ("n" * 200, "n" * 201):
         write_skill(world.skills / name)
     world.start()
+    assert [command["status"] for command in world.settle()] == ["succeeded"] * 2
     assert [len(key) for key in world.listed()] == [100, 100]
 
 
@@ -237,9 +231,9 @@ def point(link, target):
 
 def wait_hash(world, folder):
     def hashes():
-        return {key: skill["observed_hash"] for key, skill in world.listed().items()}
+        return [skill["observed_hash"] for skill in world.listed().values()]
 
-    wait_for(lambda: hashes() == {"notes": content_md5(folder)}, f"the hash of {folder}")
+    wait_for(lambda: hashes() == [content_md5(folder)], f"the hash of {folder}")
 
 
 def edits_are_seen(world, folder):

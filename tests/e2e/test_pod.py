@@ -88,8 +88,11 @@ def test_it_answers_the_recorded_requests_as_the_official_agent_does(pod):
                     recorded.get("json", recorded.get("text", "")),
                 ):
                     differences[scenario["name"], recorded.get("text", "")[:9]] = reply.status_code
-                    http.delete(f"/v1/gateways/{answer['gateway_id']}", headers=request["headers"])
+                    if request["method"] == "POST":
+                        path = f"/v1/gateways/{answer['gateway_id']}"
+                        http.delete(path, headers=request["headers"])
     assert differences == {
+        ("health_and_auth", ""): 404,  # We know the newest server's GET of a gateway.
         ("create_refused", "invalid j"): 200,  # cpu_cores: 0.5
         ("agent_restart", "requested"): 200,  # No orphan of ours holds a port.
     }
@@ -256,6 +259,28 @@ def test_no_link_reaches_a_sibling_or_the_pod(pod):
         pod.create(5, **ids_of(1))
 
 
+def test_it_takes_what_the_newest_server_sends(pod):
+    pod.start()
+    newer = {"project_relative_path": "a/b", "pod_uid": "u", "upgrade_id": "7"}
+    request = {**pod.request(1, gateway_port=pod.ports[3]), **newer}
+    headers = {"X-ClawManager-Control-Token": pod.token}
+    with httpx.Client(base_url=f"{pod.url}/v1", headers=headers, trust_env=False) as http:
+        created = http.post("/gateways", json=request).json()
+        path = f"/gateways/{created['gateway_id']}"
+        pid = pod.wait_state(1, "running")["gateway_pid"]
+        assert (created["port"], http.get(path).json()) == (
+            pod.ports[3],
+            {"gateway_id": "gw-1-1", "instance_id": 1, "generation": 1, "state": "running"},
+        )
+        os.kill(pid, signal.SIGKILL)
+        pod.wait_state(1, "error")
+        assert http.get(path).json()["error_message"] == "signal 9"
+        assert http.delete(path, params={"force_delete": "true"}).status_code == 204
+        assert http.get(path).status_code == 404
+        assert http.post("/openclaw/upgrades/7/prepare").status_code == 501
+        assert "capabilities" not in http.get("/health").json()
+
+
 def test_limits_are_enforced_where_cgroups_are_writable(pod):
     parent = Cgroup().own_folder("memory")
     if not (parent and os.access(parent, os.W_OK)):
@@ -264,7 +289,9 @@ def test_limits_are_enforced_where_cgroups_are_writable(pod):
     number = os.getpid()  # Makes the group's name ours alone.
     pod.create(number, cpu_cores=0.5, memory_mb=512)
     item = pod.wait_state(number, "running")
-    assert Path(f"/proc/{item['gateway_pid']}/cgroup").read_text().count(f"gw-{number}-1") == 2
+    lines = Path(f"/proc/{item['gateway_pid']}/cgroup").read_text().splitlines()
+    joined = ",".join(line.split(":")[1] for line in lines if line.endswith(f"/gw-{number}-1"))
+    assert sorted(joined.split(",")) == ["cpu", "cpuacct", "memory"]
     assert (parent / f"gw-{number}-1/memory.limit_in_bytes").read_text() == f"{512 << 20}\n"
     pod.client.delete_gateway(item["gateway_id"])
     assert not (parent / f"gw-{number}-1").exists()

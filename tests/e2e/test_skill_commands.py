@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from clawmanager_client import Client, Settings, content_md5
-from tests.e2e.test_inventory import both_dialects
+from tests.e2e.test_inventory import each_dialect
 from tests.support import AGENT, read_tree, skill_zip, wait_for, write_skill, write_tree
 from tests.support.privileges import WITHOUT_PRIVILEGES, with_limit
 
@@ -20,7 +20,7 @@ def collected(world, count=1):
     return world.mock.wait_for_result(commands[0]["id"], 90)
 
 
-@both_dialects
+@each_dialect
 def test_install_repeat_restart_and_uninstall(world):
     files = skill_zip(
         "weather-tool",
@@ -127,7 +127,7 @@ def test_removal_by_every_kind_of_name(world, tmp_path):
         {"target_name": "linked"},
     ):
         assert world.succeed("remove_skill", payload)["status"] == "removed"
-    assert set(world.listed()) == {"twin", "behind"}
+    assert set(world.listed()) == {"btwin", "behind"}
     assert (tmp_path / "target/SKILL.md").exists()
 
 
@@ -163,14 +163,16 @@ def test_an_unknown_risk_action_fails(world):
     assert "unsupported skill risk action 'x'" in world.fail("handle_skill_risk", {"action": "x"})
 
 
-@both_dialects
+@each_dialect
 def test_an_upload_holds_no_hidden_file_and_spares_the_library(world, clawmanager_env):
     library = world.mock.add_skill(skill_zip("weather"))
     files = {".env": "SECRET=1", "__pycache__/x.pyc": "x", "src/main.py": "m"}
     write_skill(world.skills / "1-day-forecast", **files)
     world.start()
-    assert collected(world)["result"]["skill_id"] == "skill_2"
-    assert world.listed()["1-day-forecast"]["install_path"]
+    assert collected(world)["status"] == "succeeded"
+    (row,) = world.listed().values()
+    assert (row["skill_key"], row["package_stored"]) == ("1-day-forecast", True)
+    assert row["install_path"]
     world.agent.stop()
     with Client(Settings.from_env(clawmanager_env)) as client:
         client.download_skill("ver_2", package := io.BytesIO())
@@ -181,16 +183,18 @@ def test_an_upload_holds_no_hidden_file_and_spares_the_library(world, clawmanage
     assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
 
 
-@both_dialects
+@each_dialect
 def test_an_edited_library_skill_is_never_uploaded(world):
     world.start()
-    world.install("wx")
+    library = world.install("wx")
     write_skill(world.skills / "wx", "Edited.")
     assert "library skill that was edited locally" in collected(world)["error_message"]
+    assert not world.mock.requests("uploadSkill")
     world.succeed("uninstall_skill", {"target_name": "wx"})
     write_skill(world.skills / "wx", "The user's own, under the library's name.")
-    assert "name of a library skill" in collected(world, 2)["error_message"]
-    assert not world.mock.requests("uploadSkill")
+    assert collected(world, 2)["status"] == "succeeded"
+    assert [key[:3] for key in world.listed()] == ["wx-"]
+    assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
 
 
 def test_collect_finds_a_skill_and_notices_a_change(world):
@@ -211,7 +215,7 @@ def test_collect_finds_a_skill_and_notices_a_change(world):
     assert "on disk any more" in world.fail("collect_skill_package", {"identifier": "gone"})
 
 
-@both_dialects
+@each_dialect
 def test_passing_faults_are_retried_and_refusals_are_not(world):
     for fault in ({"kind": "status"}, {"kind": "html"}, {"kind": "drop_after"}):
         world.mock.fault(route="upload", count=1, **fault)
@@ -266,17 +270,20 @@ def test_ten_thousand_files_under_a_limit_of_256_open_files(world):
     assert max(later - earlier for earlier, later in pairwise(beats)) < 15
 
 
-def test_the_library_is_spared_even_when_provenance_is_lost(world):
+@pytest.mark.parametrize("lost", ["skills.json", "*.json"])
+def test_the_library_is_spared_even_when_provenance_is_lost(world, lost):
     world.start()
-    world.install("wx")
+    library = world.install("wx")
     world.agent.stop()
     write_skill(world.skills / "wx", "Edited.")
-    (world.state / "skills.json").write_text("")
+    for file in world.state.glob(lost):
+        file.write_text("")
     world.start()
-    assert "name of a library skill" in collected(world)["error_message"]
+    assert collected(world)["status"] == "succeeded"
+    assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
 
 
-@both_dialects
+@each_dialect
 def test_a_failed_install_leaves_the_list_and_its_removal_spares_a_namesake(world):
     write_skill(world.skills / "mine", name="wx")
     world.mock.add_skill(skill_zip("wx"))
@@ -291,11 +298,14 @@ def test_a_failed_install_leaves_the_list_and_its_removal_spares_a_namesake(worl
     )
 
 
-def test_an_uploaded_skill_is_found_by_its_id(world):
-    write_skill(world.skills / "mine")
+def test_an_upload_to_a_skills_own_row_teaches_its_id_and_another_does_not(world):
+    for name in ("mine", "天气"):
+        write_skill(world.skills / name)
     world.start()
-    assert collected(world)["result"]["skill_id"] == "skill_1"
-    assert world.succeed("uninstall_skill", {"target_name": "skill-1"})["status"] == "removed"
+    ids = [collected(world, count)["result"]["skill_id"] for count in (1, 2)]
+    assert ids == ["skill_3", "skill_2"]
+    results = [world.succeed("uninstall_skill", {"target_name": f"skill-{n}"}) for n in (3, 2)]
+    assert [result["status"] for result in results] == ["absent", "removed"]
 
 
 def test_a_skill_that_was_never_readable_can_be_quarantined(world):

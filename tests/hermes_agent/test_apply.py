@@ -388,6 +388,26 @@ def test_the_users_jobs_and_run_history_survive(home):
     assert home.jobs == [mine]
 
 
+def test_what_the_newest_server_sends(home):
+    profile = {"format": "agent/clawmanager-profile@v1", "config": {"systemPrompt": "Review."}}
+    newer = {
+        "CLAWMANAGER_LLM_PROVIDER_MODELS": '["a/b"]',
+        "CLAWMANAGER_LLM_CONTEXT_WINDOW": "32000",  # Hermes would refuse to start with it.
+        "CLAWMANAGER_LLM_CONTEXT_WINDOWS": '{"auto": 0}',
+        "CLAWMANAGER_HERMES_AGENTS_JSON": json.dumps(
+            {"items": [{"id": 0, "type": "agent", "key": "reviewer", "content": profile}]}
+        ),
+    }
+    delivery = {"mode": " Announce ", "channel": "telegram", "to": "7"}
+    every = task({"kind": " EVERY ", "everyMs": 60_000}, delivery=delivery, sessionTarget="main")
+    assert not home.apply({**LLM, **newer, **every}).problems
+    assert (home.jobs[0]["schedule"]["minutes"], home.jobs[0]["deliver"]) == (1, "telegram:7")
+    assert home.config["agent"]["personalities"] == {"reviewer": "Review."}
+    assert home.config["model"]["context_length"] == 128000
+    home.apply(task({"kind": "Cron", "expr": "0 9 * * *"}, delivery={"mode": ""}))
+    assert (home.jobs[0]["schedule"]["kind"], home.jobs[0]["deliver"]) == ("cron", "local")
+
+
 def test_a_one_shot_runs_once(home):
     def at(seconds):
         return {"kind": "at", "at": (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()}

@@ -19,6 +19,8 @@ TELLING_CASES = (
     "secrets/not-logged",
     "inventory/addition",
     "packages/plain",
+    "attach/at-creation",
+    "library/namesake",
     "install/new",
     "removal/uninstall_skill",
     "bad-packages/wrong-hash",

@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+from datetime import datetime, timedelta
 
 import httpx
 import pytest
@@ -11,6 +12,7 @@ from mock_server import commands
 from mock_server.packages import make_zip
 from tests.support import MOCK, skill_zip
 
+july = pytest.mark.clawmanager(dialect="2026-07")
 later = pytest.mark.clawmanager(dialect="later")
 
 
@@ -52,6 +54,44 @@ def test_later_servers_match_it_by_key_and_revive_nothing_that_a_user_removed(cl
         "skill_id": 1,
     }
     client.report_inventory([record("weather")], mode="full")
+    assert keys(clawmanager) == {}
+
+
+@july
+def test_in_july_a_discovered_skill_holds_its_key(clawmanager, client, http):
+    client.report_inventory([record("weather")], mode="full")
+    package = {"file": ("skill.zip", make_zip(skill_zip("weather")))}
+    (skill,) = http.post("/api/v1/skills/import", files=package).json()["data"]
+    assert (skill["source_type"], http.get("/api/v1/skills").json()["data"]) == ("discovered", [])
+    assert http.post("/api/v1/instances/123/skills", json={"skill_id": 1}).is_error
+
+
+@july
+@pytest.mark.parametrize(("early", "kept"), [(0, False), (1, True)])
+def test_in_july_an_uninstall_removes_a_row_of_the_same_second(clawmanager, client, early, kept):
+    clawmanager.add_skill(skill_zip("weather"))
+    clawmanager.operate("attach_skill", skill_id=1)
+    command = clawmanager.operate("detach_skill", skill_id=1)
+    attached_at = datetime.fromisoformat(
+        clawmanager.operate("attach_skill", skill_id=1)["issued_at"]
+    )
+    finished_at = attached_at - timedelta(seconds=early * 2)
+    client.finish_command(command["id"], "succeeded", finished_at=finished_at)
+    assert bool(keys(clawmanager)) == kept
+
+
+@july
+def test_in_july_an_old_uninstall_is_applied_again_at_each_listing(clawmanager, client):
+    clawmanager.add_skill(skill_zip("weather"))
+    client.finish_command(clawmanager.enqueue("uninstall_skill", {"skill_id": 1}), "succeeded")
+    clawmanager.fault("skew", seconds=60)
+    clawmanager.operate("attach_skill", skill_id=1)
+    assert keys(clawmanager) == {"weather": "active"}
+    clawmanager.fault("skew", seconds=-60)  # As an agent's slow `reported_at` would.
+    ours = models.SkillRecord(
+        identifier="weather", content_md5="a" * 32, source="injected_by_clawmanager"
+    )
+    client.report_inventory([ours], mode="incremental")
     assert keys(clawmanager) == {}
 
 
@@ -151,6 +191,8 @@ def test_another_sites_page_cannot_drive_it(clawmanager, http):
             http.post("/_mock/enqueue", json={"command_type": "x"}, headers=headers).status_code
             == 403
         )
+        queue = "/api/v1/instances/123/runtime/stop"
+        assert http.post(queue, headers=headers).status_code == 403
     assert clawmanager.inspect()["commands"] == []
     assert http.post("/_mock/reset", headers={"Origin": clawmanager.url}).status_code == 200
 

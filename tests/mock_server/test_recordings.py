@@ -8,16 +8,24 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+import yaml
 
 from clawmanager_client import ClawManagerError, _operations, models
-from clawmanager_client._call import Exchange
+from clawmanager_client._call import DATABASE_REFUSALS, Exchange
 from mock_server import MockServer, contract
 from mock_server.packages import make_zip
 from tests.support import DATA
 
-SCENARIOS = json.loads((DATA / "control-plane-exchanges.json").read_text())["scenarios"]
+RECORDINGS = {"recorded": "control-plane-exchanges.json", "2026-07": "july-exchanges.json"}
 BOOTSTRAP = "agt_boot_recorded"
-each_scenario = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda s: s["name"])
+SCENARIOS = [
+    {**scenario, "dialect": dialect}
+    for dialect, file in RECORDINGS.items()
+    for scenario in json.loads((DATA / file).read_text())["scenarios"]
+]
+each_scenario = pytest.mark.parametrize(
+    "scenario", SCENARIOS, ids=lambda scenario: f"{scenario['dialect']}: {scenario['name']}"
+)
 
 
 def assert_matches(expected, actual, known, *, partial=False):
@@ -63,7 +71,7 @@ def send(http, request, known):
 def test_the_mock_replays(scenario):
     known = {}
     with (
-        MockServer(instances={123: BOOTSTRAP}) as mock,
+        MockServer(dialect=scenario["dialect"], instances={123: BOOTSTRAP}) as mock,
         httpx.Client(base_url=mock.url, trust_env=False) as http,
     ):
         for step in scenario["steps"]:
@@ -138,10 +146,11 @@ def test_the_client_knows_the_contracts_permanent_errors():
         for name, o in contract.operations("agent").items()
     }
     assert {name: texts for name, texts in spec.items() if texts} == {
-        "finishCommand": _operations.FINISH_REFUSALS,
         "uploadSkill": _operations.UPLOAD_REFUSALS,
         "downloadSkill": _operations.DOWNLOAD_REFUSALS,
     }
+    document = yaml.safe_load((contract.FOLDER / "agent.yaml").read_text())
+    assert tuple(document["x-permanent-errors"]) == DATABASE_REFUSALS
 
 
 @pytest.mark.parametrize("name", ["agent", "pod-reports", "pod-control"])

@@ -7,22 +7,17 @@ from playwright.sync_api import expect, sync_playwright
 
 from clawmanager_client import models
 from mock_server.packages import make_zip
-from tests.support import skill_zip
+from tests.support import QUIET_BROWSER, skill_zip
 
-QUIET = (
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-)
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
 def page(clawmanager):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=QUIET_BROWSER
+        )
         page, errors, urls = browser.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: urls.append(request.url))

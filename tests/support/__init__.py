@@ -6,6 +6,8 @@ import random
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from mock_server import MockServer
@@ -18,8 +20,28 @@ MOCK = [sys.executable, "-m", "mock_server"]
 FAKE_HERMES = Path(__file__).with_name("fake_hermes.py")
 BROKEN_AGENT = [sys.executable, str(Path(__file__).with_name("broken_agent.py"))]
 LLM_KEY = "igt_" + "5e" * 32
+QUIET_BROWSER = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
 
-wait_for = MockServer.wait_for
+
+def wait_for(condition, what="a condition", timeout=30, interval=0.03):
+    """A real server is asked less often than the mock, so that asking does not slow it."""
+
+    def paced():
+        return condition() or time.sleep(max(0, interval - 0.03))
+
+    return MockServer.wait_for(paced, what, timeout)
+
+
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+        return True
+    return False
 
 
 def skill_md(name, body="Say hello."):
@@ -84,12 +106,13 @@ def injected(channels=None, **kinds):
 
 
 def isolated(home):
-    """Keeps the agent away from this machine's own Hermes, service and desktop."""
+    """Keeps the agent away from this machine's own Hermes, service and desktop, and brisk."""
     return {
         "CLAWMANAGER_AGENT_PERSISTENT_DIR": str(home),
         "HERMES_BIN": str(home / "no-hermes"),
         "HERMES_GATEWAY_SERVICE": str(home / "no-service"),
         "HERMES_DESKTOP_PORT": "0",
+        "CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "1",
     }
 
 

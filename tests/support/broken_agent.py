@@ -12,6 +12,7 @@ from clawmanager_client.agent import (
     _link,
     _metrics,
     _outbox,
+    _skill_list,
     _skill_record,
 )
 from clawmanager_client.agent._bootstrap import Bootstrap
@@ -27,6 +28,11 @@ def wrong_hash(*arguments, fingerprint=_files.fingerprint):
     return fingerprint(*arguments)[::-1]
 
 
+def only_once(self, rebuild=_skill_list.SkillList._rebuild):
+    if self._skills is None:
+        rebuild(self)
+
+
 def leak(*_):
     print(os.environ["CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN"], flush=True)
 
@@ -36,7 +42,9 @@ BREAKS = {
     "metrics": (_metrics.Metrics, "_memory", lambda _: None),
     "bootstrap": (Bootstrap, "from_env", Bootstrap),
     "secrets": (_engine.Engine, "_on_new_session", leak),
-    "inventory": (_inventory.Inventory, "note_change", lambda *_: None),
+    "inventory": (_skill_list.SkillList, "_rebuild", only_once),
+    "attach": (_inventory, "_row_to_install", lambda _: None),
+    "library": (_skill_list, "upload_name", lambda row: row.identifier),
     "packages": (_archive, "fingerprint", wrong_hash),
     "install": (_skill_record, "WIRE_SOURCES", {}),
     "removal": (_store.SkillStore, "remove", lambda *_: None),

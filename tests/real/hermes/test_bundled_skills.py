@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from clawmanager_client.skills._trust import blocks, scan
-from tests.e2e.test_inventory import both_dialects
+from tests.e2e.test_inventory import each_dialect
 from tests.support import wait_for
 
 pytestmark = pytest.mark.timeout(300)
@@ -17,7 +17,7 @@ def folders():
     return [Path(os.environ["REAL_HERMES_SOURCE"], name) for name in ("skills", "optional-skills")]
 
 
-@both_dialects
+@each_dialect
 def test_all_are_listed_and_uploaded(world):
     for folder in folders():
         shutil.copytree(folder, world.skills / folder.name)

@@ -1,0 +1,152 @@
+openapi: 3.0.3
+info:
+  title: ClawManager user API, as far as the mock has it
+  version: v1
+  description: |
+    The routes of ClawManager's web page that the live suite calls. No agent calls them. Only the
+    fields that the suite uses are listed; the real server has many more.
+
+    Replies have the envelope of `agent.yaml`. The real server wants the `access_token` of `login`
+    as a bearer token. The mock takes any login, and asks for no token.
+servers:
+  - url: http://127.0.0.1:9001
+paths:
+  /api/v1/auth/login:
+    post:
+      operationId: login
+      summary: Log in. Answers `access_token`.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [username, password]
+              properties:
+                username: {type: string}
+                password: {type: string}
+      responses: &responses
+        2XX:
+          description: The answer is in `data`.
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: true}
+        default:
+          description: The reason is in `error`.
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: true}
+  /api/v1/skills:
+    get:
+      operationId: listLibrary
+      summary: The user's library. Each item is an `UploadedSkill` of `agent.yaml`.
+      responses: *responses
+  /api/v1/skills/import:
+    post:
+      operationId: importSkill
+      summary: Add a skill to the library, or a version to the skill of that name.
+      description: Answers a list of skills. The mock takes one skill in each zip.
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [file]
+              properties:
+                file: {type: string, format: binary}
+      responses: *responses
+  /api/v1/openclaw-configs/resources:
+    post:
+      operationId: createResource
+      summary: Make a resource to inject. Answers its `id`.
+      description: The mock takes only channels, and passes their config on as it is.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [resource_type, resource_key, name, content]
+              properties:
+                resource_type: {type: string}
+                resource_key: {type: string}
+                name: {type: string}
+                enabled: {type: boolean}
+                content:
+                  type: object
+                  additionalProperties: true
+                  description: A `ResourceContent` of `bootstrap.yaml`.
+      responses: *responses
+  /api/v1/instances:
+    post:
+      operationId: createInstance
+      summary: Create an instance, and attach skills to it. Answers its `id`.
+      description: The mock starts nothing. `MockServer.env` gives the variables for its agent.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, type, cpu_cores, memory_gb, disk_gb, os_type, os_version]
+              properties:
+                name: {type: string}
+                type: {type: string}
+                mode: {type: string, enum: [lite, pro], default: lite}
+                cpu_cores: {type: number}
+                memory_gb: {type: integer}
+                disk_gb: {type: integer}
+                os_type: {type: string}
+                os_version: {type: string}
+                image_registry: {type: string, description: The image's whole name.}
+                skill_ids: {type: array, items: {type: integer}}
+                openclaw_config_plan:
+                  type: object
+                  properties:
+                    mode: {type: string, example: manual}
+                    resource_ids: {type: array, items: {type: integer}}
+      responses: *responses
+  /api/v1/instances/{id}/runtime:
+    get:
+      operationId: getRuntime
+      summary: What the instance page polls. Answers `agent`, `runtime` and the newest `commands`.
+      parameters: [&id {name: id, in: path, required: true, schema: {type: integer}}]
+      responses: *responses
+  /api/v1/instances/{id}/runtime/{command}:
+    post:
+      operationId: queueRuntimeCommand
+      summary: Queue a command. Answers it.
+      parameters:
+        - *id
+        - name: command
+          in: path
+          required: true
+          schema: {type: string, enum: [start, stop, restart, collect-system-info, health-check]}
+      responses: *responses
+  /api/v1/instances/{id}/skills:
+    get:
+      operationId: listInstanceSkills
+      summary: The instance's skills.
+      description: |
+        Each row has `skill_id`, `status`, `source_type` and `skill`. An agent's report adds
+        `install_path` and `observed_hash`.
+      parameters: [*id]
+      responses: *responses
+    post:
+      operationId: attachSkill
+      summary: Attach a library skill, which queues `install_skill`. Answers its row.
+      parameters: [*id]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [skill_id]
+              properties:
+                skill_id: {type: integer}
+      responses: *responses
+  /api/v1/instances/{id}/skills/{skill_id}:
+    delete:
+      operationId: detachSkill
+      summary: Remove the row, and queue `uninstall_skill`.
+      parameters:
+        - *id
+        - {name: skill_id, in: path, required: true, schema: {type: integer}}
+      responses: *responses

@@ -1,0 +1,200 @@
+"""On July's server, where a removed row stays removed. `tests/live` has what a user would try."""
+
+import shutil
+
+import pytest
+
+from clawmanager_client import content_md5
+from tests.support import injected, skill_zip, wait_for, wipe, write_skill
+
+pytestmark = pytest.mark.clawmanager(dialect="2026-07")
+LONG_GRACE = {"CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "1h"}
+
+
+def attach(world, name, body="Say hello."):
+    number = int(world.mock.add_skill(skill_zip(name, body))["skill_id"].removeprefix("skill_"))
+    return world.mock.operate("attach_skill", skill_id=number)["id"]
+
+
+def full_reports(world, mark):
+    sent = (request["request"] for request in world.accepted("reportInventory", mark))
+    return [report for report in sent if report["mode"] == "full"]
+
+
+def wait_count(world, count):
+    wait_for(lambda: world.runtime()["summary"].get("skill_count") == count, f"{count} skills")
+
+
+def test_a_deletion_is_reported_while_an_install_is_stuck(world):
+    write_skill(world.skills / "old")
+    world.start()
+    world.settle()
+    world.mock.fault("status", route="download", status=503)
+    command = attach(world, "slow")
+    shutil.rmtree(world.skills / "old")
+    world.wait_listed("slow")
+    world.mock.fault("none")
+    assert world.mock.wait_for_result(command)["status"] == "succeeded"
+    assert world.listed()["slow"]["install_path"]
+
+
+@pytest.mark.clawmanager(dialect="2026-07", poll_interval=60, heartbeat_interval=20)
+def test_a_full_inventory_first_takes_the_commands_that_wait_on_the_server(world):
+    world.mock.operate("scanner", mode="enabled", collect=False)
+    write_skill(world.skills / "old")
+    world.start()
+    shutil.rmtree(world.skills / "old")
+    attach(world, "new")
+    world.wait_listed("new")
+
+
+def test_without_polls_additions_are_reported_and_removals_wait(world):
+    write_skill(world.skills / "old")
+    world.start()
+    world.settle()
+    world.mock.fault("status", route="nextCommand")
+    attach(world, "new")
+    shutil.rmtree(world.skills / "old")
+    assert "waits for the queue" in world.wait_health("skills", "error")["skills_error"]
+    write_skill(world.skills / "added")
+    world.wait_listed("old", "new", "added")
+    world.mock.fault("none")
+    world.wait_listed("new", "added")
+
+
+def test_a_detach_needs_no_full_inventory(world):
+    world.start()
+    world.mock.wait_for_result(attach(world, "wx"))
+    mark = world.mark()
+    world.mock.wait_for_result(world.mock.operate("detach_skill", skill_id=1)["id"])
+    world.request("heartbeat", world.mark(), count=3)  # The grace period passes.
+    assert (world.listed(), full_reports(world, mark)) == ({}, [])
+
+
+def test_an_attach_during_a_full_inventory_is_logged(world):
+    world.start()
+    world.mock.fault("delay", route="reportInventory", count=1, seconds=2)
+    world.mock.enqueue("sync_skill_inventory")
+    wait_for(lambda: world.mock.requests("reportInventory")[-1]["fault"], "the slow report")
+    attach(world, "unlucky")
+    wait_for(lambda: "unlucky was attached while a full inventory" in world.agent.output())
+    assert world.listed() == {}
+    world.mock.wait_for_result(attach(world, "unlucky"))
+    assert world.listed()["unlucky"]["install_path"]
+
+
+def test_a_command_removes_at_once_and_spares_a_folder_that_is_away(world, tmp_path):
+    for name in ("away", "risky", "deleted"):
+        write_skill(world.skills / name)
+    world.start(LONG_GRACE)
+    world.settle()
+    (world.skills / "away").rename(tmp_path / "away")
+    shutil.rmtree(world.skills / "deleted")
+    world.succeed("quarantine_skill", {"target_name": "risky"})
+    assert set(world.listed()) == {"away", "deleted"}
+    assert world.succeed("remove_skill", {"target_name": "deleted"})["status"] == "absent"
+    assert set(world.listed()) == {"away"}
+
+
+def test_a_folder_that_is_away_at_a_restart_is_not_lost(world, tmp_path):
+    write_skill(world.skills / "mine")
+    attach(world, "theirs")
+    world.start()
+    world.settle()
+    before = world.listed()
+    world.agent.stop()
+    world.skills.rename(tmp_path / "aside")
+    world.start(LONG_GRACE)
+    assert (world.listed(), len(before)) == (before, 2)
+
+
+def test_an_edited_library_skill_that_was_away_is_still_the_librarys(world, tmp_path):
+    attach(world, "wx")
+    world.start(LONG_GRACE)
+    world.settle()
+    md5 = content_md5(write_skill(world.skills / "wx", "Edited."))
+    wait_for(lambda: world.listed()["wx"]["observed_hash"] == md5)
+    (world.skills / "wx").rename(tmp_path / "wx")
+    wait_count(world, 0)
+    (tmp_path / "wx").rename(world.skills / "wx")
+    world.succeed("sync_skill_inventory")
+    assert [(key, row["source_type"]) for key, row in world.listed().items()] == [
+        ("wx", "injected_by_clawmanager")
+    ]
+
+
+def test_an_import_of_its_own_export_keeps_every_row(world, tmp_path):
+    write_skill(world.skills / "mine")
+    attach(world, "theirs")
+    world.start({"CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "20"})
+    world.settle()
+    before = world.listed()
+    export = shutil.copytree(world.home, tmp_path / "export")
+    wipe(*world.home.iterdir())
+    wait_for(lambda: "the home was replaced" in world.agent.output())  # The stream has stalled.
+    wait_count(world, 0)
+    shutil.copytree(export, world.home, dirs_exist_ok=True)
+    wait_count(world, 2)
+    world.succeed("sync_skill_inventory")
+    assert world.listed() == before
+
+
+def test_a_skill_that_comes_back_is_listed_again_and_keeps_that_name(world):
+    write_skill(world.skills / "notes")
+    world.start()
+    world.settle()
+    world.succeed("disable_skill", {"target_name": "notes"})
+    assert world.cli("skills", "restore", "notes").returncode == 0
+    (key,) = wait_for(world.listed)
+    world.restart()
+    assert (list(world.listed()), key[:6]) == ([key], "notes-")
+    assert world.succeed("collect_skill_package", {"identifier": key})["status"] == "uploaded"
+    assert list(world.listed()) == [key]
+
+
+def test_two_names_with_one_key_get_a_row_each(world):
+    for name in ("天气v2", "新闻v2"):
+        write_skill(world.skills / name)
+    world.start()
+    world.settle()
+    paths = {row["install_path"] for row in world.listed().values()}
+    assert paths == {str(world.skills / name) for name in ("天气v2", "新闻v2")}
+
+
+def test_a_skill_keeps_its_row_when_a_twin_comes_and_goes(world):
+    write_skill(world.skills / "a/twin")
+    world.start()
+    write_skill(world.skills / "b/twin", "Another.")
+    world.wait_listed("twin", "btwin")
+    shutil.rmtree(world.skills / "b")
+    world.wait_listed("twin")
+
+
+def test_detaching_a_local_skill_spares_the_library_row_of_its_folders_name(world):
+    attach(world, "notes")
+    world.start()
+    world.settle()
+    write_skill(world.skills / "office/notes", "Mine.", name="office-notes")
+    world.wait_listed("notes", "officenotes")
+    world.settle()
+    world.mock.fault("skew", seconds=10)  # The library's row is now older than the detach.
+    number = world.listed()["officenotes"]["skill_id"]
+    world.mock.wait_for_result(world.mock.operate("detach_skill", skill_id=number)["id"])
+    assert (set(world.listed()), (world.skills / "notes").exists()) == ({"notes"}, True)
+
+
+def test_a_config_skill_spares_its_library_namesake(world):
+    library = world.mock.add_skill(skill_zip("bot"))
+    world.start(injected(skills={"bot": {"prompt": "Help."}}))
+    assert [command["status"] for command in world.settle()] == ["succeeded"]
+    assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
+
+
+def test_edits_make_no_new_skills_on_the_server(world):
+    world.start()
+    ids = set()
+    for number in range(3):
+        md5 = content_md5(write_skill(world.skills / "notes", f"Draft {number}."))
+        ids.add(world.succeed("collect_skill_package", {"content_md5": md5})["skill_id"])
+    world.wait_listed("notes")
+    assert len(ids) == 1

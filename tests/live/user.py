@@ -1,0 +1,159 @@
+"""A person at ClawManager's web page, through the routes that the page calls."""
+
+import secrets
+
+import httpx
+
+from clawmanager_client import content_md5
+from mock_server.packages import make_zip
+from tests.support import skill_zip, wait_for
+
+PATIENCE = 120
+
+
+class User:
+    def __init__(self, url, username, password):
+        self.url = url
+        self._http = httpx.Client(base_url=f"{url}/api/v1", trust_env=False, timeout=PATIENCE)
+        login = self.call("POST", "/auth/login", json={"username": username, "password": password})
+        self.token = login["access_token"]
+        self._http.headers["Authorization"] = f"Bearer {self.token}"
+        self.tag = secrets.token_hex(3)
+        """It goes into every name and content, since a server never forgets either."""
+        self.imported = {}
+        """Each library skill as this user left it, by id."""
+        self.created = []
+        """The paths of what there is to delete afterwards."""
+
+    def call(self, method, path, **options):
+        reply = self._http.request(method, path, **options)
+        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
+        return reply.json()["data"]
+
+    def close(self):
+        self._http.close()
+
+    def name(self, word):
+        return f"{word}-{self.tag}"
+
+    def import_skill(self, name, body="From the library."):
+        package = make_zip(skill_zip(name, f"{body} {self.tag}"))
+        (skill,) = self.call("POST", "/skills/import", files={"file": ("skill.zip", package)})
+        if skill["source_type"] == "uploaded":
+            self.created += [f"/skills/{skill['id']}"] * (skill["id"] not in self.imported)
+            self.imported[skill["id"]] = skill
+        return skill
+
+    def changed_library_skills(self):
+        def version(skill):
+            return skill["current_version_id"], skill["content_md5"]
+
+        now = {skill["id"]: version(skill) for skill in self.call("GET", "/skills")}
+        return [s["name"] for s in self.imported.values() if now.get(s["id"]) != version(s)]
+
+    def add_channel(self, key, config):
+        content = {"schemaVersion": 1, "kind": "channel", "format": f"channel/{key}@v1"}
+        resource = {
+            "resource_type": "channel",
+            "resource_key": key,
+            "name": self.name(key),
+            "enabled": True,
+            "content": {**content, "dependsOn": [], "config": config},
+        }
+        number = self.call("POST", "/openclaw-configs/resources", json=resource)["id"]
+        self.created.append(f"/openclaw-configs/resources/{number}")
+        return number
+
+    def create_instance(self, image, skills=(), channels=()):
+        request = {
+            "name": f"live-{secrets.token_hex(4)}",
+            "type": "hermes",
+            "mode": "pro",  # The default is lite.
+            "image_registry": image,  # Without it, even a pro instance gets the Lite image.
+            "cpu_cores": 1,
+            "memory_gb": 2,
+            "disk_gb": 10,
+            "os_type": "hermes",
+            "os_version": "latest",
+            "skill_ids": [skill["id"] for skill in skills],
+        }
+        if channels:
+            request["openclaw_config_plan"] = {"mode": "manual", "resource_ids": list(channels)}
+        page = InstancePage(self, self.call("POST", "/instances", json=request)["id"])
+        self.created.append(page.path)
+        return page
+
+
+class InstancePage:
+    def __init__(self, user, instance_id):
+        self.id = instance_id
+        self.path = f"/instances/{instance_id}"
+        self._user = user
+
+    def details(self):
+        return self._user.call("GET", f"{self.path}/runtime")
+
+    def runtime(self):
+        return self.details().get("runtime") or {}
+
+    def commands(self, command_type=None):
+        """The newest 20, newest first."""
+        commands = self.details().get("commands") or []
+        return [c for c in commands if command_type in (None, c["command_type"])]
+
+    def rows(self):
+        return self._user.call("GET", f"{self.path}/skills") or []
+
+    def own_rows(self):
+        """Those of this test, without Hermes's bundled skills."""
+        return [row for row in self.rows() if self._user.tag in row["skill"]["name"]]
+
+    def attach(self, skill):
+        self._user.call("POST", f"{self.path}/skills", json={"skill_id": skill["id"]})
+
+    def detach(self, row_or_skill):
+        number = row_or_skill.get("skill_id") or row_or_skill["id"]
+        self._user.call("DELETE", f"{self.path}/skills/{number}")
+
+    def run(self, command):
+        """Queue a runtime command, and wait until it has succeeded."""
+        number = self._user.call("POST", f"{self.path}/runtime/{command}")["id"]
+
+        def finished():
+            return [c for c in self.commands() if c["id"] == number and "finished_at" in c]
+
+        (command,) = self.wait(finished, f"{command} to finish")
+        assert command["status"] == "succeeded", command
+        return command
+
+    def settle(self):
+        """Wait until the agent has carried out all that is queued."""
+        self.wait(lambda: all("finished_at" in c for c in self.commands()), "every command")
+
+    def wait_listed(self, *names, timeout=PATIENCE):
+        """Wait until there is one row for each name, reported by the agent, and no other."""
+
+        def listed():
+            rows = self.own_rows()
+            reported = [row["skill"]["name"] for row in rows if row.get("install_path")]
+            return len(rows) == len(names) and sorted(reported) == sorted(names)
+
+        try:
+            self.wait(listed, f"the page to list just {names}", timeout)
+        except TimeoutError as error:
+            seen = [(row["skill"]["name"], row.get("install_path")) for row in self.own_rows()]
+            raise AssertionError(f"{error}; it lists {seen}") from None
+
+    def wait_collected(self, folder):
+        """Wait until the folder's present content is scanned and has just one row. Returns it."""
+
+        def collected():
+            rows = [row for row in self.rows() if row.get("observed_hash") == content_md5(folder)]
+            scanned = len(rows) == 1 and rows[0]["skill"]["risk_level"] == "none"
+            return scanned and rows[0].get("install_path") == str(folder) and rows[0]
+
+        return self.wait(collected, f"{folder.name} to be collected")
+
+    @staticmethod
+    def wait(condition, what, timeout=PATIENCE):
+        return wait_for(condition, what, timeout, interval=0.25)
