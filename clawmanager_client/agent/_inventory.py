@@ -230,7 +230,10 @@ class Inventory:
         rows = self.list.rows
         if news := [row for row_id, row in rows.items() if self._sent.get(row_id) != row]:
             self._post(news, "incremental", trigger, timeout)
-            log.info("reported a change to %s", ", ".join(row.identifier for row in news[:5]))
+            level = (
+                logging.INFO if trigger == "change" else logging.DEBUG
+            )  # Commands log their own.
+            log.log(level, "reported a change to %s", ", ".join(row.identifier for row in news[:5]))
         self._sent, self._send_error = rows, ""
         self.list.save()
 

@@ -18,7 +18,8 @@ def parse_provenance(data: Any) -> Provenance | None:
 class Ledger:
     def __init__(self, path: Path, owner: Mapping[str, Any] | None) -> None:
         self._file = StateFile(path, owner)
-        # It has no owner and stands apart: it only blocks uploads, so any copy is worth heeding.
+        # It has no owner and stands apart: it only keeps local skills from these names, so any
+        # copy is worth heeding.
         self._keys_file = StateFile(path.with_name("library-keys.json"))
         self._stamp: tuple[int, int] | None = None
         self._taken_up: tuple[int, int] | None = None

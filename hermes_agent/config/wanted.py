@@ -17,7 +17,7 @@ PLUGIN = "clawmanager"
 # the environment of the model's terminal.
 KEY_VARIABLE = "AUXILIARY_CLAWMANAGER_API_KEY"
 
-_CONTEXT_LENGTH = 128_000  # ClawManager sends none, and Hermes would assume 256,000.
+_CONTEXT_LENGTH = 128_000  # ClawManager sends none that we can use. Hermes would assume 256,000.
 
 
 def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, Wanted]:
