@@ -64,7 +64,12 @@ class Engine:
             session=self._keeper.stored_session(),
         )
         self._link = link = Link(self._client, self._on_new_session)
-        self._store = SkillStore(runtime.skill_layout(), runtime.state_dir, settings.instance_id)
+        self._store = SkillStore(
+            runtime.skill_layout(),
+            runtime.state_dir,
+            settings.instance_id,
+            options.skill_grace_seconds,
+        )
         self._disk_use = DiskUse(runtime.home, settings.disk_limit_bytes)
         self._registered, self._configured = threading.Event(), threading.Event()
         self._failure: AlreadyRunning | None = None

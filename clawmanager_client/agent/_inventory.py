@@ -25,7 +25,7 @@ from clawmanager_client.agent._link import Link
 from clawmanager_client.agent._loop import Loop
 from clawmanager_client.agent._options import Options
 from clawmanager_client.agent._skill_list import SkillList
-from clawmanager_client.agent._skill_record import INJECTED, Row
+from clawmanager_client.agent._skill_record import DISCOVERED, INJECTED, Row
 from clawmanager_client.agent._skill_request import SkillRequest
 from clawmanager_client.agent._troubles import Troubles
 from clawmanager_client.agent._watcher import Watcher
@@ -71,7 +71,7 @@ class Inventory:
         self._sent: dict[str, Row] = {}
         self._full_in_session: models.Session | None = None
         self._full_due = 0.0
-        self._cleaned_at = -math.inf
+        self._cleaned_at, self._needs_cleaning = -math.inf, False
         self._scanned_at, self._scan_cost = time.monotonic(), 0.0
         self._scan_time: datetime | None = None
         self._events_missed = False
@@ -111,16 +111,10 @@ class Inventory:
                 self.loop.wake()  # It repeats what failed, and waits out any grace period.
             return len(skills)
 
-    def note_upload(self, *, more_to_come: bool) -> None:
-        """An upload has made an extra row, or revived a detached one. A full report removes it.
-
-        Uploads can be frequent and each full report is a risk, so they share one in a grace period.
-        """
+    def clean_up(self, *, soon: bool) -> None:
+        """The server may have a row too many, as after an upload. A full report removes it."""
         with self._sending:
-            now = time.monotonic()
-            due = (now if more_to_come else self._cleaned_at) + self._grace_seconds
-            self._full_due = min(self._full_due, due)
-            self._cleaned_at = now if due <= now else self._cleaned_at
+            self._schedule_cleaning(soon=soon)
 
     def summary(self) -> dict[str, int]:
         if self._seen is None:
@@ -156,8 +150,7 @@ class Inventory:
             before = self._seen
             safety = changed == set() and time.monotonic() >= self._next_scan()
             try:
-                # A folder may have come back with no event, so none is removed without a look.
-                if changed != set() or safety or before is None or self._is_full_due():
+                if changed != set() or safety or before is None:
                     self._scan(None if safety else changed)
             except BaseException:
                 self.note_change(None)
@@ -173,6 +166,12 @@ class Inventory:
         if self._events_missed or not self.watcher.works:
             return self._scanned_at + max(5, self._scan_cost * 50)
         return self._scanned_at + pause_after(self._scan_cost, least=60)
+
+    def _schedule_cleaning(self, *, soon: bool) -> None:
+        """The causes can be frequent, and each full report is a risk, so they share one."""
+        since = self._cleaned_at if soon else time.monotonic()
+        self._full_due = min(self._full_due, since + self._grace_seconds)
+        self._needs_cleaning = True
 
     def _next_full(self) -> float:
         return min(self._full_due, self.list.next_removal())
@@ -208,7 +207,7 @@ class Inventory:
         self._send_all(to_do, trigger, timeout)
 
     def _send_all(self, to_do: Sequence[Entry], trigger: str, timeout: float) -> None:
-        self.list.update()  # An install that is no longer to do is in the store by now.
+        self._scan(())  # Meanwhile an install may have ended, or a folder may have come back.
         self._full_due = 0  # It stays due until the server has accepted it.
         self.list.drop_expired()
         rows = self.list.rows
@@ -216,6 +215,8 @@ class Inventory:
         self._post(list((expected | rows).values()), "full", trigger, timeout)
         self._sent, self._full_in_session = rows, self._link.session
         self._full_due = time.monotonic() + FULL_REPORT_SECONDS
+        if self._needs_cleaning:
+            self._cleaned_at, self._needs_cleaning = time.monotonic(), False
         log.info("reported %d skill%s (%s)", len(rows), "s" * (len(rows) != 1), trigger)
         with suppress(ClawManagerError):
             for entry in set(self._take_commands(timeout)).difference(to_do):
@@ -229,6 +230,11 @@ class Inventory:
     def _send_changes(self, trigger: str, timeout: float) -> None:
         rows = self.list.rows
         if news := [row for row_id, row in rows.items() if self._sent.get(row_id) != row]:
+            # Until an upload has shown that the library lacks a name, a report may duplicate it.
+            if any(
+                r.source == DISCOVERED and r.id in self._sent and not r.upload_name for r in news
+            ):
+                self._schedule_cleaning(soon=False)
             self._post(news, "incremental", trigger, timeout)
             level = (
                 logging.INFO if trigger == "change" else logging.DEBUG

@@ -160,42 +160,64 @@ class SkillCommands:
     def _take_away(self, job: Job, reason: Reason) -> _Result:
         request = self._request(job)
         done = "removed" if reason == "backup" else reason
-        # Servers that send the id keep a detached row removed, so they need no full report.
+        # Servers that send the id have removed the detached row, and keep it removed.
         detached = bool(request.skill_id) and job.idempotency_key.startswith("remove-skill-")
-
-        def is_namesake(row: Row) -> bool:
-            """The server's uninstall would remove this row too, unless it is reported anew."""
-            return row.key == request.name.lower()
-
         with _failing_as(f"{request} was not {done}"):
             if "path" not in job.notes:
-                path = self._path_to_take(request)
-                if path is None:
-                    self._inventory.list.update()
-                    for skill in request.matches(self._inventory.list.missing_skills()):
-                        self._inventory.list.skip_grace(skill.path, detached=detached)
-                    return {"status": "absent", **self._report(job, again=is_namesake)}
+                skill = self._skill_to_take(request, detached=detached)
+                if skill is None or not os.path.lexists(skill.path):
+                    path = skill.path if skill else None
+                    return {
+                        "status": "absent",
+                        **self._report_removal(job, request, path, detached),
+                    }
                 # After a crash, the same name could mean another skill.
-                job.remember(path=str(path), shelf=self._shelf_ids(job, path))
+                job.remember(path=str(skill.path), shelf=self._shelf_ids(job, skill.path))
             path = Path(job.notes["path"])
             kept = self._store.remove(path, reason) if self._store.at(path) else None
-        self._inventory.list.skip_grace(path, detached=detached)
         return {
             "status": done,
             "install_path": path,
             **self._kept(job, "backup_path" if reason == "backup" else "kept_at", path, kept),
-            **self._report(job, again=is_namesake),
+            **self._report_removal(job, request, path, detached),
         }
 
-    def _path_to_take(self, request: SkillRequest) -> Path | None:
+    def _skill_to_take(self, request: SkillRequest, *, detached: bool) -> Skill | None:
+        """One whose folder has just gone counts too, lest its twin be taken in its place."""
         if request.path:
             self._store.checked_path(request.path)
         elif not request.name and not request.skill_id:
             raise SkillError("the payload has no target_name, skill_id or target_path")
         elif request.name and re.search(r"(^|/)\s*\.{0,2}\s*$|(^|/)\.\./", request.name):
             raise SkillError("that is not the name of a skill")
-        skill = request.the_one(self._store.scan(()))
-        return skill.path if skill else None
+        present = self._store.scan(())
+        self._inventory.list.update()
+        skills = {skill.path: skill for skill in (*self._inventory.list.missing_skills(), *present)}
+        skill = request.the_one(list(skills.values()))
+        if skill is None and detached:
+            # The server files a skill from another user's library under a new id of the owner's.
+            library = (skill for skill in present if skill.source == LIBRARY)
+            return next((skill for skill in library if skill.path.name == request.name), None)
+        return skill
+
+    def _report_removal(
+        self, job: Job, request: SkillRequest, path: Path | None, detached: bool
+    ) -> _Result:
+        def is_namesake(row: Row) -> bool:
+            return row.key == request.name.lower() and row.path != str(path)
+
+        rows = self._inventory.list.rows
+        if path is not None:
+            own = rows.get(f"#skill_{request.skill_id}")
+            if detached and not (own and own.path == str(path) and path.name == request.name):
+                self._inventory.clean_up(soon=False)  # That folder may have had a second row.
+            self._inventory.list.skip_grace(path, detached=detached)
+        if any(map(is_namesake, rows.values())):
+            # The finish would remove that row too, unless it has been reported since the detach.
+            sync = partial(self._inventory.sync, job.type, again=is_namesake)
+            with suppress(ClawManagerError):
+                job.retry(lambda timeout: sync(timeout=min(timeout, 60)))
+        return self._report(job)
 
     def _shelf_ids(self, job: Job, path: Path) -> list[str]:
         """What the shelf held of `path` before this command first touched it."""
@@ -265,7 +287,7 @@ class SkillCommands:
                 more = any(
                     entry.command.command_type == job.type for entry in self._journal.to_do()
                 )
-                self._inventory.note_upload(more_to_come=more)
+                self._inventory.clean_up(soon=not more)
                 reported = self._report(job, again=lambda row: row.path == str(skill.path))
         return {
             "status": "uploaded",

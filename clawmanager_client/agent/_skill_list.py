@@ -125,12 +125,15 @@ class SkillList:
         # Where a folder has had two rows, the newer one wins.
         listed = {row.path: row for row in self._rows.values() if row.source != INJECTED}
         present: dict[str, Row] = {}
+        folder_names: set[str] = set()
         taken = present, self._retired, self._store.library_keys
         # Of two skills with one key, the one that is listed already keeps it.
         for skill in sorted(skills, key=lambda skill: str(skill.path) not in listed):
             if skill.content_md5:
-                row = self._names.row_for(skill, listed.get(str(skill.path)), *taken)
+                before, is_twin = listed.get(str(skill.path)), skill.path.name in folder_names
+                row = self._names.row_for(skill, before, taken, is_twin=is_twin)
                 present.setdefault(row.id, row)
+                folder_names.update([skill.path.name] * (row.source != INJECTED))
         now, names = time.monotonic(), {(row.path, row.identifier) for row in present.values()}
         self._missing_since = {
             # A name with no ASCII letter or digit is filed under its hash, so an edit moves it.

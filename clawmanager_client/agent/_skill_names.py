@@ -10,7 +10,7 @@ A skill is listed under its plain identifier if it can be, and otherwise under a
 
 import secrets
 import zlib
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable
 from dataclasses import replace
 
 from clawmanager_client.agent._skill_record import Row
@@ -27,8 +27,14 @@ class SkillNames:
     def read_bundled_names(self) -> None:
         self._bundled = self._layout.bundled_names()
 
-    def row_for(self, skill: Skill, before: Row | None, *taken: Container[str]) -> Row:
-        """`before` is its folder's present row. `taken` has the keys that it cannot have."""
+    def row_for(
+        self, skill: Skill, before: Row | None, taken: Iterable[Container[str]], *, is_twin: bool
+    ) -> Row:
+        """`before` is its folder's present row. `taken` has the keys that it cannot have.
+
+        A detach names only a row's id and its folder's name. So the second of two folders with one
+        name gets a suffixed name too: an upload then lands on its own row, and tells us the id.
+        """
         if skill.source == LIBRARY:
             return Row.of(skill, skill.identifier)
         if before:  # A new name would cost the row, so the name stays while the folder does.
@@ -37,7 +43,7 @@ class SkillNames:
             row = self._bundled_row(skill)
         else:
             row = Row.of(skill, skill.identifier)
-        if any(row.key in keys for keys in taken):
+        if (is_twin and not before) or any(row.key in keys for keys in taken):
             return listed_as(row, f"{skill.identifier}-{secrets.token_hex(4)}")
         return row
 

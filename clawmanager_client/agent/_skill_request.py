@@ -60,7 +60,8 @@ class SkillRequest:
         # A namesake that the platform knows under another id is not what it means.
         skills = [s for s in skills if not number or _library_number(s) in ("", number)]
         found = (list(filter(test, skills)) for test in tests)
-        return next(filter(None, found), [])
+        best = next(filter(None, found), [])
+        return [s for s in best if not number or _known_number(s) in ("", number)] or best
 
     def the_one(self, skills: Sequence[Skill]) -> Skill | None:
         found = self.matches(skills)

@@ -1,6 +1,7 @@
 """Remembers which skills we installed, and for whom. The server cannot tell us again."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ def parse_provenance(data: Any) -> Provenance | None:
 
 
 class Ledger:
-    def __init__(self, path: Path, owner: Mapping[str, Any] | None) -> None:
+    def __init__(self, path: Path, owner: Mapping[str, Any] | None, grace_seconds: float) -> None:
         self._file = StateFile(path, owner)
         # It has no owner and stands apart: it only keeps local skills from these names, so any
         # copy is worth heeding.
@@ -26,8 +27,9 @@ class Ledger:
         """The stamp of the last file whose records we have heeded."""
         self._opened = False
         self._unsaved = False
-        self._last_md5: dict[str, str] = {}
-        """What each folder last held, so that one that was edited is known when it comes back."""
+        self._grace_seconds = grace_seconds
+        self._ours_until: dict[str, float] = {}
+        """A folder that comes back by then is still ours, whatever it holds: it was edited."""
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
@@ -53,7 +55,7 @@ class Ledger:
     def put(self, path: Path, record: Provenance | None) -> None:
         if record is None:
             self.records.pop(str(path), None)
-            self._last_md5.pop(str(path), None)
+            self._ours_until.pop(str(path), None)
         else:
             self.records[str(path)] = record
             if record.origin.source == LIBRARY:
@@ -66,7 +68,7 @@ class Ledger:
 
     def doubt_all(self) -> None:
         """The folders were replaced. One is ours only if its content or our own export says so."""
-        self._last_md5.clear()
+        self._ours_until.clear()
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
         if (stored := self._file.load(_parse)) and self._file.copied:
             self.records |= stored[0]
@@ -78,10 +80,11 @@ class Ledger:
             reading = readings.get(path)
             if reading is None and not record.absent and not os.path.lexists(path):
                 self.put(Path(path), replace(record, absent=True))
-            elif reading and not record.absent:
-                self._last_md5[path] = reading.content_md5
-            elif reading and reading.content_md5 in (record.portable_md5, self._last_md5.get(path)):
-                self.put(Path(path), replace(record, absent=False))
+                self._ours_until[path] = time.monotonic() + self._grace_seconds
+            elif reading and record.absent:
+                in_time = time.monotonic() < self._ours_until.pop(path, 0)
+                if in_time or reading.content_md5 == record.portable_md5:
+                    self.put(Path(path), replace(record, absent=False))
 
     def save(self, *, unless_imported: bool = False) -> None:
         """With `unless_imported`, fail sooner than overwrite what `doubt_all` has yet to read."""

@@ -93,7 +93,7 @@ class Provenance:
     litter: Sequence[str] = ()
     """The `__pycache__` and `Thumbs.db` files that the package itself brought."""
     absent: bool = False
-    """The folder went away. The record applies again only if the same content comes back."""
+    """The folder went away. The record applies again if it is soon back, or holds the same."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,14 @@ class Installed:
 class SkillStore:
     """Safe across threads and processes. A change that raises has left everything as it was."""
 
-    def __init__(self, layout: SkillLayout, state_dir: Path, instance_id: int | None) -> None:
+    def __init__(
+        self,
+        layout: SkillLayout,
+        state_dir: Path,
+        instance_id: int | None,
+        grace_seconds: float = 0,
+    ) -> None:
+        """A folder that we installed may be away for `grace_seconds`, and is then still ours."""
         self.layout = layout
         self.state_dir = state_dir
         self.owner = None if instance_id is None else {"instance_id": instance_id}
@@ -59,7 +66,7 @@ class SkillStore:
         self.shelf_bytes = self.shelf.size_bytes()
         self.read_only = False
         """Set it to scan without writing anything, not even a lock file."""
-        self._ledger = Ledger(state_dir / "skills.json", self.owner)
+        self._ledger = Ledger(state_dir / "skills.json", self.owner, grace_seconds)
         self._index = Index(layout, state_dir / "cache" / "skills.json")
         self._lock = threading.RLock()
         self._held = False

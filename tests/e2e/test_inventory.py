@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -54,7 +55,7 @@ def test_discovery(world, tmp_path):
         "deep",
         "inner",
         "a/twin",
-        "b/twin",
+        "b/twin-SUFFIX",
         "live",
         "real",
         "old",
@@ -62,7 +63,7 @@ def test_discovery(world, tmp_path):
         "more",
         "linked",
     }
-    assert records.keys() == names
+    assert {re.sub("-[0-9a-f]{8}$", "-SUFFIX", name) for name in records} == names
     assert not any("skill_id" in record for record in records.values())
     assert (
         records["more"]["metadata"].items()
@@ -88,22 +89,20 @@ def test_additions_and_edits_are_incremental_and_a_removal_is_full(unscanned, tm
     world = unscanned
     write_skill(world.skills / "old")
     world.start()
-    world.settle()
+    world.install("wx")
     mark = world.mark()
     for name in "abc":
         write_skill(tmp_path / "burst" / name)
     (tmp_path / "burst").rename(world.skills / "burst")
-    world.wait_listed("old", "a", "b", "c")
-    world.settle()
-    write_skill(world.skills / "burst/a", "Edited.")
-    wait_for(lambda: world.listed()["a"]["observed_hash"] == content_md5(world.skills / "burst/a"))
-    world.settle()
+    world.wait_listed("old", "wx", "a", "b", "c")
+    write_skill(world.skills / "wx", "Edited.")
+    wait_for(lambda: world.listed()["wx"]["observed_hash"] == content_md5(world.skills / "wx"))
     (world.skills / "old").rename(tmp_path / "old")
-    world.wait_listed("a", "b", "c")
+    world.wait_listed("wx", "a", "b", "c")
     assert reports(world, mark) == [
         ("incremental", [*"abc"]),
-        ("incremental", ["a"]),
-        ("full", [*"abc"]),
+        ("incremental", ["wx"]),
+        ("full", [*"abc", "wx"]),
     ]
     assert all(skill["install_path"] for skill in world.listed().values())
 

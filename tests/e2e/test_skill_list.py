@@ -21,6 +21,19 @@ def full_reports(world, mark):
     return [report for report in sent if report["mode"] == "full"]
 
 
+def detach(world, folder):
+    (row,) = (row for row in world.listed().values() if row["install_path"] == str(folder))
+    command = world.mock.operate("detach_skill", skill_id=row["skill_id"])
+    return world.mock.wait_for_result(command["id"])
+
+
+def wait_paths(world, *folders):
+    def paths():
+        return sorted(str(row["install_path"]) for row in world.listed().values())
+
+    wait_for(lambda: paths() == sorted(map(str, folders)), f"one row for each of {folders}")
+
+
 def wait_count(world, count):
     wait_for(lambda: world.runtime()["summary"].get("skill_count") == count, f"{count} skills")
 
@@ -108,15 +121,14 @@ def test_a_folder_that_is_away_at_a_restart_is_not_lost(world, tmp_path):
     assert (world.listed(), len(before)) == (before, 2)
 
 
-def test_an_edited_library_skill_that_was_away_is_still_the_librarys(world, tmp_path):
+def test_a_library_skill_that_comes_back_with_other_content_is_still_the_librarys(world):
+    """As after `git checkout`."""
     attach(world, "wx")
     world.start(LONG_GRACE)
     world.settle()
-    md5 = content_md5(write_skill(world.skills / "wx", "Edited."))
-    wait_for(lambda: world.listed()["wx"]["observed_hash"] == md5)
-    (world.skills / "wx").rename(tmp_path / "wx")
+    shutil.rmtree(world.skills / "wx")
     wait_count(world, 0)
-    (tmp_path / "wx").rename(world.skills / "wx")
+    write_skill(world.skills / "wx", "Of another branch.")
     world.succeed("sync_skill_inventory")
     assert [(key, row["source_type"]) for key, row in world.listed().items()] == [
         ("wx", "injected_by_clawmanager")
@@ -162,12 +174,71 @@ def test_two_names_with_one_key_get_a_row_each(world):
 
 
 def test_a_skill_keeps_its_row_when_a_twin_comes_and_goes(world):
-    write_skill(world.skills / "a/twin")
+    first = write_skill(world.skills / "a/twin")
     world.start()
-    write_skill(world.skills / "b/twin", "Another.")
-    world.wait_listed("twin", "btwin")
+    wait_paths(world, first, write_skill(world.skills / "b/twin", "Another."))
     shutil.rmtree(world.skills / "b")
     world.wait_listed("twin")
+
+
+@pytest.mark.parametrize("category", "ab")
+def test_either_twin_can_be_detached(world, category):
+    folders = {name: write_skill(world.skills / name / "twin", name) for name in "ab"}
+    world.start()
+    world.settle()
+    wait_paths(world, *folders.values())
+    assert detach(world, gone := folders.pop(category))["result"]["install_path"] == str(gone)
+    wait_paths(world, *folders.values())
+
+
+def test_detaching_a_twin_that_has_just_been_deleted_spares_the_other(world):
+    kept, deleted = (write_skill(world.skills / name / "twin", name) for name in "ab")
+    world.start(LONG_GRACE)
+    world.settle()
+    shutil.rmtree(deleted)
+    detach(world, deleted)
+    assert kept.exists()
+    wait_paths(world, kept)
+
+
+def test_a_skill_that_the_server_files_under_another_id_can_be_detached(world):
+    """As one from another user's library is."""
+    payload = world.mock.add_skill(skill_zip("theirs"))
+    world.start()
+    world.succeed("install_skill", {**payload, "skill_id": "skill_99", "target_name": "wx"})
+    assert detach(world, world.skills / "wx")["result"]["status"] == "removed"
+
+
+def test_a_detach_during_an_upload_leaves_no_row(world):
+    world.mock.fault("delay", route="upload", count=1, seconds=1)
+    folder = write_skill(world.skills / "天气")
+    world.start()
+    wait_for(lambda: world.mock.requests("uploadSkill"))
+    assert detach(world, folder)["status"] == "succeeded"
+    world.wait_listed()
+
+
+def test_a_namesake_whose_content_the_server_has_keeps_one_row(world):
+    versions = [world.mock.add_skill(skill_zip("wx", text)) for text in ("One.", "Two.")]
+    world.start()
+    for text, version in zip(("One.", "Two."), versions, strict=True):
+        write_skill(world.skills / "wx", text)
+        wait_for(lambda md5=version["content_md5"]: md5 in str(world.listed()))
+    wait_paths(world, world.skills / "wx")
+
+
+def test_a_folder_that_comes_back_during_a_slow_poll_is_kept(world, tmp_path):
+    write_skill(world.skills / "notes")
+    world.start({"CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "3"})
+    world.settle()
+    (world.skills / "notes").rename(tmp_path / "notes")
+    wait_count(world, 0)
+    world.mock.fault("delay", route="nextCommand", count=2, seconds=3)
+    command = world.mock.enqueue("sync_skill_inventory")
+    wait_for(lambda: world.commands("sync_skill_inventory")[0]["status"] == "running")
+    (tmp_path / "notes").rename(world.skills / "notes")
+    world.mock.wait_for_result(command)
+    assert set(world.listed()) == {"notes"}
 
 
 def test_detaching_a_local_skill_spares_the_library_row_of_its_folders_name(world):
@@ -178,8 +249,8 @@ def test_detaching_a_local_skill_spares_the_library_row_of_its_folders_name(worl
     world.wait_listed("notes", "officenotes")
     world.settle()
     world.mock.fault("skew", seconds=10)  # The library's row is now older than the detach.
-    number = world.listed()["officenotes"]["skill_id"]
-    world.mock.wait_for_result(world.mock.operate("detach_skill", skill_id=number)["id"])
+    world.mock.fault("status", route="reportInventory", status=503, count=2)
+    detach(world, world.skills / "office/notes")
     assert (set(world.listed()), (world.skills / "notes").exists()) == ({"notes"}, True)
 
 
