@@ -36,6 +36,16 @@ def _generate(session: nox.Session, *options: str) -> None:
         files = ["--input", f"openapi/{spec}.yaml"]
         files += ["--output", f"clawmanager_client/models/{module}.py"]
         session.run("datamodel-codegen", *files, *options)
+    session.run("python", "-m", "tools.api_reference", *options)
+
+
+def _lint(session: nox.Session) -> None:
+    session.run("ruff", "check", ".", "dev")
+    session.run("ruff", "format", "--check", ".", "dev")
+    session.run("lint-imports")
+    session.run("openapi-spec-validator", *sorted(Path("openapi").glob("*.yaml")))
+    _generate(session, "--check")
+    session.run("mypy")
 
 
 def _uv(session: nox.Session, *arguments: str | Path) -> None:
@@ -76,16 +86,18 @@ def demo(session: nox.Session) -> None:
 
 
 @nox.session
+def lint(session: nox.Session) -> None:
+    """Only the checks that run no test: style, imports, the contract, generated files and types."""
+    _install(session)
+    _lint(session)
+
+
+@nox.session
 def test(session: nox.Session) -> None:
     """Every check, test and fuzzer. With arguments, only pytest runs, and gets them."""
     _install(session)
     if not session.posargs:
-        session.run("ruff", "check", ".", "dev")
-        session.run("ruff", "format", "--check", ".", "dev")
-        session.run("mypy")
-        session.run("lint-imports")
-        session.run("openapi-spec-validator", *sorted(Path("openapi").glob("*.yaml")))
-        _generate(session, "--check")
+        _lint(session)
     # The tests mostly wait, so there are more workers than cores.
     session.env.update(LIVE_SERVER_BINARY=None, LIVE_SERVER_URL=None)  # Here it is the mock.
     session.run("pytest", "-q", "-n", "5", "--dist", "worksteal", *session.posargs)
@@ -199,7 +211,7 @@ def load(session: nox.Session) -> None:
 
 @nox.session
 def generate(session: nox.Session) -> None:
-    """Regenerate the models from openapi/."""
+    """Regenerate the models from openapi/, and docs/api.md from the docstrings."""
     _install(session)
     _generate(session)
 

@@ -3,18 +3,36 @@
 `Client` and `AsyncClient` speak the protocol. For a whole agent, see `clawmanager_client.agent`.
 """
 
-from clawmanager_client._client import AsyncClient, Client
-from clawmanager_client._errors import (
-    AuthenticationError,
-    ClawManagerError,
-    ProtocolError,
-    RejectedError,
-    SettingsError,
-    UnavailableError,
-)
-from clawmanager_client._settings import Settings
-from clawmanager_client._version import __version__
-from clawmanager_client.skills._files import content_md5
+from typing import TYPE_CHECKING
+
+from clawmanager_client._base.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from clawmanager_client._base.errors import (
+        AuthenticationError,
+        ClawManagerError,
+        ProtocolError,
+        RejectedError,
+        SettingsError,
+        UnavailableError,
+    )
+    from clawmanager_client._version import __version__
+    from clawmanager_client._wire.client import AsyncClient, Client
+    from clawmanager_client._wire.settings import Settings
+    from clawmanager_client.skills._files import content_md5
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "_base.errors": "AuthenticationError ClawManagerError ProtocolError RejectedError "
+            "SettingsError UnavailableError",
+            "_version": "__version__",
+            "_wire.client": "AsyncClient Client",
+            "_wire.settings": "Settings",
+            "models": "models",
+            "skills._files": "content_md5",
+        },
+    )
 
 __all__ = [
     "AsyncClient",

@@ -1,19 +1,18 @@
 """The Hermes gateway: whether it really runs, and starting and stopping it."""
 
+import os
 import signal
-import socket
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Deadline, Process, Status, runtime_environment
-from clawmanager_client.agent._cached_file import Cached, read_object
-from clawmanager_client.agent._process import ProcessId
-from clawmanager_client.agent._s6 import Service
+from clawmanager_client.cli import Context
+from clawmanager_client.toolkit import CachedFile, ProcessId, S6Service
 from hermes_agent import installation
 
 _DRAIN_SECONDS = 60
+_STAY_DOWN = 78  # The service's `finish` script knows this code.
 
 
 def launch_command() -> list[str]:
@@ -24,10 +23,16 @@ def launch_environment(home: Path) -> dict[str, str]:
     return {**runtime_environment(), "HERMES_HOME": str(home)}
 
 
-def accepts_connections(port: int) -> bool:
-    with socket.socket() as probe:
-        probe.settimeout(1)
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def become_gateway(context: Context) -> int:
+    """For a service script: replace this process with the gateway, which gets no secret of ours."""
+    if context.is_stopped:
+        print("The gateway was stopped from ClawManager, and stays down until it is started there.")
+        return _STAY_DOWN
+    if installation.executable() is None:
+        context.warn("Hermes is not installed, so there is no gateway to run")
+        return _STAY_DOWN
+    command = launch_command()
+    return os.execve(command[0], command, launch_environment(context.runtime.home))
 
 
 class Gateway:
@@ -35,10 +40,11 @@ class Gateway:
 
     def __init__(self, home: Path, state_dir: Path, service: Path) -> None:
         self._home = home
-        self._service = Service(service)
+        self._service = S6Service(service)
         self._child = Process(state_dir / "gateway.json")
-        self._pid_file = Cached(home / "gateway.pid", read_object)
-        self._state_file = Cached(home / "gateway_state.json", read_object)
+        self._files = [home / "gateway.pid", home / "gateway_state.json"]
+        self._pid_file = CachedFile[dict[str, Any]](self._files[0])
+        self._state_file = CachedFile[dict[str, Any]](self._files[1])
         self._seen: ProcessId | None = None  # An import deletes the files of a live gateway.
         self._seen_running = False
         self._should_run = False
@@ -55,6 +61,11 @@ class Gateway:
             self._seen_running |= state.get("gateway_state") in ("running", "degraded", "draining")
         self._should_run |= self._seen_running
         return Status("running" if self._seen_running else "starting", process.pid)
+
+    def depends_on(self) -> list[int | Path]:
+        """A gateway that someone else starts shows first in s6's file, or in one of Hermes's."""
+        pids = [self._seen.pid] if self._seen and self._seen.is_alive() else []
+        return [*pids, *self._files, *self._service.depends_on()]
 
     def platforms(self) -> dict[str, Any] | None:
         """What the running gateway says of its channels, less what an earlier one left there."""
@@ -75,7 +86,7 @@ class Gateway:
         if self._find() is None:
             self._expect_a_new_one()
         if self._service.exists():
-            self._service.want(up=True)
+            self._service.start()
         else:
             self._home.mkdir(parents=True, exist_ok=True)
             self._child.start(
@@ -84,12 +95,12 @@ class Gateway:
 
     def stop(self, deadline: Deadline) -> None:
         if self._service.exists():
-            self._service.want(up=False)
+            self._service.stop()
         self._end(deadline, drain=False)
 
     def restart(self, deadline: Deadline) -> None:
         if self._service.process():  # It stays wanted, so it comes back even if we do not.
-            self._service.want(up=True)
+            self._service.start()
         else:
             installation.require_executable()
         self._end(deadline, drain=True)
@@ -137,31 +148,6 @@ class Gateway:
         if self._seen is not None and self._should_run:
             return Status("error", detail=f"process {self._seen.pid} ended unexpectedly")
         return Status("stopped")
-
-
-class PodGateway:
-    """In Hermes Lite the pod agent starts and stops the gateway, and we only watch it."""
-
-    def __init__(self, pid: int, port: int) -> None:
-        self._process = ProcessId.of(pid)
-        self._port = port
-        self._seen_running = False
-
-    def status(self) -> Status:
-        if self._process is None or not self._process.is_alive():
-            return Status("stopped")
-        self._seen_running = self._seen_running or accepts_connections(self._port)
-        return Status("running" if self._seen_running else "starting", self._process.pid)
-
-    def platforms(self) -> None:
-        return None
-
-    def start(self, deadline: Deadline) -> None:
-        raise ClawManagerError(
-            "in Hermes Lite the pod starts and stops the gateway, not this agent"
-        )
-
-    stop = restart = start
 
 
 def _named_in(record: dict[str, Any]) -> ProcessId | None:

@@ -5,14 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.agent._cached_file import Cached, read_object
-from clawmanager_client.agent._user_file import Untouchable
+from clawmanager_client.toolkit import CachedFile, FileError, YamlFile, is_listening
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import CREDENTIALS, MappedChannel
 from hermes_agent.config.env_file import EnvFile
 from hermes_agent.config.wanted import PLUGIN
-from hermes_agent.config.yaml_file import YamlFile
-from hermes_agent.gateway import accepts_connections
 from hermes_agent.plugins import describe_plugins
 
 _PLUGIN_SECONDS = 60
@@ -22,22 +19,22 @@ class Health:
     def __init__(self, home: Path, desktop_port: int) -> None:
         self._home = home
         self._desktop_port = desktop_port
-        self._config = Cached(home / "config.yaml", _read_config)
-        self._credentials = Cached(home / ".env", _platforms_with_credentials)
-        self._usage = Cached(home / "plugins" / PLUGIN / "usage.json", read_object)
-        self._plugin_folder = Cached(home / "plugins", lambda _: object())
+        self._config = CachedFile(home / "config.yaml", _read_config)
+        self._credentials = CachedFile(home / ".env", _platforms_with_credentials)
+        self._usage = CachedFile[dict[str, Any]](home / "plugins" / PLUGIN / "usage.json")
+        self._plugin_folder = CachedFile(home / "plugins", lambda _: object())
         self._plugins: tuple[object, dict[str, Any]] = (None, {})
 
     def describe(self, outcome: Outcome | None, live: Mapping[str, Any] | None) -> dict[str, Any]:
         """`live` is what a running gateway says of its platforms."""
         config = self._config.get()
         health: dict[str, Any] = {
-            "hermes_config": str(config) if isinstance(config, Untouchable) else "ok",
+            "hermes_config": str(config) if isinstance(config, FileError) else "ok",
             "plugins": self._describe_plugins(config if isinstance(config, YamlFile) else None),
             "usage": self._usage.get().get("data", ""),
         }
         if self._desktop_port:
-            health["desktop"] = "ok" if accepts_connections(self._desktop_port) else "error"
+            health["desktop"] = "ok" if is_listening(self._desktop_port) else "error"
         if outcome is not None:
             health["channels"] = {
                 key: self._channel(channel, live) for key, channel in outcome.channels.items()
@@ -73,16 +70,16 @@ def _entry(status: str, reasons: list[str]) -> dict[str, str]:
     return {"status": status, "reason": "; ".join(filter(None, reasons))}
 
 
-def _read_config(path: Path) -> YamlFile | Untouchable:
+def _read_config(path: Path) -> YamlFile | FileError:
     try:
         return YamlFile(path)
-    except Untouchable as error:
+    except FileError as error:
         return error
 
 
 def _platforms_with_credentials(path: Path) -> set[str]:
     try:
         env = EnvFile(path)
-    except Untouchable:
+    except FileError:
         return set()
     return {name for name, needed in CREDENTIALS.items() if all(env.get((v,)) for v in needed)}

@@ -1,14 +1,20 @@
 """Hermes Lite: each gateway of a pod is a `hermes dashboard` behind its login."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
-from clawmanager_client._environ import EnvReader
+from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import SkillLayout
-from clawmanager_client.pod import Launcher
-from hermes_agent import skills
+from clawmanager_client.cli import Context
+from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
+from clawmanager_client.toolkit import Variables
+from hermes_agent import installation, skills
+from hermes_agent.gateway import launch_environment
+from hermes_agent.runtime import Hermes
 
 _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
 
@@ -30,7 +36,24 @@ class HermesLite(Launcher):
         return replace(skills.layout(persistent_dir), roots=[persistent_dir / "skills"])
 
 
-def dashboard_login(env: EnvReader) -> dict[str, str]:
+def become_dashboard(context: Context) -> NoReturn:
+    """The pod agent runs this as a tenant. It configures the home, and execs the dashboard."""
+    with preparing_gateway():
+        problems, hermes, bootstrap = context.apply().problems, context.runtime, context.bootstrap
+        assert isinstance(hermes, Hermes)
+        if (bootstrap.llm or bootstrap.is_unreadable("llm")) and not hermes.has_llm_key:
+            raise ClawManagerError(f"Hermes has no LLM key: {'; '.join(problems)}")
+        for problem in problems:
+            context.warn(f"instance {os.environ['CLAWMANAGER_INSTANCE_ID']}: {problem}")
+        command = [installation.require_executable(), "dashboard"]
+        command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]
+        command += ["--no-open", "--skip-build"]
+        start_instance_agent([sys.executable, "-P", "-m", "hermes_agent", "instance"])
+        login = dashboard_login(Variables())
+        os.execve(command[0], command, {**launch_environment(hermes.home), **login})
+
+
+def dashboard_login(env: Variables) -> dict[str, str]:
     """ClawManager's proxy logs in with the instance token, unless the request has a password."""
     login = {f"{_LOGIN}USERNAME": env.text(f"{_LOGIN}USERNAME", default="clawmanager")}
     if not env.text(f"{_LOGIN}PASSWORD_HASH", default=""):

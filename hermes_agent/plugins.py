@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from hermes_agent.config.yaml_file import YamlFile, as_list
+from clawmanager_client.toolkit import YamlFile
 
 _MOST = 50
 
@@ -58,9 +58,7 @@ def _why_not_loaded(name: str, path: Path, config: YamlFile | None, provider: An
         return "its plugin.yaml is not a YAML mapping"
 
     def listed(section: str) -> bool:
-        return any(
-            item in names for item in map(str, as_list(config and config.get(("plugins", section))))
-        )
+        return bool(config and any(config.get(("plugins", section, "[]", n)) for n in names))
 
     if listed("disabled") or not listed("enabled"):
         return f"it is not enabled; run: hermes plugins enable {name}"

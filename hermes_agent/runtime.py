@@ -1,17 +1,17 @@
 """Hermes, as the agent engine sees it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clawmanager_client import ClawManagerError, SettingsError
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._state_file import StateFile
+from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
+from clawmanager_client.toolkit import PodGateway, Variables
 from hermes_agent import installation, skills
-from hermes_agent.gateway import Gateway, PodGateway
+from hermes_agent.gateway import Gateway
 
 # The agent registers before these are loaded.
 if TYPE_CHECKING:
@@ -24,24 +24,21 @@ log = logging.getLogger("clawmanager")
 class Hermes(Runtime):
     name = "hermes"
 
-    def __init__(self, env: EnvReader) -> None:
+    def __init__(self, env: Variables) -> None:
         """What is wrong with our variables is noted in `env`."""
-        self._pod_pid = env.integer("CLAWMANAGER_GATEWAY_PID", default=0)
-        self._pod_port = env.integer("CLAWMANAGER_GATEWAY_PORT", default=0) if self._pod_pid else 0
+        self.home = env.path("HERMES_HOME", default="~/.hermes")  # Unless ClawManager names one.
+        self._pod_gateway = PodGateway.from_env(env)
         self._desktop_port = env.integer(
-            "HERMES_DESKTOP_PORT", default=0 if self._pod_pid else 3001, low=0, high=65535
+            "HERMES_DESKTOP_PORT", default=0 if self._pod_gateway else 3001, low=0, high=65535
         )
         self._service = env.path("HERMES_GATEWAY_SERVICE", default="/run/service/hermes-gateway")
         self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
-        self.instance_id = EnvReader().integer("CLAWMANAGER_AGENT_INSTANCE_ID", default=0) or None
         self._outcome: Outcome | None = None
         self._version: tuple[int | None, str | None] | None = None
 
     @cached_property
     def _gateway(self) -> Gateway | PodGateway:
-        if self._pod_pid:
-            return PodGateway(self._pod_pid, self._pod_port)
-        return Gateway(self.home, self.state_dir, self._service)
+        return self._pod_gateway or Gateway(self.home, self.state_dir, self._service)
 
     @cached_property
     def _health(self) -> "Health":
@@ -61,6 +58,9 @@ class Hermes(Runtime):
             self._version = status.pid, version and f"hermes-{version}"
         return replace(status, version=self._version[1])
 
+    def status_depends_on(self) -> Sequence[int | Path]:
+        return self._gateway.depends_on()
+
     def skill_layout(self) -> SkillLayout:
         return skills.layout(self.home)
 
@@ -75,7 +75,8 @@ class Hermes(Runtime):
         return {"desktop_base": "webtop", "port": self._desktop_port} if self._desktop_port else {}
 
     def health(self) -> Mapping[str, Any]:
-        return self._health.describe(self._outcome, self._gateway.platforms())
+        live = self._gateway.platforms() if isinstance(self._gateway, Gateway) else None
+        return self._health.describe(self._outcome, live)
 
     def summary(self) -> Mapping[str, Any]:
         if self._outcome is None:
@@ -87,26 +88,17 @@ class Hermes(Runtime):
             "agent_count": agents.count("applied"),
         }
 
-    def map_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
-        from hermes_agent.config.apply import Target, apply
-
-        owner = {"instance_id": self.instance_id} if self.instance_id else None
-        memory = StateFile(self.state_dir / "bootstrap/applied-state.json", owner)
-        if owner is None and memory.load(bool) and memory.found_owner:
-            raise SettingsError(
-                "this shell lacks the container's CLAWMANAGER_* variables, so applying here would "
-                "remove all that was injected; use kubectl exec, or the reload_config command"
-            )
-        target = Target(self.home, memory, self.skill_layout().roots, self._with_plugin)
-        return apply(target, bootstrap, dry_run=dry_run)
+    def preview_apply(self, bootstrap: Bootstrap) -> Applied:
+        outcome = self._write_config(bootstrap, dry_run=True)
+        return Applied(outcome.changes, outcome.restart_needed, outcome.problems)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
-        outcome = self.map_config(bootstrap, dry_run=False)
-        if self._pod_pid:
+        outcome = self._write_config(bootstrap, dry_run=False)
+        if self._pod_gateway:
             outcome.mark_unserved("Hermes Lite runs only the dashboard, not the messaging gateway")
         self._outcome = outcome
         # After an import the running gateway has the old home's channels, whatever we changed.
-        restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_pid
+        restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_gateway
         return Applied(outcome.changes, restart, outcome.problems)
 
     def start(self, deadline: Deadline) -> None:
@@ -117,3 +109,9 @@ class Hermes(Runtime):
 
     def restart(self, deadline: Deadline) -> None:
         self._gateway.restart(deadline)
+
+    def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
+        from hermes_agent.config.apply import Target, apply
+
+        target = Target(self.home, self.state_dir, self.skill_layout().roots, self._with_plugin)
+        return apply(target, bootstrap, dry_run=dry_run)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from clawmanager_client._storage import locked
 from clawmanager_client.agent import SkillLayout
+from clawmanager_client.toolkit import file_lock
 from hermes_agent import installation
 
 _SKIPPED = frozenset(
@@ -43,30 +43,24 @@ def refresh_index(home: Path, state_dir: Path) -> None:
     Hermes caches that list by the content of `skills.disabled`, so one entry there, which names
     no skill, is replaced by a new one.
     """
-    from hermes_agent.config.yaml_file import MEMBER, YamlFile, as_list
+    from clawmanager_client.toolkit import YamlFile  # The agent registers before PyYAML is loaded.
 
     disabled = ("skills", "disabled")
-    with locked(state_dir / "apply.lock", timeout=5, create=True):
+    with file_lock(state_dir / "apply.lock", timeout=5, create=True):
         config = YamlFile(home / "config.yaml")
-        marks = [
-            name for name in as_list(config.get(disabled)) if str(name).startswith(_INDEX_MARK)
-        ]
-        config.put((*disabled, MEMBER, _INDEX_MARK + os.urandom(4).hex()), True)
-        for mark in marks:
-            config.put((*disabled, MEMBER, mark), None)
+        names = config.get(disabled)
+        config.put((*disabled, "[]", _INDEX_MARK + os.urandom(4).hex()), True)
+        for name in names if isinstance(names, list) else [names]:
+            if str(name).startswith(_INDEX_MARK):
+                config.put((*disabled, "[]", name), None)
         config.save()
 
 
 def _claimed_names(folder: Path) -> Iterator[str]:
-    """Hermes also loads nested skills, and any `<name>.md` outside the support folders."""
-    from clawmanager_client.skills._manifest import read_manifest
-
-    for parent, folders, files in os.walk(folder):
-        is_skill = "SKILL.md" in files
-        folders[:] = [name for name in folders if not (is_skill and name in _SUPPORT)]
+    """Hermes also loads any `<name>.md` outside the support folders."""
+    for _, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not ("SKILL.md" in files and name in _SUPPORT)]
         yield from (name[:-3] for name in files if name.endswith(".md") and name != "SKILL.md")
-        if is_skill and parent != str(folder):
-            yield from (Path(parent).name, read_manifest(Path(parent)).name)
 
 
 def _bundled_names(home: Path) -> set[str]:

@@ -9,10 +9,10 @@ __all__ = ["MockServer"]
 
 
 def __getattr__(name: str) -> object:
-    # Every pytest run loads our plugin, so importing this package has to cost nothing.
+    # Loaded late, so that `--help` starts at once and a missing extra gets a message.
     if name != "MockServer":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from clawmanager_client._extras import missing_extra
+    from clawmanager_client._base.extras import missing_extra
 
     if message := missing_extra("mock"):
         raise ImportError(message)

@@ -1,72 +1,17 @@
-"""Fixtures for any project's tests. Nothing heavy is imported until one of them is used."""
+"""The fixtures under their first name, for `pytest -p mock_server.pytest_plugin`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import TYPE_CHECKING
+from pytest_clawmanager import (
+    clawmanager,
+    clawmanager_agent,
+    clawmanager_env,
+    clawmanager_home,
+    pytest_configure,
+)
 
-import pytest
-
-if TYPE_CHECKING:
-    from mock_server.launch import AgentProcess
-    from mock_server.server import MockServer
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "clawmanager(check_contract=True, **options): options for the fixture's MockServer",
-    )
-
-
-@pytest.fixture
-def clawmanager(request: pytest.FixtureRequest) -> Iterator["MockServer"]:
-    """A running `MockServer` with 1 s intervals. A breach of the contract fails the test."""
-    from clawmanager_client._extras import missing_extra
-
-    if message := missing_extra("mock"):
-        pytest.fail(message, pytrace=False)
-    from mock_server.server import MockServer
-
-    options = {"heartbeat_interval": 1, "poll_interval": 1, **getattr(request, "param", {})}
-    for marker in reversed(list(request.node.iter_markers("clawmanager"))):
-        options.update(marker.kwargs)
-    check_contract = options.pop("check_contract", True)
-    with MockServer(**options) as mock:
-        yield mock
-        if check_contract and mock.breaches:
-            pytest.fail("\n".join(["the contract was broken:", *mock.breaches]), pytrace=False)
-
-
-@pytest.fixture
-def clawmanager_home(tmp_path: Path) -> Path:
-    """An empty persistent directory."""
-    home = tmp_path / "home"
-    home.mkdir()
-    return home
-
-
-@pytest.fixture
-def clawmanager_env(clawmanager: "MockServer", clawmanager_home: Path) -> dict[str, str]:
-    """The variables that point an agent at the mock and the home."""
-    return clawmanager.env(clawmanager_home)
-
-
-@pytest.fixture
-def clawmanager_agent(
-    clawmanager_env: dict[str, str], tmp_path: Path
-) -> Iterator[Callable[..., "AgentProcess"]]:
-    """`clawmanager_agent(command, env={})` starts an agent, which ends with the test."""
-    from mock_server.launch import AgentProcess, clean_environment
-
-    agents: list[AgentProcess] = []
-
-    def start(command: Sequence[str], env: Mapping[str, str] | None = None) -> AgentProcess:
-        whole = {**clean_environment(), "HOME": str(tmp_path), **clawmanager_env, **(env or {})}
-        agents.append(AgentProcess(command, whole, tmp_path / f"agent-{len(agents)}.log"))
-        return stack.enter_context(agents[-1])
-
-    with ExitStack() as stack:
-        yield start
-    for agent in agents:
-        print(agent.output())  # pytest shows it for a test that failed.
+__all__ = [
+    "clawmanager",
+    "clawmanager_agent",
+    "clawmanager_env",
+    "clawmanager_home",
+    "pytest_configure",
+]

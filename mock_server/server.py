@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Self, TypeVar
 
-from mock_server.app import Mock
 from mock_server.common import Json
 from mock_server.dialects import RULES, Dialect
+from mock_server.http.app import Mock
 from mock_server.packages import make_zip
-from mock_server.state import Config
+from mock_server.state.platform import Config
 
 T = TypeVar("T")
 
@@ -26,6 +26,7 @@ class MockServer:
     """
 
     url: str
+    """Its address, which is also that of the live page."""
 
     def __init__(
         self,
@@ -98,6 +99,7 @@ class MockServer:
         return self.operate("inspect")
 
     def fault(self, kind: str, **fields: Any) -> None:
+        """Make requests fail in that way. The kind `none` clears all faults."""
         self.operate("fault", kind=kind, **fields)
 
     def enqueue(self, command_type: str, payload: Json | None = None, **fields: Any) -> int:

@@ -1,46 +1,65 @@
 """The agent as a program: its environment, its signals and its exit codes."""
 
-import logging
 import os
 import re
 import signal
 import sys
 import threading
-from typing import NoReturn
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._errors import SettingsError
-from clawmanager_client._extras import require_extra
-from clawmanager_client._terminal import print_error
-from clawmanager_client.agent._home import AlreadyRunning
-from clawmanager_client.agent._logging import configure_logging
-from clawmanager_client.agent._options import Options
+from clawmanager_client._base.clock import Clock
+from clawmanager_client._base.errors import SettingsError
+from clawmanager_client._base.extras import require_extra
+from clawmanager_client._base.terminal import print_error
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._core.faults import FaultLog
+from clawmanager_client.agent._core.logs import configure_logging
+from clawmanager_client.agent._core.options import Options
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._home.folder import AlreadyRunning
 from clawmanager_client.agent._runtime import Runtime
 
-log = logging.getLogger("clawmanager")
+if TYPE_CHECKING:
+    import httpx
 
 
 class Agent:
-    """Registers, reports, syncs skills and carries out commands on behalf of `runtime`."""
+    """Registers, reports, syncs skills and carries out commands on behalf of `runtime`.
 
-    def __init__(self, runtime: Runtime) -> None:
-        if not isinstance(runtime, Runtime):
-            raise TypeError("Agent takes an instance of a Runtime, as in Agent(MyRuntime())")
-        name = getattr(runtime, "name", None)
-        if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
-            raise TypeError(f'{type(runtime).__name__} needs a one-word name, as in name = "mine"')
+    The keywords are for tests, and for a program that hosts the agent. `environ` takes the place
+    of `os.environ`, `clock` that of real time, and `transport` that of the network.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        environ: Mapping[str, str] | None = None,
+        clock: Clock | None = None,
+        transport: "httpx.BaseTransport | None" = None,
+    ) -> None:
+        check_runtime(runtime)
         self._runtime = runtime
+        self._environ = environ
+        self._clock = clock or Clock()
+        self._transport = transport
         self._stop = threading.Event()
 
     def run(self) -> None:
-        """Run until SIGTERM, SIGINT or `stop`, configured by the environment.
+        """Run until SIGTERM, SIGINT or `stop`. Afterwards the earlier signal handlers are back.
 
         It returns at once if the agent is not enabled. It raises `SystemExit` with code 2 if the
         environment is not usable, and with code 3 if another agent has the same folder.
         """
-        self._run(EnvReader())
+        self._run(Variables(self._environ))
 
-    def _run(self, env: EnvReader) -> None:
+    def stop(self) -> None:
+        """Make `run` return. Any thread may call it."""
+        self._stop.set()
+
+    def _run(self, env: Variables) -> None:
         """`env` may hold problems with a runtime's own variables, to be named in one message."""
         known = len(env.problems)
         if not env.flag("CLAWMANAGER_AGENT_ENABLED") and len(env.problems) == known:
@@ -52,31 +71,47 @@ class Agent:
         try:
             options = Options.read(env)
             self._runtime.home = options.home
-            self._stop_on_signals()
-            configure_logging(options.logging, self._runtime.state_dir / "logs")
-            Engine(self._runtime, options, self._stop).run()
+            configure_logging(options.logging, self._runtime.state_dir / "logs", env.environ)
+            shared = Shared(options, self._clock, self._stop, FaultLog(self._clock.now))
+            with self._stopping_on_signals():
+                Engine(self._runtime, shared, self._transport).run()
         except SettingsError as error:
             _exit(2, error)
         except AlreadyRunning as error:
             _exit(3, error)
 
-    def stop(self) -> None:
-        """Make `run` return. Any thread may call it."""
-        self._stop.set()
-
-    def _stop_on_signals(self) -> None:
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
         if threading.current_thread() is not threading.main_thread():
+            yield
             return
         # Setting an Event inside a signal handler can deadlock, so a thread does it.
         reader, writer = os.pipe()
 
         def relay() -> None:
-            os.read(reader, 1)
-            self.stop()
+            while os.read(reader, 1):
+                self.stop()
+            os.close(reader)
 
         threading.Thread(target=relay, name="signals", daemon=True).start()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: os.write(writer, b"."))
+        earlier = {
+            number: signal.signal(number, lambda *_: os.write(writer, b"."))
+            for number in (signal.SIGTERM, signal.SIGINT)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            os.close(writer)
+
+
+def check_runtime(runtime: object) -> None:
+    if not isinstance(runtime, Runtime):
+        raise TypeError("Agent takes an instance of a Runtime, as in Agent(MyRuntime())")
+    name = getattr(runtime, "name", None)
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
+        raise TypeError(f'{type(runtime).__name__} needs a one-word name, as in name = "mine"')
 
 
 def _exit(code: int, error: Exception) -> NoReturn:

@@ -1,35 +1,42 @@
-"""Puts the agent's parts together, and runs their loops."""
+"""Puts the agent's parts together, says what follows from each event, and runs the loops."""
 
 import logging
 import os
 import socket
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._text import scrub
+import httpx
+
+from clawmanager_client._base.text import register_own_word, scrub
 from clawmanager_client._version import __version__
-from clawmanager_client.agent._commands import Commands
-from clawmanager_client.agent._control import Control
-from clawmanager_client.agent._disk_use import DiskUse
-from clawmanager_client.agent._home import AlreadyRunning
-from clawmanager_client.agent._inventory import Inventory
-from clawmanager_client.agent._job import Handler
-from clawmanager_client.agent._journal import Journal
-from clawmanager_client.agent._keeper import Keeper
-from clawmanager_client.agent._link import Link
-from clawmanager_client.agent._loop import Loop
-from clawmanager_client.agent._metrics import Metrics
-from clawmanager_client.agent._options import Options
-from clawmanager_client.agent._registration import PacedClient
-from clawmanager_client.agent._reporter import Reporter, Sources
+from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.lanes import Lanes
+from clawmanager_client.agent._commands.outbox import Outbox
+from clawmanager_client.agent._commands.poller import Poller
+from clawmanager_client.agent._config.configurator import Configurator
+from clawmanager_client.agent._config.control import Control
+from clawmanager_client.agent._core.connection import Connection
+from clawmanager_client.agent._core.events import Event, Reaction
+from clawmanager_client.agent._core.loop import Loop
+from clawmanager_client.agent._core.registration import PacedClient
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._core.worker import Worker
+from clawmanager_client.agent._home.imports import ImportDetector
+from clawmanager_client.agent._home.state_directory import StateDirectory
+from clawmanager_client.agent._housekeeping import Housekeeping
+from clawmanager_client.agent._reporting.disk_use import DiskUse
+from clawmanager_client.agent._reporting.metrics import Metrics
+from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
+from clawmanager_client.agent._reporting.reporter import Reporter
 from clawmanager_client.agent._runtime import Runtime
-from clawmanager_client.agent._secrecy import hide_own_memory
-from clawmanager_client.agent._skill_commands import SkillCommands
-from clawmanager_client.agent._source_sync import SourceSync
-from clawmanager_client.agent._troubles import Troubles
-from clawmanager_client.skills._store import SkillStore
+from clawmanager_client.agent._skills.commands import SkillCommands
+from clawmanager_client.agent._skills.inventory import Inventory
+from clawmanager_client.agent._skills.source_sync import SourceSync
+from clawmanager_client.skills._store.store import SkillStore
+from clawmanager_client.toolkit._secrets import hide_own_memory
 
 log = logging.getLogger("clawmanager")
 
@@ -42,234 +49,171 @@ CAPABILITIES = (
     "commands.poll",
 )
 _SHUTDOWN_SECONDS = 2.5  # s6 kills after 3.
-_APPLY_SECONDS = 300
 
 
 class Engine:
-    def __init__(self, runtime: Runtime, options: Options, stop: threading.Event) -> None:
-        settings = options.settings
-        self._runtime = runtime
-        self._options = options
-        self._stop = stop
-        self._troubles = troubles = Troubles()
+    def __init__(
+        self, runtime: Runtime, shared: Shared, transport: httpx.BaseTransport | None
+    ) -> None:
+        self._shared = shared
+        self._registered = threading.Event()
+        settings, layout = shared.options.settings, runtime.skill_layout()
         owner = {"instance_id": settings.instance_id, "base_url": settings.base_url}
-        self._agent_id = f"{runtime.name}-{settings.instance_id}-main"
-        self._keeper = Keeper(runtime, self._agent_id, owner, troubles)
+        agent_id = f"{runtime.name}-{settings.instance_id}-main"
+        register_own_word(runtime.name)
+
+        self._directory = directory = StateDirectory(runtime, agent_id, owner, shared.faults)
+        imports = ImportDetector(directory, layout.roots, shared)
         hide_own_memory()
         self._client = PacedClient(
             settings,
-            agent_id=self._agent_id,
+            shared.clock,
+            agent_id=agent_id,
             capabilities=CAPABILITIES,
-            host_info=self._host_info(),
-            session=self._keeper.stored_session(),
+            host_info=self._host_info(runtime),
+            session=directory.stored_session(),
+            transport=transport,
         )
-        self._link = link = Link(self._client, self._on_new_session)
-        self._store = SkillStore(
-            runtime.skill_layout(),
+        connection = Connection(self._client, shared.clock, shared.events)
+        self._store = store = SkillStore(
+            layout,
             runtime.state_dir,
             settings.instance_id,
-            options.skill_grace_seconds,
+            grace_seconds=shared.options.skill_grace_seconds,
+            clock=shared.clock,
+            is_importing=imports.is_importing_or_restoring,
         )
-        self._disk_use = DiskUse(runtime.home, settings.disk_limit_bytes)
-        self._registered, self._configured = threading.Event(), threading.Event()
-        self._failure: AlreadyRunning | None = None
+        self._monitor = monitor = RuntimeMonitor(runtime, shared)
+        self._control = control = Control(runtime, store, connection, monitor, shared)
+        self._configurator = configurator = Configurator(control, directory, imports, shared)
 
-        sources = Sources(self._health, self._summary, lambda: self._control.revision_id)
-        metrics = Metrics(runtime.name, self._disk_use)
-        self._reporter = reporter = Reporter(runtime, link, sources, metrics, troubles, stop)
-        self._inventory = Inventory(
-            self._store,
-            link,
-            troubles,
-            stop,
-            options,
-            runtime_name=runtime.name,
-            is_steady=self._is_steady,
-            on_change=self._on_skills_changed,
-            take_commands=lambda timeout: self._commands.take_all(timeout),
+        self._journal = journal = Journal(runtime.state_dir / "journal", owner, shared.faults)
+        self._poller = poller = Poller(connection, journal, shared)
+        self._outbox = outbox = Outbox(connection, journal, shared)
+        self._inventory = inventory = Inventory(
+            runtime.name, store, connection, poller, configurator, shared
         )
-        self._control = Control(
-            runtime,
-            self._store,
-            link,
-            troubles,
-            instance_id=settings.instance_id,
-            look=reporter.look_at_runtime,
-            on_applied=self._on_applied,
+        self._sources = sources = SourceSync(store, configurator, shared)
+        self._disk_use = disk_use = DiskUse(runtime.home, shared)
+        self._reporter = reporter = Reporter(
+            runtime.name,
+            connection,
+            monitor,
+            Metrics(runtime.name, disk_use),
+            control,
+            shared,
+            health_from=[control, inventory, sources],
+            summary_from=[disk_use, inventory],
         )
-        self._journal = Journal(runtime.state_dir / "journal", owner, troubles)
-        self._commands = Commands(
-            link,
-            self._journal,
-            self._handlers(),
-            troubles,
-            stop,
-            is_ready=self._is_steady,
-            on_finished=self._on_finished,
+        skill_commands = SkillCommands(store, inventory, connection, journal, control)
+        handlers = {**reporter.handlers(), **skill_commands.handlers(), **control.handlers()}
+        self._lanes = Lanes(handlers, poller, journal, outbox, connection, configurator, shared)
+        self._housekeeping = Housekeeping(
+            directory,
+            imports,
+            monitor,
+            connection,
+            control,
+            journal,
+            inventory,
+            reporter,
+            self._lanes,
+            shared,
         )
-        reporter.on_pending_command = self._commands.poller.hurry
-        reporter.on_reconnect = self._on_reconnect
-        self._configuring = Loop("configuration", self._configure, troubles, stop)
-        self._housekeeping = Loop("housekeeping", self._keep_house, troubles, stop)
-        self._sources = SourceSync(self._store, troubles, stop, self._is_steady, self._on_applied)
-        self._measuring = Loop("disk use", self._measure_disk, troubles, stop)
-        self._disk_use.on_outdated = self._measuring.wake
+        shared.events.reactions = self._reactions()
 
     def run(self) -> None:
-        settings, reporter = self._options.settings, self._reporter
+        settings, reporter = self._shared.options.settings, self._reporter
         log.info(
             "agent %s for instance %d at %s", __version__, settings.instance_id, settings.base_url
         )
-        first = [self._housekeeping, self._configuring]
-        rest = [reporter.reports, *self._inventory.loops, *self._commands.loops, self._measuring]
-        rest.append(self._sources.loop)
+        commands = [self._poller.loop, self._outbox.loop, *self._lanes.loops]
+        first = [self._housekeeping.loop, self._configurator.loop]
+        rest = [reporter.reports, *self._inventory.loops, *commands]
+        rest += [self._disk_use.loop, self._sources.loop]
         reporter.heartbeats.thread.start()
         self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
         for loop in first:
             loop.thread.start()
-        self._configured.wait(2)  # So that the first report can say how that went.
+        self._configurator.has_run.wait(2)  # So that the first report can say how that went.
         for loop in rest:
             loop.thread.start()
-        self._stop.wait()
-        self._shut_down([reporter.heartbeats, *first, *rest])
-        if self._failure:
-            raise self._failure
+        self._shared.stop.wait()
+        # A poll that is under way may hold a command, so it is waited for first.
+        self._shut_down([*commands, reporter.heartbeats, *first, *rest])
+        if self._housekeeping.failure:
+            raise self._housekeeping.failure
+
+    def _reactions(self) -> Mapping[Event, Sequence[Reaction]]:
+        """What follows from each event. `wake` leaves a backoff alone, and `hurry` ends it."""
+        heartbeats, reports = self._reporter.heartbeats, self._reporter.reports
+        inventory, housekeeping = self._inventory, self._housekeeping.loop
+        report = [heartbeats.wake, reports.wake]
+        return {
+            Event.NEW_SESSION: [
+                self._registered.set,
+                housekeeping.wake,  # It saves the session.
+                inventory.loop.wake,
+                reports.wake,
+            ],
+            Event.RECONNECTED: [
+                reports.hurry,
+                inventory.loop.hurry,
+                self._poller.loop.hurry,
+                self._outbox.loop.hurry,
+            ],
+            Event.STATE_REPORTED: [self._housekeeping.follow_report],
+            Event.COMMAND_PENDING: [self._poller.loop.hurry],
+            Event.COMMAND_RECEIVED: [self._lanes.take_received],
+            Event.COMMAND_FINISHED: [reports.wake],
+            Event.HOME_REPLACED: [self._configurator.loop.hurry],
+            Event.IMPORTED: [
+                self._directory.reopen,
+                self._journal.save_all,
+                self._control.save,
+                self._store.after_import,
+                inventory.list.restart_grace,
+            ],
+            Event.IMPORT_APPLIED: [
+                inventory.rescan,
+                housekeeping.wake,
+                self._disk_use.loop.wake,
+                self._sources.loop.wake,
+                *report,
+            ],
+            Event.CONFIG_CHANGED: [inventory.rescan, *report],
+            Event.SKILLS_FOUND: report,
+            Event.SKILLS_CHANGED: [*report, self._monitor.tell_skills_changed],
+            Event.RUNTIME_CHANGED: [housekeeping.wake, *report],
+            Event.DISK_CHANGED: [self._disk_use.loop.wake],
+            Event.DISK_MEASURED: [heartbeats.wake],
+        }
 
     def _shut_down(self, loops: list[Loop]) -> None:
         give_up = time.monotonic() + _SHUTDOWN_SECONDS
         for loop in loops:
             loop.hurry()
         self._inventory.watcher.recheck()
-        # A poll that is under way may hold a command, so it is waited for first.
-        for loop in (*self._commands.loops, *loops):
+        for loop in loops:
             loop.thread.join(max(0, give_up - 0.5 - time.monotonic()))
-        last_words = threading.Thread(target=self._commands.outbox.flush, daemon=True)
-        last_words.start()
-        last_words.join(max(0, give_up - time.monotonic()))
-        if not self._failure and self._keeper.is_intact:
-            self._write_records()
+        flushing = threading.Thread(target=self._outbox.flush, daemon=True)
+        flushing.start()
+        flushing.join(max(0, give_up - time.monotonic()))
+        self._housekeeping.close()
         log.info("stopped")
+        self._monitor.close()
         self._client.close()
-        self._keeper.release()
+        self._directory.release()
 
-    def _handlers(self) -> dict[str, Handler]:
-        skills = SkillCommands(
-            self._store, self._inventory, self._link, self._journal, self._control.stop
-        )
-        return {**self._reporter.handlers(), **skills.handlers(), **self._control.handlers()}
-
-    def _host_info(self) -> dict[str, Any]:
+    def _host_info(self, runtime: Runtime) -> dict[str, Any]:
         machine = os.uname().machine
         info = {
-            "runtime": self._runtime.name,
+            "runtime": runtime.name,
             "hostname": socket.gethostname(),
             "arch": {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
-            "persistent_dir": self._runtime.home,
+            "persistent_dir": runtime.home,
         }
-        with self._troubles.guard("runtime host_info"):
-            info.update(self._runtime.host_info())
+        worker = Worker("runtime host_info", lambda: dict(runtime.host_info()), self._shared.faults)
+        info.update(worker.call() or {})
+        worker.close()
         return dict(scrub(info))
-
-    def _health(self) -> dict[str, Any]:
-        return {**self._control.health(), **self._inventory.health(), **self._sources.health}
-
-    def _summary(self) -> dict[str, Any]:
-        return {
-            "disk_used_bytes": self._disk_use.used_bytes,
-            "disk_limit_bytes": self._options.settings.disk_limit_bytes,
-            **self._inventory.summary(),
-        }
-
-    def _is_steady(self) -> bool:
-        return self._configured.is_set() and self._keeper.is_intact
-
-    def _on_new_session(self) -> None:
-        self._registered.set()
-        log.info("registered as %s", self._agent_id)
-        self._keeper.note_news()
-        for loop in (self._housekeeping, self._inventory.loop, self._reporter.reports):
-            loop.wake()
-
-    def _on_finished(self) -> None:
-        self._keeper.note_news()
-        self._reporter.reports.wake()
-
-    def _on_reconnect(self) -> None:
-        commands = self._commands
-        for loop in (
-            self._reporter.reports,
-            self._inventory.loop,
-            commands.poller,
-            commands.outbox.loop,
-        ):
-            loop.hurry()
-
-    def _on_applied(self) -> None:
-        self._keeper.note_news()
-        self._inventory.note_change(None)
-        self._reporter.changed()
-
-    def _on_skills_changed(self, first_scan: bool) -> None:
-        self._keeper.note_news()
-        self._reporter.changed()
-        if not first_scan:
-            with self._troubles.guard("runtime skills_changed"):
-                self._runtime.skills_changed()
-
-    def _measure_disk(self) -> float:
-        first = self._disk_use.used_bytes is None
-        pause = self._disk_use.measure()
-        if first:
-            self._reporter.heartbeats.wake()
-        return pause
-
-    def _configure(self) -> float | None:
-        """Runs at start, after an import, and now and then while something could not be applied."""
-        at_start, imported = not self._configured.is_set(), self._keeper.importing
-        if at_start:
-            self._keeper.sweep()
-        if imported:
-            self._keeper.take_back(Deadline(60, stop=self._stop))
-            self._journal.write_back(everything=True)
-            self._control.write_back()
-            self._store.after_import()
-            log.info("the home was replaced; this instance's state is back in place")
-        deadline = Deadline(_APPLY_SECONDS, stop=self._stop)
-        self._control.apply(deadline, after_import=imported)
-        self._configured.set()
-        if imported:
-            self._keeper.importing = False
-            self._on_applied()
-            for loop in (self._housekeeping, self._measuring, self._sources.loop):
-                loop.wake()
-        self._control.bring_in_line(deadline, at_start=at_start)
-        return 60 if self._control.has_problems else None
-
-    def _keep_house(self) -> float:
-        self._inventory.watcher.recheck()
-        self._reporter.look_at_runtime()
-        if self._keeper.importing or not self._keeper.is_due():
-            return 1
-        try:
-            self._keeper.inspect()
-        except AlreadyRunning as error:
-            self._failure = error
-            self._stop.set()
-            return 1
-        if self._keeper.importing:
-            self._configuring.hurry()
-        else:
-            self._journal.write_back(everything=False)
-            self._write_records()
-        return 1
-
-    def _write_records(self) -> None:
-        details = {
-            "last_error": self._reporter.heartbeat_error,
-            "runtime": vars(self._reporter.status),
-            "health": self._reporter.health,
-            "skill_count": self._inventory.summary().get("skill_count"),
-            "unfinished_commands": len(self._journal),
-            "recent_commands": list(self._commands.recent.copy()),
-        }
-        self._keeper.write(self._link, details, stopped=self._stop.is_set())

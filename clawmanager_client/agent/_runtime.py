@@ -4,29 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._errors import ClawManagerError
-from clawmanager_client.agent._bootstrap import Bootstrap
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.skills._model import SkillLayout
-
-_State = Literal["starting", "running", "stopped", "error", "unknown"]
-_STATES = get_args(_State)
-
-
-@dataclass(frozen=True)
-class Status:
-    """How the runtime's main process is doing. Say only what you have checked."""
-
-    state: _State
-    pid: int | None = None
-    version: str | None = None
-    detail: str = ""
-
-    def __post_init__(self) -> None:
-        if self.state not in _STATES:
-            raise ValueError(f"a Status's state is one of {', '.join(_STATES)}, not {self.state!r}")
+from clawmanager_client.toolkit._process import Status
 
 
 @dataclass(frozen=True)
@@ -36,6 +20,7 @@ class Applied:
     changes: Sequence[str] = ()
     """What changed, in words that hold no secret."""
     restart_needed: bool = False
+    """Whether a running runtime must be restarted to take the changes up. The agent does that."""
     problems: Sequence[str] = ()
     """What could not be applied. Any entry turns `health.bootstrap_config` to `error`."""
 
@@ -44,7 +29,8 @@ class Runtime(ABC):
     """Subclass this, set `name` and write `status`. The rest is optional.
 
     Methods are called from several threads, but `apply`, `start`, `stop` and `restart` never
-    overlap. To fail a command, raise `ClawManagerError` with the reason.
+    overlap. To fail a command, raise `ClawManagerError` with the reason. Any other exception is
+    logged, and shown in `health.agent`.
     """
 
     name: str
@@ -63,9 +49,22 @@ class Runtime(ABC):
 
     @abstractmethod
     def status(self) -> Status:
-        """Called every second, so keep it cheap and start no process."""
+        """How the main process is doing. Keep it cheap, and start no process.
+
+        It is called every second, unless `status_depends_on` says what to wait for. If it takes
+        over 10 s, the status is `unknown` until it returns.
+        """
+
+    def status_depends_on(self) -> Sequence[int | Path] | None:
+        """The pids and files whose end or change could change `status`, or None to be polled.
+
+        With these, `status` is called when one of them changes, every 5 s for the state report,
+        and every second while it is `starting`. This is asked again after each `status`.
+        """
+        return None
 
     def skill_layout(self) -> SkillLayout:
+        """Where the skills are. By default, in `<home>/skills`."""
         return SkillLayout([self.home / "skills"])
 
     def skills_changed(self) -> None:  # noqa: B027
@@ -91,6 +90,13 @@ class Runtime(ABC):
         """
         return Applied()
 
+    def preview_apply(self, bootstrap: Bootstrap) -> Applied | None:
+        """What `apply` would do, without doing it. None if you cannot tell.
+
+        `apply --dry-run` and `doctor` use this.
+        """
+        return Applied() if type(self).apply is Runtime.apply else None
+
     def start(self, deadline: Deadline) -> None:
         """Start it, unless it runs. The agent then waits until `status` says `running`."""
         raise ClawManagerError(f"this agent does not control the {self.name} process")
@@ -100,5 +106,6 @@ class Runtime(ABC):
         raise ClawManagerError(f"this agent does not control the {self.name} process")
 
     def restart(self, deadline: Deadline) -> None:
+        """By default, `stop` and then `start`."""
         self.stop(deadline)
         self.start(deadline)

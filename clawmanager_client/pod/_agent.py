@@ -2,14 +2,14 @@
 
 from contextlib import ExitStack
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._errors import SettingsError
-from clawmanager_client._extras import require_extra
-from clawmanager_client._storage import locked
-from clawmanager_client._terminal import print_error
-from clawmanager_client.agent._logging import configure_logging
-from clawmanager_client.agent._secrecy import hide_own_memory
+from clawmanager_client._base.errors import SettingsError
+from clawmanager_client._base.extras import require_extra
+from clawmanager_client._base.storage import file_lock
+from clawmanager_client._base.terminal import print_error
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._core.logs import configure_logging
 from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.toolkit._secrets import hide_own_memory
 
 
 class PodAgent:
@@ -35,11 +35,13 @@ class PodAgent:
 
         with ExitStack() as stack:
             try:
-                settings = PodSettings.read(EnvReader(), self._launcher.name)
+                settings = PodSettings.read(Variables(), self._launcher.name)
                 configure_logging(settings.logging)
                 hide_own_memory()
                 try:
-                    stack.enter_context(locked(settings.data_dir / "lock", timeout=0, create=True))
+                    stack.enter_context(
+                        file_lock(settings.data_dir / "lock", timeout=0, create=True)
+                    )
                 except TimeoutError:
                     print_error(f"another pod agent is already running in {settings.data_dir}")
                     raise SystemExit(3) from None

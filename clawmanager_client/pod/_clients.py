@@ -6,11 +6,11 @@ from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
-from clawmanager_client._call import Call, Exchange
-from clawmanager_client._environ import is_http_url
-from clawmanager_client._errors import SettingsError
-from clawmanager_client._operations import path_segment
-from clawmanager_client._sender import AsyncSender, BlockingSender, awaiting, blocking
+from clawmanager_client._base.errors import SettingsError
+from clawmanager_client._base.variables import is_http_url
+from clawmanager_client._wire.call import Call, Exchange
+from clawmanager_client._wire.operations import path_segment
+from clawmanager_client._wire.sender import AsyncSender, BlockingSender, awaiting, blocking
 from clawmanager_client.models import pod_control as control
 from clawmanager_client.models import pod_reports as reports
 
@@ -38,45 +38,50 @@ def register(
 
 
 def heartbeat(self: object, beat: reports.PodHeartbeat, *, timeout: float = 2.5) -> Call[None]:
-    """After 10 s without one, the server moves the pod's instances elsewhere."""
+    """Say that the pod lives. After 10 s without one, its instances are moved elsewhere."""
     return _report("heartbeat", beat, timeout)
 
 
 def report_metrics(self: object, metrics: reports.PodMetrics, *, timeout: float = 5) -> Call[None]:
+    """Send the pod's use of CPU, memory, disk and network."""
     return _report("metrics/report", metrics, timeout)
 
 
 def report_gateways(
     self: object, report: reports.GatewayReport, *, timeout: float = 4
 ) -> Call[None]:
-    """Always all of them."""
+    """Send the state of every gateway in the pod."""
     return _report("gateways/report", report, timeout)
 
 
 def report_skills(
     self: object, report: reports.PodSkillReport, *, timeout: float = 20
 ) -> Call[None]:
+    """Send the skills that its instances have."""
     return _report("skills/report", report, timeout)
 
 
 def health(self: object, *, timeout: float = 30) -> Call[control.PodHealth]:
+    """Ask whether the pod is ready."""
     return Call("GET", "/v1/health", control.PodHealth.model_validate, timeout, bare=True)
 
 
 def create_gateway(
     self: object, request: control.CreateGateway, *, timeout: float = 30
 ) -> Call[control.Gateway]:
-    """A conflict is a `RejectedError` with status 409 and the pod's text as its `reason`."""
+    """Start a gateway. A conflict is a `RejectedError` with status 409 and the pod's text."""
     return Call("POST", "/v1/gateways", control.Gateway.model_validate, timeout, request, bare=True)
 
 
 def delete_gateway(self: object, gateway_id: str, *, timeout: float = 30) -> Call[None]:
+    """Stop a gateway, and free its port."""
     return Call(
         "DELETE", f"/v1/gateways/{path_segment(gateway_id)}", lambda _: None, timeout, bare=True
     )
 
 
 def drain(self: object, draining: bool = True, *, timeout: float = 30) -> Call[control.Drain]:
+    """Have the pod refuse new gateways, or with False accept them again."""
     body = control.Drain(draining=draining)
     return Call("POST", "/v1/drain", control.Drain.model_validate, timeout, body, bare=True)
 
@@ -84,7 +89,7 @@ def drain(self: object, draining: bool = True, *, timeout: float = 30) -> Call[c
 def resync_skills(
     self: object, instance_id: int = 0, *, timeout: float = 30
 ) -> Call[control.ResyncResult]:
-    """0 means every instance."""
+    """Have the pod report the skills of one instance, or with 0 of all."""
     body, parse = control.Resync(instance_id=instance_id), control.ResyncResult.model_validate
     return Call("POST", "/v1/skills/resync", parse, timeout, body, bare=True)
 

@@ -14,10 +14,8 @@ from datetime import UTC, datetime
 
 import psutil
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._text import redact
-from clawmanager_client.agent._process import ProcessId
-from clawmanager_client.agent._secrecy import LLM_KEY_NAMES
+from clawmanager_client._base.text import mask_secrets
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
@@ -28,6 +26,8 @@ from clawmanager_client.pod._tenant import (
     make_workspace,
     requested_variables,
 )
+from clawmanager_client.toolkit._process import ProcessId
+from clawmanager_client.toolkit._secrets import LLM_KEY_NAMES
 
 log = logging.getLogger("clawmanager")
 
@@ -62,7 +62,7 @@ class Gateway:
         self._child: subprocess.Popen[bytes] | None = None
         self._after = after
         self._work = asyncio.create_task(self._serve(request))
-        self.ended = asyncio.create_task(self._see_out())
+        self.ended = asyncio.create_task(self._clean_up())
 
     def stop(self) -> None:
         self._work.cancel()
@@ -75,7 +75,7 @@ class Gateway:
         if self.tenant.is_live:
             await self._watch()
 
-    async def _see_out(self) -> None:
+    async def _clean_up(self) -> None:
         await asyncio.wait([self._work])
         failure = None if self._work.cancelled() else self._work.exception()
         if failure and not isinstance(failure, _Failed):
@@ -84,7 +84,7 @@ class Gateway:
         await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
         if self.tenant.is_live:
             self.tenant.state = "error" if failure else "stopped"
-            self.tenant.message = redact(str(failure)) if failure else None
+            self.tenant.message = mask_secrets(str(failure)) if failure else None
             level = logging.WARNING if failure else logging.INFO
             log.log(level, "%s: %s", self.tenant.gateway_id, self.tenant.message or "stopped")
         self._pod.changed()
@@ -97,7 +97,7 @@ class Gateway:
     async def _start(self, request: CreateGateway) -> None:
         pod, tenant = self._pod, self.tenant
         requested = requested_variables(request)
-        if not EnvReader(requested).text(*LLM_KEY_NAMES, default=""):
+        if not Variables(requested).text(*LLM_KEY_NAMES, default=""):
             raise _Failed(f"missing {pod.launcher.name.title()} LLM token")
         try:
             await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)
@@ -116,7 +116,7 @@ class Gateway:
                 f"limits that are not enforced: {', '.join(missed)}" if missed else None
             )
             pod.changed()  # It is written down before it may do anything.
-            complaint = await self._let_go(ours)
+            complaint = await self._release(ours)
         if complaint:
             raise _Failed(f"gateway start failed: {complaint}")
 
@@ -139,7 +139,7 @@ class Gateway:
         process = ProcessId.of(self._child.pid)
         tenant.pid, tenant.start_time = self._child.pid, process.start_time if process else None
 
-    async def _let_go(self, line: socket.socket) -> str:
+    async def _release(self, line: socket.socket) -> str:
         """Returns what it complained of, or nothing once it has become the gateway."""
         line.setblocking(False)
         with suppress(OSError):  # A timeout too: the probe will then say how it went.

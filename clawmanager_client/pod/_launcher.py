@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._errors import ClawManagerError
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillLayout
 
 # Exit codes up to 3 mean that the agent was stopped, or cannot work as it is set up.
@@ -31,6 +31,7 @@ class Launcher(ABC):
         return {}
 
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
+        """Where a tenant's skills are. By default, in `skills` in that folder."""
         return SkillLayout([persistent_dir / "skills"])
 
 
@@ -62,6 +63,6 @@ def start_instance_agent(command: Sequence[str]) -> None:
     It is restarted if it crashes, and ends with the gateway's process group.
     `CLAWMANAGER_GATEWAY_PID` tells it which process to watch.
     """
-    if EnvReader().flag("CLAWMANAGER_AGENT_ENABLED"):
+    if Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
         env = {**os.environ, "CLAWMANAGER_GATEWAY_PID": str(os.getpid())}
         subprocess.Popen(["/bin/sh", "-c", _SUPERVISE, "instance-agent", *command], env=env)

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from clawmanager_client.agent._cgroup import Cgroup
+from clawmanager_client.agent._reporting.cgroup import Cgroup
 
 _PERIOD = 100_000
 

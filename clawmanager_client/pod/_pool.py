@@ -7,16 +7,16 @@ import socket
 from dataclasses import asdict
 from typing import Any
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._state_file import StateFile
-from clawmanager_client.agent._cgroup import Cgroup
-from clawmanager_client.agent._process import boot_id
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._gateway import Gateway, Pod
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._tenant import Tenant, requested_variables
+from clawmanager_client.toolkit._process import boot_id
 
 log = logging.getLogger("clawmanager")
 
@@ -118,7 +118,7 @@ class Pool:
         variables = requested_variables(request)
         if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
             raise Refused(400, "environment has an empty name, a name with '=', or a NUL")
-        if EnvReader(variables).flag("CLAWMANAGER_TEAM_ENABLED"):
+        if Variables(variables).flag("CLAWMANAGER_TEAM_ENABLED"):
             raise Refused(
                 400, "team mode (CLAWMANAGER_TEAM_ENABLED) is not supported by this image"
             )

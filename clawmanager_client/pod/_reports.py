@@ -12,10 +12,10 @@ from typing import Any
 
 import psutil
 
-from clawmanager_client._errors import ClawManagerError, RejectedError
-from clawmanager_client.agent._disk_use import REMEASURE_SECONDS
-from clawmanager_client.agent._loop import Backoff
-from clawmanager_client.agent._troubles import Complaint
+from clawmanager_client._base.errors import ClawManagerError, RejectedError
+from clawmanager_client.agent._core.faults import RepeatedWarning
+from clawmanager_client.agent._core.loop import Backoff
+from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._launcher import Launcher
@@ -42,6 +42,7 @@ class Reports:
         # Not `pod_id`: the server takes an id on trust, so we would never learn that it lost us.
         self._names = settings.identity.model_dump(include={"namespace", "pod_name"})
         self._registered = asyncio.Event()
+        # These keep an older heartbeat, or list of gateways, from overtaking a newer one.
         self._beating, self._listing = asyncio.Lock(), asyncio.Lock()
         self._disk: dict[int, tuple[float, int]] = {}
         self._cpu: tuple[float, dict[int, float]] = (time.monotonic(), {})
@@ -55,7 +56,7 @@ class Reports:
         ]
 
     async def heartbeat(self) -> None:
-        async with self._beating:  # So that an older state never arrives last.
+        async with self._beating:
             if self._registered.is_set():
                 try:
                     return await self.client.heartbeat(
@@ -175,7 +176,7 @@ class Reports:
         seconds: float,
         wake: asyncio.Event | None = None,
     ) -> None:
-        complaint, backoff, wake = Complaint(), Backoff(cap=seconds), wake or asyncio.Event()
+        complaint, backoff, wake = RepeatedWarning(), Backoff(cap=seconds), wake or asyncio.Event()
         while True:
             if send != self.heartbeat:
                 await self._registered.wait()
@@ -184,12 +185,12 @@ class Reports:
             try:
                 await send()
             except Exception as error:
-                complaint.make(
+                complaint.log(
                     f"{name}: {error}; retrying", trace=not isinstance(error, ClawManagerError)
                 )
                 await asyncio.sleep(min(backoff.after(error), 5))
                 continue
-            complaint.withdraw(f"{name} works again")
+            complaint.clear(f"{name} works again")
             backoff.failures = 0
             await asyncio.sleep(0.1)  # A burst of changes makes one report.
             with suppress(TimeoutError):

@@ -11,8 +11,8 @@ from typing import TypeVar
 import pydantic
 from aiohttp import web
 
-from clawmanager_client._errors import ClawManagerError, SettingsError, describe_invalid
-from clawmanager_client._text import one_line, redact
+from clawmanager_client._base.errors import ClawManagerError, SettingsError, describe_invalid
+from clawmanager_client._base.text import mask_secrets, one_line
 from clawmanager_client.models import pod_control as wire
 from clawmanager_client.pod._clients import CONTROL_HEADER
 from clawmanager_client.pod._launcher import Launcher
@@ -82,7 +82,7 @@ class Server:
                 raise Refused(401, "unauthorized")
             return await handler(request)
         except Refused as refused:
-            text = one_line(redact(str(refused)))[:4000]
+            text = one_line(mask_secrets(str(refused)))[:4000]
             return web.Response(status=refused.status, text=f"{text}\n")
         except web.HTTPMethodNotAllowed as error:
             return web.Response(status=405, headers={"Allow": error.headers["Allow"]})

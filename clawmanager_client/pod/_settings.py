@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._proxy import proxy_for
-from clawmanager_client._settings import ca_file_for
-from clawmanager_client.agent._logging import LogOptions
+from clawmanager_client._base.variables import Variables
+from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.settings import ca_file_for
+from clawmanager_client.agent._core.logs import LogOptions
 from clawmanager_client.models.pod_reports import PodRegistration
 
 
@@ -35,7 +35,7 @@ class PodSettings:
     logging: LogOptions
 
     @classmethod
-    def read(cls, env: EnvReader, runtime_type: str) -> Self:
+    def read(cls, env: Variables, runtime_type: str) -> Self:
         def port(*names: str, default: int) -> int:
             return env.integer(*names, default=default, high=65535)
 
@@ -79,7 +79,7 @@ class PodSettings:
         return settings
 
 
-def _identity(env: EnvReader, runtime_type: str, public_port: int) -> PodRegistration:
+def _identity(env: Variables, runtime_type: str, public_port: int) -> PodRegistration:
     address = env.text("POD_IP")
     host = f"[{address}]" if ":" in address else address
     return PodRegistration(

@@ -16,10 +16,10 @@ from typing import Any
 import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
-from clawmanager_client.agent._disk_use import used_bytes
-from clawmanager_client.agent._skill_record import Row
+from clawmanager_client.agent._reporting.disk_use import used_bytes
+from clawmanager_client.agent._skills.row import Row
 from clawmanager_client.skills._model import SkillLayout
-from clawmanager_client.skills._store import SkillStore
+from clawmanager_client.skills._store.store import SkillStore
 
 _SECONDS_EACH = 20
 _BYTES_EACH = 8 << 20

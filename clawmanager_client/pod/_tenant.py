@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from clawmanager_client.agent._process import ProcessId
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.toolkit._process import ProcessId
 
 # The pool's tokens under every name that is known, and the pod's own secrets.
 _POD_ONLY = (

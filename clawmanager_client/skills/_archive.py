@@ -68,7 +68,7 @@ def unpack(
         reader = _GuardedReader(package)
         with zipfile.ZipFile(reader) as archive:
             reader.in_directory = False
-            files = _judge(archive.infolist())
+            files = _validate(archive.infolist())
             if strip_top:
                 files = _without_top(files, archive.infolist())
             size = sum(info.file_size for info in files.values())
@@ -113,7 +113,7 @@ def _parts(info: zipfile.ZipInfo) -> tuple[str, ...]:
     return safe_parts(name if info.flag_bits & _UTF8_NAME else os.fsdecode(name.encode("cp437")))
 
 
-def _judge(entries: list[zipfile.ZipInfo]) -> dict[tuple[str, ...], zipfile.ZipInfo]:
+def _validate(entries: list[zipfile.ZipInfo]) -> dict[tuple[str, ...], zipfile.ZipInfo]:
     files: dict[tuple[str, ...], zipfile.ZipInfo] = {}
     folders: set[tuple[str, ...]] = {()}
     for info in entries:

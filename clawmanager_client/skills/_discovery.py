@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from clawmanager_client._text import encodable
+from clawmanager_client._base.text import encodable
 from clawmanager_client.skills._manifest import MANIFEST_FILES
 from clawmanager_client.skills._model import SkillLayout
 
@@ -23,12 +23,17 @@ class Discovery:
     unreadable: dict[str, OSError] = field(default_factory=dict)
 
 
-def discover(layout: SkillLayout, installed: Container[str] = ()) -> Discovery:
-    """A skill is a folder with a manifest, or one that we `installed`."""
+def discover(
+    layout: SkillLayout, installed: Container[str] = (), *, under: str | None = None
+) -> Discovery:
+    """A skill is a folder with a manifest, or one that we `installed`.
+
+    With `under`, only that folder is searched, and it may be a skill itself.
+    """
     found = Discovery()
     roots = [os.fspath(root) for root in layout.roots]
     # Real folders go on the left and links on the right, so a folder is met by its own path first.
-    pending = deque((root, os.path.realpath(root), False) for root in roots)
+    pending = deque((top, os.path.realpath(top), False) for top in ([under] if under else roots))
     searched: set[str] = set()
     while pending:
         path, real, is_link = pending.popleft()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from clawmanager_client._text import encodable
+from clawmanager_client._base.text import encodable
 from clawmanager_client.skills._model import SkillError, describe_os_error
 
 CHUNK = 256 * 1024
@@ -54,12 +54,20 @@ def walk(folder: Path, *, hidden: bool) -> Iterator[tuple[str, File]]:
                     yield prefix + entry.name, File(entry.path, entry.stat(follow_symlinks=False))
 
 
-def visible_files(folder: Path) -> Listing:
+Tree = list[tuple[str, File]]
+"""One walk of a folder, sorted. Give it to several of the functions below to walk only once."""
+
+
+def read_tree(folder: Path, *, hidden: bool = True) -> Tree:
+    return sorted(walk(folder, hidden=hidden))
+
+
+def visible_files(folder: Path | Tree) -> Listing:
     """The files that the server would hash, under the names that it would give them."""
     return _listing(folder, lambda name: name)
 
 
-def portable_files(folder: Path) -> Listing:
+def portable_files(folder: Path | Tree) -> Listing:
     """The files that we report and upload, chosen so that every server version hashes them alike.
 
     Running a skill or browsing it leaves litter that is no edit. Later servers read a backslash
@@ -74,11 +82,11 @@ def is_litter(name: str) -> bool:
     return _LITTER.search(name) is not None
 
 
-def _listing(folder: Path, rename: Callable[[str], str]) -> Listing:
+def _listing(folder: Path | Tree, rename: Callable[[str], str]) -> Listing:
     files = {}
-    for found, file in sorted(walk(folder, hidden=False)):
+    for found, file in read_tree(folder, hidden=False) if isinstance(folder, Path) else folder:
         name = rename(found.strip(_SPACE + "/"))
-        if name and stat.S_ISREG(file.status.st_mode) and not name.startswith("."):
+        if name and stat.S_ISREG(file.status.st_mode) and "/." not in f"/{name}":
             files[name] = file
     return files
 
@@ -115,10 +123,10 @@ def fingerprint(
     return digest.hexdigest()
 
 
-def tree_sha256(folder: Path) -> str:
+def tree_sha256(folder: Path | Tree) -> str:
     """A digest of all that a user could lose: hidden files and links too, but no litter."""
     digest = hashlib.sha256()
-    for name, file in sorted(walk(folder, hidden=True)):
+    for name, file in read_tree(folder) if isinstance(folder, Path) else folder:
         if is_litter(name):
             continue
         mode = file.status.st_mode

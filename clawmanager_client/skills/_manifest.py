@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._text import encodable, shorten
+from clawmanager_client._base.text import encodable, shorten
 from clawmanager_client.skills._files import read_chunks
 from clawmanager_client.skills._model import Manifest
 
@@ -36,7 +36,7 @@ def parse_manifest(file: str, start: bytes) -> Manifest:
     try:
         fields = _json_fields(text) if file == "skill.json" else _front_matter(text)
     except _Broken as broken:
-        fields, problem = _salvage(text), str(broken)
+        fields, problem = _plain_fields(text), str(broken)
     tags = fields.get("tags") or _nested_tags(fields.get("metadata"))
     if isinstance(tags, str):
         tags = re.split(r"[,;]" if re.search(r"[,;]", tags) else r"\s", tags.strip("[]"))
@@ -99,7 +99,7 @@ def _json_fields(text: str) -> dict[Any, Any]:
     return fields
 
 
-def _salvage(text: str) -> dict[Any, Any]:
+def _plain_fields(text: str) -> dict[Any, Any]:
     """Runtimes fall back on plain `key: value` lines, and the name decides what clashes."""
     opening = _OPENING.match(text)
     block = _CLOSING.split(text[opening.end() : _LIMIT], maxsplit=1)[0] if opening else ""

@@ -1,4 +1,4 @@
-"""The words that the rest of this package speaks."""
+"""The types and terms that the rest of this package uses."""
 
 import functools
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawmanager_client._errors import ClawManagerError
+from clawmanager_client._base.errors import ClawManagerError
 
 LIBRARY = "library"
 CONFIG = "config"
@@ -28,7 +28,7 @@ class SkillLayout:
     """The folders to search, at any depth. Installs go to the first."""
 
     skip: frozenset[str] = frozenset({".git", "node_modules", "__pycache__"})
-    """Folder names that are never searched."""
+    """Folder names that are never searched. By default `.git`, `node_modules` and `__pycache__`."""
 
     skip_in_skill: frozenset[str] = frozenset()
     """Folder names that are not searched directly under a skill."""
@@ -39,7 +39,8 @@ class SkillLayout:
     claimed_names: Callable[[Path], Iterable[str]] | None = None
     """Set this if the runtime cannot load two skills of one name, and clashes will be refused.
 
-    It returns the names, besides its own, that the skill in a folder would answer to.
+    It returns the other names that the skill in a folder would answer to. The names of the skill
+    itself and of skills nested in it count anyway.
     """
 
     bundled_names: Callable[[], Collection[str]] = frozenset

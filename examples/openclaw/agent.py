@@ -4,8 +4,7 @@ import json
 import os
 import secrets
 import shutil
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,23 +12,23 @@ from typing import Any
 
 import httpx
 
-from clawmanager_client import ClawManagerError
+from clawmanager_client import cli
 from clawmanager_client.agent import (
-    Agent,
     Applied,
     Bootstrap,
     Deadline,
-    Process,
+    Llm,
     Runtime,
     SkillLayout,
     Status,
     runtime_environment,
 )
+from clawmanager_client.toolkit import Finding, JsonFile, ManagedKeys, ManagedValue, Process
 
 PORT = os.environ.get("OPENCLAW_GATEWAY_PORT", "18789")
 # OpenClaw refuses to start with a channel that no plugin declares. List your image's here.
 CHANNELS = os.environ.get("OPENCLAW_CHANNELS", "telegram").split(",")
-Json = dict[str, Any]
+Key = tuple[str, ...]
 
 
 class OpenClaw(Runtime):
@@ -37,7 +36,7 @@ class OpenClaw(Runtime):
     autostart = True  # No supervisor starts it.
 
     def __init__(self) -> None:
-        self.channels: Json = {}
+        self.channels: dict[str, dict[str, str]] = {}
         self.llm_key = ""
 
     @cached_property
@@ -49,11 +48,14 @@ class OpenClaw(Runtime):
         """From its package, since `openclaw --version` takes seconds."""
         with suppress(OSError, ValueError, KeyError):
             script = Path(shutil.which("openclaw") or "openclaw").resolve()
-            return str(read(script.with_name("package.json"))["version"])
+            return str(json.loads(script.with_name("package.json").read_bytes())["version"])
         return None
 
     def status(self) -> Status:
         return self.gateway.status(is_ready, self.version)
+
+    def status_depends_on(self) -> Sequence[int | Path]:
+        return self.gateway.depends_on()
 
     def skill_layout(self) -> SkillLayout:
         return SkillLayout([self.home / ".openclaw/workspace/skills"])
@@ -74,48 +76,55 @@ class OpenClaw(Runtime):
         self.gateway.stop(deadline)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
-        """Set our own keys in `openclaw.json`, and leave the user's as they are."""
-        path, memory = self.home / ".openclaw/openclaw.json", self.state_dir / "channels.json"
-        try:
-            config, ours = read(path), {} if bootstrap.after_import else read(memory)
-            before = json.dumps(config)
-            config.setdefault("gateway", {}).setdefault("mode", "local")
-            self.set_models(config, bootstrap)
-            written = self.set_channels(config, bootstrap, ours.get("channels", []))
-        except (ValueError, AttributeError, TypeError):
-            raise ClawManagerError(f"{path} is not plain JSON, so it was left as it is") from None
-        changed = json.dumps(config) != before
-        if changed:
-            write(path, config)
-        write(memory, {"format": 1, "channels": written})
-        return Applied(["update openclaw.json"] * changed, restart_needed=changed)
-
-    def set_models(self, config: Json, bootstrap: Bootstrap) -> None:
-        if llm := bootstrap.llm:
-            self.llm_key = llm.api_key
-            config.setdefault("models", {}).setdefault("providers", {})["auto"] = {
-                "baseUrl": llm.base_url,
-                "apiKey": "${OPENCLAW_LLM_KEY}",
-                "api": "openai-completions",
-                "models": [{"id": model, "name": model} for model in llm.models],
-            }
-            defaults = config.setdefault("agents", {}).setdefault("defaults", {})
-            defaults.setdefault("model", {"primary": f"auto/{llm.models[0]}"})
-
-    def set_channels(self, config: Json, bootstrap: Bootstrap, earlier: list[str]) -> list[str]:
-        """Returns the channels that are ours now."""
-        channels = config.setdefault("channels", {})
-        kept = [key for key in earlier if bootstrap.is_unreadable("channels", key)]
-        wanted = {key: value for key, value in bootstrap.channels.items() if key in CHANNELS}
-        for key in set(earlier) - {*kept, *wanted}:
-            channels.pop(key, None)
+        self.llm_key = bootstrap.llm.api_key if bootstrap.llm else ""
+        applied = self.merge(bootstrap, dry_run=False)
         self.channels = {key: {"status": "unsupported"} for key in bootstrap.channels}
-        for key, channel in wanted.items():
-            channels[key] = channel.model_dump(mode="json", exclude_unset=True)
-            self.channels[key] = {
-                "status": "disabled" if channel.enabled is False else "configured"
-            }
-        return sorted({*kept, *wanted})
+        for key in bootstrap.channels.keys() & set(CHANNELS):
+            is_off = bootstrap.channels[key].enabled is False
+            self.channels[key] = {"status": "disabled" if is_off else "configured"}
+        return applied
+
+    def preview_apply(self, bootstrap: Bootstrap) -> Applied:
+        return self.merge(bootstrap, dry_run=True)
+
+    def merge(self, bootstrap: Bootstrap, *, dry_run: bool) -> Applied:
+        """Set our own keys in `openclaw.json`. The user's stay, even inside one of our channels."""
+        config = JsonFile(self.home / ".openclaw/openclaw.json")
+        if isinstance(model := config.get(("agents", "defaults", "model")), str):
+            config.put(("agents", "defaults", "model"), {"primary": model})  # The same to OpenClaw.
+        wanted = dict(model_keys(bootstrap.llm)) if bootstrap.llm else {}
+        if config.get(("gateway", "mode")) in (None, "local"):
+            wanted["gateway", "mode"] = ManagedValue("local", essential=True)
+        for key, channel in bootstrap.channels.items():
+            fields = channel.model_dump(mode="json", exclude_unset=True) if key in CHANNELS else {}
+            for name, value in fields.items():
+                wanted["channels", key, name] = ManagedValue(value, ("channels", key))
+        keys = ManagedKeys(self.state_dir, bootstrap, dry_run=dry_run)
+        changed = keys.apply(config, wanted, private=True)
+        return Applied(keys.changes, restart_needed=bool(changed) or bootstrap.after_import)
+
+
+def model_keys(llm: Llm) -> Iterator[tuple[Key, ManagedValue]]:
+    provider = {
+        "baseUrl": llm.base_url,
+        "apiKey": "${OPENCLAW_LLM_KEY}",
+        "api": "openai-completions",
+        "models": [{"id": model, "name": model} for model in llm.models],
+    }
+    for name, value in provider.items():
+        yield (
+            ("models", "providers", "auto", name),
+            ManagedValue(value, ("llm", None), essential=True),
+        )
+    default = ManagedValue(f"auto/{llm.models[0]}", ("llm", None), essential=True)
+    yield ("agents", "defaults", "model", "primary"), default
+
+
+def check_installation(context: cli.Context) -> Iterator[Finding]:
+    if path := shutil.which("openclaw"):
+        yield Finding("openclaw", "ok", path)
+    else:
+        yield Finding("openclaw", "error", "it is not on PATH", "Run: npm install -g openclaw")
 
 
 def is_ready() -> bool:
@@ -124,17 +133,5 @@ def is_ready() -> bool:
     return False
 
 
-def read(path: Path) -> Json:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
-
-
-def write(path: Path, value: Json) -> None:
-    """Whole or not at all, and for the owner's eyes only."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        json.dump(value, file, indent=2)
-    os.replace(file.name, path)
-
-
 if __name__ == "__main__":
-    Agent(OpenClaw()).run()
+    cli.main(OpenClaw(), checks=check_installation)

@@ -1,23 +1,26 @@
 """Applies a bootstrap to a Hermes home, or says what that would change."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._state_file import StateFile
-from clawmanager_client._storage import locked, remove_tree, write_atomically
-from clawmanager_client._text import MASK, is_secret_name, shorten
 from clawmanager_client.agent import Bootstrap
-from clawmanager_client.agent._merge import Key, Memory, Wanted, merge
-from clawmanager_client.agent._user_file import Untouchable
+from clawmanager_client.toolkit import (
+    FileError,
+    ManagedKeys,
+    ManagedValue,
+    UserFile,
+    YamlFile,
+    file_lock,
+)
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_file import EnvFile, why_unfit
 from hermes_agent.config.jobs_file import JobsFile
 from hermes_agent.config.tasks import MappedTask, map_task
-from hermes_agent.config.yaml_file import MEMBER, YamlFile
 
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
 _PLUGIN_FILES = ("plugin.yaml", "__init__.py")
@@ -46,7 +49,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Target:
     home: Path
-    memory: StateFile
+    state_dir: Path
     skill_roots: Sequence[Path]
     with_plugin: bool
 
@@ -55,21 +58,26 @@ def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> Out
     return _Run(target, bootstrap, dry_run).run()
 
 
+def map_resources(bootstrap: Bootstrap) -> Outcome:
+    """What Hermes would make of each resource, before any file is looked at."""
+    return Outcome(
+        map_channels(bootstrap.channels),
+        {resource.key: map_task(resource) for resource in bootstrap.scheduled_tasks},
+        {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
+    )
+
+
 class _Run:
     def __init__(self, target: Target, bootstrap: Bootstrap, dry_run: bool) -> None:
         self._target = target
         self._bootstrap = bootstrap
         self._dry_run = dry_run
-        self._stored = target.memory.load(_parse_memory) or {}
-        # What came with this instance's own export describes the files that came with it.
-        outdated = bootstrap.after_import and not target.memory.copied
-        self._memory = {} if outdated else dict(self._stored)
-        self._provider_in_place = False
-        self._outcome = Outcome(
-            map_channels(bootstrap.channels),
-            {resource.key: map_task(resource) for resource in bootstrap.scheduled_tasks},
-            {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
+        self._keys = ManagedKeys(
+            target.state_dir, bootstrap, dry_run=dry_run, keep=self._is_refused
         )
+        self._provider_in_place = False
+        self._outcome = map_resources(bootstrap)
+        self._outcome.changes = self._keys.changes
 
     def run(self) -> Outcome:
         outcome = self._outcome
@@ -88,13 +96,10 @@ class _Run:
         return outcome
 
     def _attempt(self, step: Callable[[], None]) -> str | None:
-        """One file that fails stops no other. What was done is remembered straight away."""
+        """One file that fails stops no other. Returns the problem."""
         try:
             step()
-            if not self._dry_run and self._memory != self._stored:
-                self._target.memory.save(self._memory)
-                self._stored = dict(self._memory)
-        except Untouchable as error:
+        except FileError as error:
             self._outcome.problems.append(str(error))
         except OSError as error:
             self._outcome.problems.append(f"cannot write the configuration: {error}")
@@ -102,16 +107,16 @@ class _Run:
             return None
         return self._outcome.problems[-1]
 
-    def _is_in_doubt(self, kind: str, key: str | None) -> bool:
+    def _is_refused(self, kind: str, key: str | None) -> bool:
+        """A resource that we cannot map keeps what was applied for it before."""
         mapped = {"channels": self._outcome.channels, "scheduled_tasks": self._outcome.tasks}
         items: Any = mapped.get(kind, {})
-        refused = key in items and items[key].status == "error"
-        return refused or self._bootstrap.is_unreadable(kind, key)
+        return key in items and items[key].status == "error"
 
     def _edit_config(self) -> None:
         config, llm = YamlFile(self._target.home / "config.yaml"), self._bootstrap.llm
         if llm and "${" in llm.base_url + "".join(llm.models):
-            raise config.refusal("would expand the '${' in the LLM's address or a model's name")
+            raise config.error("would expand the '${' in the LLM's address or a model's name")
         if llm and isinstance(model := config.get(("model",)), str) and model:
             config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
         keys = {
@@ -120,7 +125,7 @@ class _Run:
             **(wanted.plugin_settings() if self._target.with_plugin else {}),
             **wanted.personality_settings(self._bootstrap.agents),
         }
-        edited = self._merge(config, keys)
+        edited = self._keys.apply(config, keys)
         self._provider_in_place = llm is not None
         self._outcome.restart_needed |= any(key[0] == "plugins" for key in edited)
 
@@ -129,33 +134,24 @@ class _Run:
         if llm and (why := why_unfit(wanted.KEY_VARIABLE, llm.api_key)):
             self._outcome.problems.append(f"the LLM key holds {why}")
         elif llm and self._provider_in_place:
-            keys[wanted.KEY_VARIABLE,] = Wanted(llm.api_key, ("llm", None), essential=True)
-        self._outcome.restart_needed |= bool(self._merge(EnvFile(self._target.home / ".env"), keys))
+            keys[wanted.KEY_VARIABLE,] = ManagedValue(llm.api_key, ("llm", None), essential=True)
+        edited = self._keys.apply(EnvFile(self._target.home / ".env"), keys, private=True)
+        self._outcome.restart_needed |= bool(edited)
         self._outcome.llm_in_place = (wanted.KEY_VARIABLE,) in keys
 
-    def _merge(self, file: YamlFile | EnvFile, keys: dict[Key, Wanted]) -> list[Key]:
-        name = file.path.name
-        memory, edits = merge(file, keys, self._memory.get(name, {}), self._is_in_doubt)
-        if not self._dry_run:
-            file.save(private=isinstance(file, EnvFile))
-        self._memory[name] = memory
-        self._outcome.changes += [f"{name}: {_describe(key, value)}" for key, value in edits]
-        return [key for key, _ in edits]
-
     def _edit_jobs(self) -> None:
-        tasks, memory = self._outcome.tasks, self._memory.get("jobs.json", {})
-        if not memory and not any(task.job for task in tasks.values()):
+        tasks, records = self._outcome.tasks, self._keys.recall("jobs.json")
+        if not records and not any(task.job for task in tasks.values()):
             return
         cron = self._target.home / "cron"
-        with (
-            nullcontext() if self._dry_run else locked(cron / ".jobs.lock", timeout=10, create=True)
-        ):
+        lock = file_lock(cron / ".jobs.lock", timeout=10, create=True)
+        with nullcontext() if self._dry_run else lock:
             file = JobsFile(cron / "jobs.json")
-            memory, changes = file.merge(tasks, memory, self._is_in_doubt)
+            records, changes = file.merge(tasks, records, self._keys.must_keep)
             if not self._dry_run:
                 file.save(private=True)
-        self._memory["jobs.json"] = memory
         self._outcome.changes += changes
+        self._keys.remember("jobs.json", records)
 
     def _install_plugin(self) -> None:
         folder = self._target.home / "plugins" / wanted.PLUGIN
@@ -163,35 +159,15 @@ class _Run:
             if (folder / "plugin.yaml").exists():
                 self._outcome.changes.append("remove the usage plugin")
                 if not self._dry_run:
-                    remove_tree(folder)
+                    folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
             return
         if self._bootstrap.after_import:
             (folder / "usage.json").unlink(missing_ok=True)  # These counts are not this instance's.
-        contents = {folder / name: (_PLUGIN_SOURCE / name).read_bytes() for name in _PLUGIN_FILES}
-        stale = [
-            path
-            for path, text in contents.items()
-            if not path.is_file() or path.read_bytes() != text
-        ]
-        if stale:
-            for path in [] if self._dry_run else stale:
-                write_atomically(path, contents[path])
+        texts = {name: (_PLUGIN_SOURCE / name).read_text("utf-8") for name in _PLUGIN_FILES}
+        files = {name: UserFile(folder / name) for name in texts}
+        if any(file.text != texts[name] for name, file in files.items()):
+            for name, file in () if self._dry_run else files.items():
+                file.text = texts[name]
+                file.save()
             self._outcome.changes.append("install the usage plugin")
             self._outcome.restart_needed = True
-
-
-def _describe(key: Key, value: Any) -> str:
-    if key[-2:-1] == (MEMBER,):
-        return f"{'add' if value else 'remove'} {key[-1]} in {'.'.join(key[:-2])}"
-    if value is None:
-        return f"remove {'.'.join(key)}"
-    private = is_secret_name(key[-1]) or key[0] == "agent"
-    return f"set {'.'.join(key)} = {MASK if private else shorten(str(value), 80)}"
-
-
-def _parse_memory(data: Any) -> dict[str, Memory]:
-    for name, entries in data.items():
-        needed = {"key", "fields"} if name == "jobs.json" else {"digest", "owner", "displaced"}
-        if not all(entry.keys() >= needed for entry in entries.values()):
-            raise ValueError("an entry is incomplete")
-    return dict(data)

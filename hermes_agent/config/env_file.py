@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._text import is_secret_name
-from clawmanager_client.agent._user_file import UserFile
+from clawmanager_client.toolkit import UserFile
 
 _ENTRY = re.compile(
     r"""[ \t]*(?:export[ \t]+)?(?P<name>[\w.-]+)[ \t]*=[ \t]*
@@ -29,7 +28,7 @@ def why_unfit(name: str, value: str) -> str | None:
         return "a backslash at its end"
     if re.search(r"[A-Z]_[A-Z0-9_]{1,64}=(?!=*$)|_(KEY|TOKEN|SECRET)=", value):
         return "something that looks like another variable"
-    if is_secret_name(name) and not value.isascii():
+    if name.endswith(("KEY", "TOKEN", "SECRET")) and not value.isascii():
         return "a character outside ASCII, which Hermes would drop"
     return None
 
@@ -40,7 +39,7 @@ class EnvFile(UserFile):
         for entry in self._entries():
             if (entry["bare"] or "").startswith(("'", '"')):
                 line = self.text.count("\n", 0, entry.start()) + 1
-                raise self.refusal(f"has a quote on line {line} that is not closed properly")
+                raise self.error(f"has a quote on line {line} that is not closed properly")
 
     def get(self, key: tuple[str, ...]) -> str | None:
         entries = self._named(key[0])

@@ -1,16 +1,18 @@
 """Merges our jobs into `cron/jobs.json`. The user's jobs and all run history stay."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.agent._merge import Memory, digest
-from clawmanager_client.agent._user_file import UserFile
+from clawmanager_client.toolkit import UserFile
 from hermes_agent.config.tasks import MappedTask
 
 _Job = dict[str, Any]
+_Records = dict[str, dict[str, Any]]
+"""By job id: its task's `key`, and a digest of each of the `fields` that we wrote."""
 
 
 class JobsFile(UserFile):
@@ -19,36 +21,36 @@ class JobsFile(UserFile):
         try:
             document = json.loads(self.text, strict=False) if self.text.strip() else {"jobs": []}
         except (ValueError, RecursionError):
-            raise self.refusal("is not JSON") from None
+            raise self.error("is not JSON") from None
         self._document = {"jobs": document} if isinstance(document, list) else document
         jobs = self._document.setdefault("jobs", []) if isinstance(self._document, dict) else None
         if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
-            raise self.refusal("holds no list of jobs")
+            raise self.error("holds no list of jobs")
         self._jobs: list[_Job] = jobs
 
     def merge(
         self,
         tasks: Mapping[str, MappedTask],
-        memory: Memory,
-        is_in_doubt: Callable[[str, str | None], bool],
-    ) -> tuple[Memory, list[str]]:
+        records: _Records,
+        must_keep: Callable[[str, str | None], bool],
+    ) -> tuple[_Records, list[str]]:
         """Returns what to remember, and what changed."""
-        remembered: Memory = {}
+        remembered: _Records = {}
         changes = []
         for key, task in tasks.items():
             if task.job is not None:
-                fields = {name: digest(value) for name, value in task.job.items()}
-                if self._put(task, task.job, memory.get(task.job_id, {}).get("fields")):
+                fields = {name: _digest(value) for name, value in task.job.items()}
+                if self._put(task, task.job, records.get(task.job_id, {}).get("fields")):
                     changes.append(f"schedule the task {key}")
                 remembered[task.job_id] = {"key": key, "fields": fields}
-        for job_id, last in memory.items():
+        for job_id, last in records.items():
             if job_id in remembered:
                 continue
-            if is_in_doubt("scheduled_tasks", last["key"]):
+            if must_keep("scheduled_tasks", last.get("key")):
                 remembered[job_id] = last
             elif job := self._find(job_id):
                 self._jobs.remove(job)
-                changes.append(f"remove the task {last['key']}")
+                changes.append(f"remove the task {last.get('key')}")
         if changes:
             self.text = json.dumps(self._document, indent=2)
         return remembered, changes
@@ -56,7 +58,9 @@ class JobsFile(UserFile):
     def _put(self, task: MappedTask, wanted: _Job, last: dict[str, str] | None) -> bool:
         job, schedule = self._find(task.job_id), wanted["schedule"]
         news = {
-            name: value for name, value in wanted.items() if (last or {}).get(name) != digest(value)
+            name: value
+            for name, value in wanted.items()
+            if (last or {}).get(name) != _digest(value)
         }
         now = datetime.now(UTC)
         # Hermes would fire a one-shot that is only just past, and one that has run must not again.
@@ -92,3 +96,7 @@ class JobsFile(UserFile):
 
     def _find(self, job_id: str) -> _Job | None:
         return next((job for job in self._jobs if job.get("id") == job_id), None)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]

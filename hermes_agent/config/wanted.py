@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from clawmanager_client.agent import Llm
-from clawmanager_client.agent._merge import Key, Wanted
 from clawmanager_client.models.bootstrap import Resource
+from clawmanager_client.toolkit import ManagedValue, YamlFile
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.yaml_file import MEMBER, YamlFile
+
+Key = tuple[str, ...]
 
 PROVIDER = "clawmanager"
 PLUGIN = "clawmanager"
@@ -20,7 +21,7 @@ KEY_VARIABLE = "AUXILIARY_CLAWMANAGER_API_KEY"
 _CONTEXT_LENGTH = 128_000  # ClawManager sends none that we can use. Hermes would assume 256,000.
 
 
-def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, Wanted]:
+def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, ManagedValue]:
     provider = ("providers", PROVIDER)
     essentials: dict[Key, object] = {
         ("model", "default"): llm.models[0],
@@ -32,23 +33,23 @@ def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, Wanted]:
         **{(*provider, "models", model): {} for model in llm.models},
     }
     wanted = {
-        key: Wanted(value, ("llm", None), essential=True) for key, value in essentials.items()
+        key: ManagedValue(value, ("llm", None), essential=True) for key, value in essentials.items()
     }
     if config.get(("model", "context_length")) in (None, _CONTEXT_LENGTH):
-        wanted["model", "context_length"] = Wanted(_CONTEXT_LENGTH, ("llm", None))
+        wanted["model", "context_length"] = ManagedValue(_CONTEXT_LENGTH, ("llm", None))
     return wanted
 
 
-def root_settings(roots: Sequence[Path], home: Path) -> dict[Key, Wanted]:
+def root_settings(roots: Sequence[Path], home: Path) -> dict[Key, ManagedValue]:
     return {
-        ("skills", "external_dirs", MEMBER, str(root)): Wanted(True, ("roots", None))
+        ("skills", "external_dirs", "[]", str(root)): ManagedValue(True, ("roots", None))
         for root in roots
         if root != home / "skills"
     }
 
 
-def plugin_settings() -> dict[Key, Wanted]:
-    return {("plugins", "enabled", MEMBER, PLUGIN): Wanted(True, ("plugin", None))}
+def plugin_settings() -> dict[Key, ManagedValue]:
+    return {("plugins", "enabled", "[]", PLUGIN): ManagedValue(True, ("plugin", None))}
 
 
 def prompt_of(agent: Resource) -> str | None:
@@ -60,20 +61,20 @@ def prompt_of(agent: Resource) -> str | None:
     return next((text for text in texts if isinstance(text, str) and text.strip()), None)
 
 
-def personality_settings(agents: Sequence[Resource]) -> dict[Key, Wanted]:
+def personality_settings(agents: Sequence[Resource]) -> dict[Key, ManagedValue]:
     # `/personality` lowers what the user types, and Hermes would expand ${NAME} to a secret.
     return {
-        ("agent", "personalities", agent.key.lower()): Wanted(
-            prompt.replace("${", "$ {"), ("agents", agent.key)
+        ("agent", "personalities", agent.key.lower()): ManagedValue(
+            prompt.replace("${", "$ {"), ("agents", agent.key), secret=True
         )
         for agent in agents
         if (prompt := prompt_of(agent))
     }
 
 
-def channel_variables(channels: Mapping[str, MappedChannel]) -> dict[Key, Wanted]:
+def channel_variables(channels: Mapping[str, MappedChannel]) -> dict[Key, ManagedValue]:
     return {
-        (name,): Wanted(value, ("channels", key))
+        (name,): ManagedValue(value, ("channels", key))
         for key, channel in channels.items()
         for name, value in channel.variables.items()
     }

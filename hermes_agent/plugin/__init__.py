@@ -23,8 +23,8 @@ _MOST_PENDING = 1024
 _TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning", "total")
 
 _pending: Counter[tuple[str, ...]] = Counter()
-_counting = threading.Lock()
-_writing = threading.Lock()
+_counting = threading.Lock()  # Guards `_pending`.
+_writing = threading.Lock()  # Held while counts move from `_pending` to the file.
 _news = threading.Event()
 
 

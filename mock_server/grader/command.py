@@ -15,15 +15,15 @@ from pathlib import Path
 
 import psutil
 
-from clawmanager_client._terminal import paint, print_table
-from clawmanager_client._text import scrub
+from clawmanager_client._base.terminal import paint, print_table
+from clawmanager_client._base.text import scrub
 from mock_server.dialects import Dialect
 from mock_server.grader import command_cases, library_cases, reporting_cases, skill_cases
 from mock_server.grader.results import Result, as_junit, tally
 from mock_server.grader.trial import Case, Failed, NotApplicable, Subject, Trial
+from mock_server.http.traffic import describe, is_routine
 from mock_server.launch import require_program
 from mock_server.server import MockServer
-from mock_server.traffic import describe, is_routine
 
 CASES = [*reporting_cases.cases, *skill_cases.cases, *library_cases.cases, *command_cases.cases]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from clawmanager_client._text import one_line, redact, shorten
+from clawmanager_client._base.text import mask_secrets, one_line, shorten
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Result:
         lines = [f"rule      {self.rule}", f"expected  {self.expected}", f"seen      {self.seen}"]
         for label, texts in (("requests", self.requests or ["none"]), ("output", self.output)):
             lines += [f"{label * (index == 0):<10}{text}" for index, text in enumerate(texts)]
-        return [shorten(one_line(redact(line)), 400) for line in lines]
+        return [shorten(one_line(mask_secrets(line)), 400) for line in lines]
 
 
 def tally(results: Sequence[Result]) -> list[str]:

@@ -2,16 +2,9 @@
 
 import importlib
 import inspect
-import re
 
-from tests.support import DATA, ROOT
-
-PACKAGES = (
-    "clawmanager_client",
-    "clawmanager_client.agent",
-    "clawmanager_client.pod",
-    "mock_server",
-)
+from tests.support import DATA
+from tools.api_reference import PACKAGES
 
 
 def parameters(function):
@@ -28,10 +21,14 @@ def surface():
             value = getattr(module, name)
             yield f"{package}.{name}" + (parameters(value) if callable(value) else "")
             for member in dir(value) if inspect.isclass(value) else ():
-                if not member.startswith("_") and not hasattr(Exception, member):
+                if (
+                    not member.startswith("_")
+                    and not hasattr(Exception, member)
+                    and member not in dir(tuple)
+                ):
                     inner = getattr(value, member)
                     yield f"{package}.{name}.{member}" + (
-                        parameters(inner) if inspect.isroutine(inner) else ""
+                        parameters(inner) if callable(inner) and not inspect.isclass(inner) else ""
                     )
 
 
@@ -39,7 +36,15 @@ def test_it_is_as_pinned():
     assert list(surface()) == (DATA / "public-surface.txt").read_text().splitlines()
 
 
-def test_all_of_it_is_documented():
-    docs = " ".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    names = {line.partition("(")[0].rpartition(".")[2] for line in surface()}
-    assert sorted(name for name in names if not re.search(rf"[`.]{name}\b", docs)) == []
+def split(line):
+    name, _, rest = line.partition("(")
+    return name, [parameter for parameter in rest.rstrip(")").split(", ") if parameter]
+
+
+def test_a_call_that_worked_in_a_release_still_does():
+    """A new parameter must be optional, and must not move a positional one."""
+    present = dict(map(split, surface()))
+    for name, before in map(split, (DATA / "released-surface.txt").read_text().splitlines()):
+        kept, added = present[name][: len(before)], present[name][len(before) :]
+        assert kept == before, name
+        assert all(parameter.endswith("=") for parameter in added), name

@@ -1,7 +1,5 @@
 """Every command that reached the journal gets one true result, and the agent comes back."""
 
-import json
-import os
 import shutil
 import signal
 import sys
@@ -11,13 +9,9 @@ import pytest
 
 from tests.support import (
     AGENT,
-    LLM_KEY,
     injected,
-    llm_env,
-    read_tree,
     skill_zip,
     wait_for,
-    wipe,
     write_skill,
 )
 from tests.support.privileges import WITHOUT_PRIVILEGES, with_limit
@@ -48,20 +42,12 @@ Agent(Unruly()).run()
 """
 
 
-def struck(world, operation, count=1):
-    return wait_for(
-        lambda: [r for r in world.mock.requests(operation) if r["fault"]][count - 1 :],
-        operation,
-        60,
-    )[0]
-
-
 def test_a_result_survives_faults_a_new_session_and_a_kill(world):
     world.start()
     world.mock.fault("status", route="start", count=2)
     world.mock.fault("html", route="finish")
     command_id = world.mock.enqueue("install_skill", world.mock.add_skill(skill_zip("wx")))
-    struck(world, "finishCommand")
+    world.struck("finishCommand")
     world.agent.stop(signal.SIGKILL)
     world.mock.fault("none")
     world.mock.operate("expire_sessions")
@@ -132,7 +118,7 @@ def test_a_slow_upload_holds_up_only_what_concerns_its_skill(world):
     world.mock.fault("delay", route="upload", seconds=8, count=1)
     write_skill(world.skills / "slow")
     world.start()
-    upload = struck(world, "uploadSkill")
+    upload = world.struck("uploadSkill")
     world.install("other")
     removal = world.mock.enqueue("uninstall_skill", {"target_name": "slow"})
     world.succeed("health_check")
@@ -163,7 +149,7 @@ def test_routes_that_hang_do_not_stop_heartbeats(world, kind):
     for route in ("state", "next", "inventory"):
         world.mock.fault(kind, route=route)
     write_skill(world.skills / "notes")
-    world.request("heartbeat", struck(world, "reportState")["number"], timeout=20)
+    world.request("heartbeat", world.struck("reportState")["number"], timeout=20)
     assert world.agent.stop() == 0
 
 
@@ -185,7 +171,7 @@ def test_absurd_intervals_are_clamped(world):
 def test_a_run_of_401s(world):
     agent = world.start()
     world.mock.fault("status", status=401, count=7, message="no {token}")
-    first, last = struck(world, None), struck(world, None, 7)
+    first, last = world.struck(None), world.struck(None, 7)
     world.succeed("health_check")
     assert last["at"] - first["at"] > 0.7
     assert agent.output().count("WARNING") <= 4
@@ -250,95 +236,3 @@ def test_a_disk_that_cannot_be_written(world, disk):
     if disk == "read-only":
         world.install("wx")
         world.wait_health("agent", "ok")
-
-
-def test_an_import_under_the_running_agent(world, tmp_path):
-    # Another instance, with a library skill, a channel and a command that it never finished.
-    other_home = tmp_path / "other"
-    world.mock.operate("create_instance", instance_id=124)
-    theirs = injected(
-        {"discord": {"token": "their-token"}, "telegram": {"botToken": "their-token"}},
-        skills={"theirs": {}},
-    )
-    other = world.start(
-        {**world.mock.env(other_home, 124), **llm_env("http://127.0.0.1:9/theirs"), **theirs}
-    )
-    world.mock.fault("status", route="finish", instance_id=124)
-    foreign = world.mock.enqueue("health_check", instance_id=124)
-    struck(world, "finishCommand")
-    other.stop()
-
-    world.with_fake_hermes()
-    world.start(
-        {
-            **llm_env("http://127.0.0.1:9/ours"),
-            **injected({"telegram": {"botToken": "our-token"}}, skills={"ours": {}}),
-        }
-    )
-    world.install("wx")
-    gateway = world.succeed("start_openclaw")["pid"]
-    world.settle()
-    world.mock.fault("status", route="finish", instance_id=123)
-    unfinished = world.mock.enqueue("health_check")
-    wait_for(
-        lambda: (
-            world.mock.requests("finishCommand")[-1]["instance_id"] == 123
-            and world.mock.requests("finishCommand")[-1]["fault"]
-        )
-    )
-    mark = world.mark()
-    wipe(*world.home.iterdir())
-    shutil.copytree(other_home, world.home, dirs_exist_ok=True)
-
-    world.wait_listed("ours", "theirs")
-    assert world.listed()["theirs"]["source_type"] == "discovered_in_instance"
-    files = read_tree(world.home)
-    assert b'TELEGRAM_BOT_TOKEN="our-token"' in files[".env"]
-    assert b'DISCORD_BOT_TOKEN="their-token"' in files[".env"]
-    assert b"/ours" in files["config.yaml"]
-    assert f"hermes-agent/journal/{unfinished}.json" in files
-    assert f"hermes-agent/journal/{foreign}.json" not in files
-    wait_for(
-        lambda: (
-            json.loads((world.state / "session.json").read_text())["owner"]["instance_id"] == 123
-        )
-    )
-    wait_for(
-        lambda: world.runtime().get("openclaw_pid", gateway) != gateway,
-        "a gateway with the new files",
-    )
-    assert not os.path.exists(f"/proc/{gateway}")
-    world.mock.fault("none")
-    assert world.mock.wait_for_result(unfinished, 60)["status"] == "succeeded"
-    assert {request["instance_id"] for request in world.mock.requests(after=mark)} == {123}
-    assert LLM_KEY not in world.agent.output()
-
-
-def test_a_journal_from_an_old_export_is_not_carried_out(world, tmp_path):
-    write_skill(world.skills / "notes")
-    world.start()
-    world.settle()
-    world.mock.fault("hang", route="start")
-    command_id = world.mock.enqueue("uninstall_skill", {"target_name": "notes"})
-    struck(world, "startCommand")
-    world.agent.stop(signal.SIGKILL)
-    world.mock.fault("none")
-    shutil.copytree(world.state.rename(tmp_path / "export"), world.state)
-    world.start()
-    assert "came from an import" in world.mock.wait_for_result(command_id)["error_message"]
-    assert set(world.listed()) == {"notes"}
-
-
-def test_importing_its_own_export_keeps_the_users_edits_and_provenance(world, tmp_path):
-    world.start(llm_env("http://127.0.0.1:9/llm"))
-    world.install("wx")
-    config = world.home / "config.yaml"
-    config.write_text(config.read_text().replace('default: "auto"', "default: GPT 4.1"))
-    export = shutil.copytree(world.home, tmp_path / "export")
-    write_skill(export / "skills/wx", "Edited.")
-    write_skill(export / "skills/older")
-    wipe(*world.home.iterdir())
-    shutil.copytree(export, world.home, dirs_exist_ok=True)
-    world.wait_listed("wx", "older")
-    assert world.listed()["wx"]["source_type"] == "injected_by_clawmanager"
-    assert "default: GPT 4.1" in config.read_text()

@@ -141,10 +141,21 @@ def test_a_root_that_is_missing_or_made_again_is_watched(world):
         shutil.rmtree(world.skills)
 
 
-def test_without_file_events_the_scan_finds_a_change(world):
+def test_without_file_events_the_scan_finds_a_change(world, tmp_path):
+    """A write through a hard link raises no event, as a write on another NFS client does not."""
+
+    def is_reported():
+        skills = world.accepted("reportInventory")[-1]["request"]["skills"]
+        return [skill["content_md5"] for skill in skills] == [content_md5(world.skills / "notes")]
+
+    os.link(write_skill(world.skills / "notes") / "SKILL.md", tmp_path / "elsewhere")
     world.start({"CLAWMANAGER_AGENT_SKILL_POLL_SECONDS": "0.5"})
-    write_skill(world.skills / "notes")
-    world.wait_listed("notes")
+    world.settle()
+    for edit in ("One.", "Two.", "Three."):  # A report after the start could catch one by chance.
+        with (tmp_path / "elsewhere").open("a") as file:
+            file.write(edit)
+        wait_for(is_reported, timeout=15)
+        world.settle()
 
 
 def test_what_cannot_be_read_keeps_its_record(world):

@@ -12,7 +12,17 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from tests.support import AGENT, MOCK, cli, injected, isolated, wait_for, write_skill, write_tree
+from tests.support import (
+    AGENT,
+    MOCK,
+    cli,
+    injected,
+    isolated,
+    read_tree,
+    wait_for,
+    write_skill,
+    write_tree,
+)
 from tests.support.privileges import WITHOUT_PRIVILEGES
 
 
@@ -124,6 +134,22 @@ def test_broken_variables(doctor, env, start, cause):
 def test_broken_files(world, doctor, files, start, cause):
     write_tree(world.home, files)
     assert_names(doctor(), start, cause)
+
+
+@pytest.mark.parametrize("arguments", ["doctor", "status", "apply --dry-run", "skills list"])
+def test_looking_changes_nothing_even_if_the_state_is_damaged(world, clawmanager_env, arguments):
+    env = {**clawmanager_env, **injected({"telegram": {"botToken": "123456:secret"}})}
+    world.start(env)
+    world.install("wx")
+    world.succeed("stop_openclaw")
+    world.succeed("disable_skill", {"target_name": "wx"})
+    world.agent.stop()
+    for path in world.state.rglob("*.json"):
+        path.write_text("{damaged")
+    before = read_tree(world.home)
+    done = world.cli(*arguments.split(), env=env)
+    assert (read_tree(world.home), "Traceback" in done.stderr) == (before, False)
+    assert ("skills.json is damaged" in done.stdout) == (arguments == "doctor")
 
 
 def test_a_home_that_is_closed_or_anothers(world, doctor):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from clawmanager_client import RejectedError, content_md5
-from clawmanager_client.agent._cgroup import Cgroup
+from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.models import pod_reports
 from clawmanager_client.pod import ReportClient
 from mock_server import contract

@@ -109,7 +109,7 @@ def test_the_agent_syncs_and_the_platform_keeps_what_is_its_own(world, builtin):
 def test_an_agent_with_no_source_loads_none_of_that_code(world):
     agent = world.start({"PYTHONPROFILEIMPORTTIME": "1"})
     world.succeed("health_check")
-    assert "agent._source_sync" in agent.output()
+    assert "agent._skills.source_sync" in agent.output()
     assert not [name for name in ("skills._sources", "minio", "aiohttp") if name in agent.output()]
 
 

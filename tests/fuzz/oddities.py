@@ -7,7 +7,7 @@ from pathlib import Path
 import schemathesis
 from hypothesis import strategies as st
 
-from clawmanager_client._operations import UPLOAD_REFUSALS
+from clawmanager_client._wire.operations import UPLOAD_REFUSALS
 from mock_server.packages import make_zip
 
 FACTS = json.loads(Path("facts.json").read_text())

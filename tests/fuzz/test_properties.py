@@ -14,15 +14,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawmanager_client import ClawManagerError, content_md5
-from clawmanager_client._call import Exchange
+from clawmanager_client._wire.call import Exchange
 from clawmanager_client.agent import Bootstrap
 from clawmanager_client.skills._archive import pack, unpack
 from clawmanager_client.skills._files import fingerprint, portable_files
 from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.toolkit import YamlFile
 from hermes_agent.config.channels import map_channels
 from hermes_agent.config.env_file import EnvFile, why_unfit
 from hermes_agent.config.tasks import map_task
-from hermes_agent.config.yaml_file import MEMBER, YamlFile
 from mock_server.packages import make_zip, read_package
 from tests.mock_server.test_recordings import SCENARIOS, call_for
 from tests.support import write_tree
@@ -185,7 +185,7 @@ documents = st.dictionaries(
 @settings(max_examples=500)
 def test_a_yaml_edit_always_succeeds_and_keeps_the_comments(data, flow, indent, key, value, member):
     text = f"# First\n{yaml.safe_dump(json.loads(json.dumps(data)), default_flow_style=flow, indent=indent)}# Last\n"
-    key, value = ((*key, MEMBER, "a"), bool(value) or None) if member else (key, value)
+    key, value = ((*key, "[]", "a"), bool(value) or None) if member else (key, value)
     with scratch() as folder:
         file = YamlFile(write_tree(folder, {"config.yaml": text}) / "config.yaml")
         file.put(key, value)

@@ -8,10 +8,10 @@ import pytest
 import yaml
 from dotenv import dotenv_values
 
-from clawmanager_client._environ import EnvReader
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent import Bootstrap, Deadline
-from clawmanager_client.agent._apply import apply_bootstrap
-from clawmanager_client.skills._store import SkillStore
+from clawmanager_client.agent._config.apply import apply_bootstrap
+from clawmanager_client.skills._store.store import SkillStore
 from hermes_agent.runtime import Hermes
 from tests.support import LLM_KEY, cli, injected, llm_env, read_tree, write_skill, write_tree
 
@@ -40,7 +40,7 @@ class Home:
         self.path = path
 
     def apply(self, env, **options):
-        hermes = Hermes(EnvReader(options))
+        hermes = Hermes(Variables(options))
         hermes.home = self.path
         store = SkillStore(hermes.skill_layout(), hermes.state_dir, None)
         applied = apply_bootstrap(hermes, store, Bootstrap.from_env(env), Deadline(30))

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 
-from hermes_agent.config.yaml_file import YamlFile
+from clawmanager_client.toolkit._yaml_file import YamlFile
 from hermes_agent.plugins import describe_plugins
 from tests.support import ROOT, write_tree
 

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from clawmanager_client.agent._cgroup import Cgroup
+from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.pod._limits import Limits
 from mock_server.launch import AgentProcess, clean_environment
 from tests.support import AGENT, fake_hermes, real_hermes, write_skill, write_tree

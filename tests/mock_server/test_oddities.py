@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from clawmanager_client import ClawManagerError, RejectedError, models
-from mock_server import commands
 from mock_server.packages import make_zip
+from mock_server.state import commands
 from tests.support import MOCK, skill_zip
 
 july = pytest.mark.clawmanager(dialect="2026-07")

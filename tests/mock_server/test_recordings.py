@@ -10,8 +10,9 @@ import httpx
 import pytest
 import yaml
 
-from clawmanager_client import ClawManagerError, _operations, models
-from clawmanager_client._call import DATABASE_REFUSALS, Exchange
+from clawmanager_client import ClawManagerError, models
+from clawmanager_client._wire import operations
+from clawmanager_client._wire.call import DATABASE_REFUSALS, Exchange
 from mock_server import MockServer, contract
 from mock_server.packages import make_zip
 from tests.support import DATA
@@ -100,16 +101,16 @@ def test_the_mock_replays(scenario):
 def call_for(path):
     me = SimpleNamespace(agent_id="me")
     calls = {
-        "register": lambda: _operations.register(None, 1),
-        "heartbeat": lambda: _operations.heartbeat(me),
-        "state/report": lambda: _operations.report_state(me),
-        "start": lambda: _operations.start_command(me, 1),
-        "finish": lambda: _operations.finish_command(me, 1, "failed"),
-        "inventory": lambda: _operations.report_inventory(me, [], mode="full"),
-        "upload": lambda: _operations.upload_skill(me, io.BytesIO(), models.SkillRecord()),
-        "download": lambda: _operations.download_skill(me, "1", io.BytesIO()),
-        "revisions": lambda: _operations.get_config_revision(me, 1),
-        "": lambda: _operations.next_command(me),
+        "register": lambda: operations.register(None, 1),
+        "heartbeat": lambda: operations.heartbeat(me),
+        "state/report": lambda: operations.report_state(me),
+        "start": lambda: operations.start_command(me, 1),
+        "finish": lambda: operations.finish_command(me, 1, "failed"),
+        "inventory": lambda: operations.report_inventory(me, [], mode="full"),
+        "upload": lambda: operations.upload_skill(me, io.BytesIO(), models.SkillRecord()),
+        "download": lambda: operations.download_skill(me, "1", io.BytesIO()),
+        "revisions": lambda: operations.get_config_revision(me, 1),
+        "": lambda: operations.next_command(me),
     }
     return next(make for part, make in calls.items() if part in path)()
 
@@ -146,8 +147,8 @@ def test_the_client_knows_the_contracts_permanent_errors():
         for name, o in contract.operations("agent").items()
     }
     assert {name: texts for name, texts in spec.items() if texts} == {
-        "uploadSkill": _operations.UPLOAD_REFUSALS,
-        "downloadSkill": _operations.DOWNLOAD_REFUSALS,
+        "uploadSkill": operations.UPLOAD_REFUSALS,
+        "downloadSkill": operations.DOWNLOAD_REFUSALS,
     }
     document = yaml.safe_load((contract.FOLDER / "agent.yaml").read_text())
     assert tuple(document["x-permanent-errors"]) == DATABASE_REFUSALS

@@ -88,3 +88,9 @@ def test_the_bare_install(sources, tmp_path):
     said = run("pytest", "-q", write_tree(tmp_path / "tests", {"test_it.py": tests}))[1]
     assert "1 passed, 1 error" in said
     assert "clawmanager-client[mock]" in said
+    theirs = {
+        "mock_server.py": "OWN = 1",
+        "test_it.py": "from mock_server import OWN\ndef test_own(): assert OWN",
+    }
+    project = write_tree(tmp_path / "project", theirs)
+    assert "1 passed" in run("env", "-C", project, scripts / "python", "-m", "pytest", "-q")[1]

@@ -10,12 +10,12 @@ from contextlib import suppress
 import pytest
 from minio import Minio
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._environ import EnvReader
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._sources.sync import Sync
 from clawmanager_client.skills._sources.tenant import Tenant
-from clawmanager_client.skills._store import SkillStore
+from clawmanager_client.skills._store.store import SkillStore
 from mock_server.launch import AgentProcess, clean_environment
 from tests.e2e.test_sources import RISKY, make_repository, outcomes
 from tests.support import cli, free_ports, read_tree, skill_md, wait_for, write_skill, write_tree
@@ -129,7 +129,7 @@ def test_more_than_a_page_and_only_what_changed_is_downloaded(s3, tmp_path, monk
         return sorted(
             {
                 event.outcome
-                for event in Sync(store, Deadline(200)).run([Tenant(EnvReader(s3.env("big")))])
+                for event in Sync(store, Deadline(200)).run([Tenant(Variables(s3.env("big")))])
             }
         )
 

@@ -3,24 +3,20 @@
 import os
 import sys
 
-from clawmanager_client._client import Client
-from clawmanager_client.agent import (
-    _engine,
-    _inventory,
-    _journal,
-    _keeper,
-    _link,
-    _metrics,
-    _outbox,
-    _skill_list,
-    _skill_record,
-)
-from clawmanager_client.agent._bootstrap import Bootstrap
-from clawmanager_client.skills import _archive, _files, _store
+from clawmanager_client._wire.client import Client
+from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.outbox import Outbox
+from clawmanager_client.agent._config.bootstrap import Bootstrap
+from clawmanager_client.agent._core.connection import Connection
+from clawmanager_client.agent._home import state_directory
+from clawmanager_client.agent._reporting.metrics import Metrics
+from clawmanager_client.agent._skills import inventory, row, skill_list
+from clawmanager_client.skills import _archive, _files
+from clawmanager_client.skills._store import store
 from hermes_agent.cli import main
 
 
-def without_hash_check(staged, origin, _, provenance=_store._provenance):
+def without_hash_check(staged, origin, _, provenance=store._provenance):
     return provenance(staged, origin, "")
 
 
@@ -28,7 +24,7 @@ def wrong_hash(*arguments, fingerprint=_files.fingerprint):
     return fingerprint(*arguments)[::-1]
 
 
-def only_once(self, rebuild=_skill_list.SkillList._rebuild):
+def only_once(self, rebuild=skill_list.SkillList._rebuild):
     if self._skills is None:
         rebuild(self)
 
@@ -38,25 +34,25 @@ def leak(*_):
 
 
 BREAKS = {
-    "lifecycle": (_link.Link, "heartbeat_interval", 15),
-    "metrics": (_metrics.Metrics, "_memory", lambda _: None),
+    "lifecycle": (Connection, "heartbeat_interval", 15),
+    "metrics": (Metrics, "_memory", lambda _: None),
     "bootstrap": (Bootstrap, "from_env", Bootstrap),
-    "secrets": (_engine.Engine, "_on_new_session", leak),
-    "inventory": (_skill_list.SkillList, "_rebuild", only_once),
-    "attach": (_inventory, "_row_to_install", lambda _: None),
-    "library": (_skill_list, "upload_name", lambda row: row.identifier),
+    "secrets": (state_directory.StateDirectory, "delete_leftovers", leak),
+    "inventory": (skill_list.SkillList, "_rebuild", only_once),
+    "attach": (inventory, "_row_to_install", lambda _: None),
+    "library": (skill_list, "upload_name", lambda row: row.identifier),
     "packages": (_archive, "fingerprint", wrong_hash),
-    "install": (_skill_record, "WIRE_SOURCES", {}),
-    "removal": (_store.SkillStore, "remove", lambda *_: None),
-    "bad-packages": (_store, "_provenance", without_hash_check),
-    "commands": (_outbox.Outbox, "_start", lambda *_: None),
+    "install": (row, "WIRE_SOURCES", {}),
+    "removal": (store.SkillStore, "remove", lambda *_: None),
+    "bad-packages": (store, "_provenance", without_hash_check),
+    "commands": (Outbox, "_start", lambda *_: None),
     "faults": (
         Client,
         "_perform",
         lambda self, call: self._attempt(call, self.session or self.register(), 1e9),
     ),
-    "restarts": (_keeper, "load_session", lambda *_: None),
-    "journal": (_journal.Journal, "_write", lambda *_: None),
+    "restarts": (state_directory, "load_session", lambda *_: None),
+    "journal": (Journal, "_write", lambda *_: None),
 }
 
 if __name__ == "__main__":

@@ -44,6 +44,14 @@ class World:
     def request(self, operation, after=0, count=1, timeout=30):
         return wait_for(lambda: self.accepted(operation, after)[count - 1 :], operation, timeout)[0]
 
+    def struck(self, operation, count=1):
+        """Wait until a fault has hit that many requests, and return the last."""
+
+        def faulted():
+            return [r for r in self.mock.requests(operation) if r["fault"]][count - 1 :]
+
+        return wait_for(faulted, operation, 60)[0]
+
     def succeed(self, command_type, payload=None, **fields):
         command = self.mock.run(command_type, payload, **fields)
         assert command["status"] == "succeeded", command

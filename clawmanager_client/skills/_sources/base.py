@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawmanager_client._deadline import Deadline
+from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._discovery import discover
 from clawmanager_client.skills._files import File, is_litter, read_chunks, walk
 from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error

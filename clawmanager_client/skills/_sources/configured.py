@@ -1,13 +1,13 @@
 """The sources that the environment sets up."""
 
-from clawmanager_client._environ import EnvReader
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.base import FolderSource, Source
 from clawmanager_client.skills._sources.hub import Hub
 from clawmanager_client.skills._sources.tenant import Tenant
 
 
-def configured_sources(env: EnvReader) -> list[Source]:
+def configured_sources(env: Variables) -> list[Source]:
     """The strongest first. One that is set up wrongly is left out, and noted in `env`."""
     sources: list[Source] = []
     if env.text("CLAWMANAGER_SKILLS_TENANT_ID", default=""):
@@ -18,7 +18,7 @@ def configured_sources(env: EnvReader) -> list[Source]:
         variable = f"CLAWMANAGER_SKILLS_{variable}"
         for address in env.text(variable, default="").replace(",", " ").split():
             try:
-                sources.append(Hub(address, trust))
+                sources.append(Hub(address, trust, env.environ))
             except SkillError as error:
                 env.problems.append(f"{variable}: {error}")
     if env.text("CLAWMANAGER_SKILLS_BUILTIN_DIR", default=""):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -14,11 +15,11 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 import httpx
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._environ import EnvReader
-from clawmanager_client._proxy import proxy_for
-from clawmanager_client._settings import ca_file_for
-from clawmanager_client._transport import blocking_transport, deadline_at
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.variables import Variables
+from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.settings import ca_file_for
+from clawmanager_client._wire.transport import blocking_transport, deadline_at
 from clawmanager_client.skills._archive import MAX_PACKED, is_zip, safe_parts, unpack
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import SkillError
@@ -32,7 +33,8 @@ _MOST_REDIRECTS = 5
 class Hub(Source):
     """`[git+]URL[#ref=REF&path=PATH]`. A URL that ends in `.git` needs no prefix."""
 
-    def __init__(self, address: str, trust: str) -> None:
+    def __init__(self, address: str, trust: str, environ: Mapping[str, str] | None = None) -> None:
+        self._environ = environ
         location, _, fragment = address.partition("#")
         options = dict(parse_qsl(fragment.replace("+", "%2B")))
         self._is_git = location.startswith("git+") or location.rstrip("/").endswith(".git")
@@ -93,7 +95,7 @@ class Hub(Source):
         url = self._location
         for _ in range(_MOST_REDIRECTS):
             try:
-                target = _download(url, file, deadline)
+                target = _download(url, file, deadline, Variables(self._environ))
             except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
                 raise SkillError(f"cannot download it: {error or type(error).__name__}") from None
             if target is None:
@@ -110,9 +112,8 @@ class Hub(Source):
         _git(tree, deadline, "-c", "core.symlinks=true", "checkout", "--quiet", "FETCH_HEAD", "--")
 
 
-def _download(url: str, file: IO[bytes], deadline: Deadline) -> str | None:
+def _download(url: str, file: IO[bytes], deadline: Deadline, env: Variables) -> str | None:
     """Returns where it redirects to, if it does."""
-    env = EnvReader()
     proxy, ca_file = proxy_for(url, env), ca_file_for(url, env)
     env.check()
     with (

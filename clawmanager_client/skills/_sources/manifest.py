@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from clawmanager_client._state_file import StateFile
-from clawmanager_client.skills._store import SkillStore
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client.skills._store.store import SkillStore
 
 
 def now() -> str:

@@ -13,16 +13,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._errors import ClawManagerError
-from clawmanager_client._storage import locked, write_atomically
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.storage import file_lock, write_atomically
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._archive import check_limits, safe_parts, write_file
-from clawmanager_client.skills._files import read_chunks, tree_sha256
+from clawmanager_client.skills._files import read_chunks
 from clawmanager_client.skills._model import (
     CONFIG,
     LIBRARY,
     NameClash,
     Origin,
+    Provenance,
     Skill,
     SkillError,
     describe_os_error,
@@ -30,15 +32,15 @@ from clawmanager_client.skills._model import (
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.hub import Hub
 from clawmanager_client.skills._sources.manifest import Added, Entry, SourceManifest
-from clawmanager_client.skills._store import SkillStore
-from clawmanager_client.skills._trust import blocks, scan
+from clawmanager_client.skills._sources.trust import Finding, blocks, scan
+from clawmanager_client.skills._store.store import SkillStore
 
 T = TypeVar("T")
 _SOUL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Event:
+class SyncEvent:
     outcome: str
     """`installed`, `updated`, `removed`, `unchanged`, `kept`, `skipped`, `blocked` or `error`."""
     source: str
@@ -52,15 +54,18 @@ class Sync:
     store: SkillStore
     deadline: Deadline
     dry_run: bool = False
-    progress: Callable[[Event], None] = lambda event: None
-    events: list[Event] = field(default_factory=list)
+    progress: Callable[[SyncEvent], None] = lambda event: None
+    env: Variables = field(default_factory=Variables)
+    events: list[SyncEvent] = field(default_factory=list)
 
-    def run(self, sources: Sequence[Source]) -> list[Event]:
+    def run(self, sources: Sequence[Source]) -> list[SyncEvent]:
         """Sync `sources`, strongest first, and the hubs that were added by hand."""
         with self._session() as stack:
             chosen: list[tuple[Source, list[str] | None]] = [(source, None) for source in sources]
             for address, added in self._manifest.added.items():
-                if (hub := Hub(address, added.trust)).name not in {s.name for s in sources}:
+                if (hub := Hub(address, added.trust, self.env.environ)).name not in {
+                    s.name for s in sources
+                }:
                     chosen.insert(0, (hub, added.names))
             offered: dict[str, str] = {}
             listed: set[str] = set()
@@ -84,18 +89,18 @@ class Sync:
                             or entry.source in listed
                             or self._may_take_over(source, entry, failed)
                         ):
-                            self._guarded(source.name, offer.name, self._bring, offer)
+                            self._try(source.name, offer.name, self._install_or_update, offer)
                 if catalogue and catalogue.soul and self.store.layout.soul:
-                    self._guarded(source.name, "SOUL.md", self._bring_soul, catalogue.soul)
+                    self._try(source.name, "SOUL.md", self._update_soul, catalogue.soul)
             for name, entry in list(self._manifest.skills.items()):
                 if name not in offered and entry.source in listed:
-                    self._guarded(entry.source, name, self._drop, name)
+                    self._try(entry.source, name, self._drop, name)
             self._manifest.blocked = {
                 n: b for n, b in self._manifest.blocked.items() if n in offered or failed
             }
         return self.events
 
-    def add(self, hub: Hub, trust: str, names: Sequence[str]) -> list[Event]:
+    def add(self, hub: Hub, trust: str, names: Sequence[str]) -> list[SyncEvent]:
         """Install from a hub, all or only `names`, and keep those in sync from now on."""
         with self._session() as stack:
             catalogue = self._catalogue(hub, stack)
@@ -110,7 +115,7 @@ class Sync:
                 if entry and not os.path.lexists(self.store.layout.roots[0] / name):
                     del self._manifest.skills[name]  # The user asks for it again.
                 self._manifest.blocked.pop(name, None)
-                self._guarded(hub.name, name, self._bring, offers[name])
+                self._try(hub.name, name, self._install_or_update, offers[name])
                 if (entry := self._manifest.skills.get(name)) and entry.source == hub.name:
                     self._unfollow(name)
                     added = self._manifest.added.get(hub.address, Added(trust, []))
@@ -138,7 +143,7 @@ class Sync:
         with ExitStack() as stack:
             lock = self.store.state_dir / "sources.lock"
             try:
-                stack.enter_context(locked(lock, timeout=self.deadline.remaining(), create=True))
+                stack.enter_context(file_lock(lock, timeout=self.deadline.remaining(), create=True))
                 self._manifest = SourceManifest(self.store)
                 self._present = {skill.path: skill for skill in self.store.scan()}
                 self._bundled = self.store.layout.bundled_names()
@@ -151,7 +156,7 @@ class Sync:
 
     def _catalogue(self, source: Source, stack: ExitStack) -> Catalogue | None:
         try:
-            scratch = stack.enter_context(self.store.workspace()).folder
+            scratch = stack.enter_context(self.store.scratch_folder())
             catalogue = source.catalogue(scratch, self.deadline)
         except (ClawManagerError, OSError) as error:
             self._note("error", source.name, "", _reason(error))
@@ -160,7 +165,7 @@ class Sync:
             self._note("skipped", source.name, "", warning)
         return catalogue
 
-    def _guarded(self, source: str, name: str, step: Callable[[str, T], None], subject: T) -> None:
+    def _try(self, source: str, name: str, step: Callable[[str, T], None], subject: T) -> None:
         try:
             step(source, subject)
         except (ClawManagerError, OSError) as error:
@@ -168,10 +173,10 @@ class Sync:
                 "skipped" if isinstance(error, NameClash) else "error", source, name, _reason(error)
             )
 
-    def _bring(self, source: str, offer: Offer) -> None:
+    def _install_or_update(self, source: str, offer: Offer) -> None:
         target = self.store.target_for(offer.name)
         entry, skill = self._manifest.skills.get(offer.name), self._present.get(target)
-        if obstacle := self._obstacle(source, offer, target, entry, skill):
+        if obstacle := self._reason_to_skip(source, offer, target, entry, skill):
             return self._note(obstacle[0], source, offer.name, obstacle[1])
         versions = dict(offer.versions)
         if entry and (entry.source, entry.files) == (source, versions):
@@ -181,27 +186,33 @@ class Sync:
         digest = hashlib.sha256(json.dumps([offer.trust, versions]).encode()).hexdigest()
         if self._manifest.blocked.get(offer.name, [""])[0] == digest:
             return self._note("blocked", source, offer.name, self._manifest.blocked[offer.name][1])
-        with self.store.workspace(target) as workspace:
-            reusable = entry.files if entry and entry.source == source else {}
-            self._stage(offer, workspace.new, target, reusable)
-            findings = [] if offer.trust == "builtin" else scan(workspace.new, self.deadline.check)
+        new = Entry(source, "", versions)
+        findings: list[Finding] = []
+
+        def stage(folder: Path) -> None:
+            self._stage(
+                offer, folder, target, entry.files if entry and entry.source == source else {}
+            )
+            if offer.trust != "builtin":
+                findings.extend(scan(folder, self.deadline.check))
+
+        def approve(record: Provenance) -> bool:
+            new.hash = record.tree_sha256
+            is_same = entry and (entry.source, entry.hash) == (source, new.hash)
+            return not (is_same or blocks(findings, offer.trust))
+
+        origin = Origin(source, trust=offer.trust)
+        # The platform may install a skill of that name while the download runs.
+        if not self.store.install(
+            target, origin, stage, approve=approve, replacing=skill, dry_run=self.dry_run
+        ):
             if blocks(findings, offer.trust):
                 why = "; ".join([str(finding) for finding in findings if finding.blocking][:5])
                 self._manifest.blocked[offer.name] = [digest, why]
                 return self._note("blocked", source, offer.name, why)
-            new = Entry(source, tree_sha256(workspace.new), versions)
-            if entry and (entry.source, entry.hash) == (source, new.hash):
-                entry.files = versions
-                return self._note("unchanged", source, offer.name)
-            if self.dry_run:
-                self.store.refuse_harm(workspace.new, target)
-            else:
-                with (
-                    self.store.exclusive()
-                ):  # The platform may have been quicker than the download.
-                    if self.store.at(target) != skill:
-                        raise NameClash("it changed while the new version was being fetched")
-                    self.store.install(workspace, target, Origin(source, trust=offer.trust))
+            assert entry is not None
+            entry.files = versions
+            return self._note("unchanged", source, offer.name)
         self._manifest.skills[offer.name] = new
         self._manifest.blocked.pop(offer.name, None)
         warnings = [str(finding) for finding in findings[:20]]
@@ -210,7 +221,7 @@ class Sync:
         )
         return self._note("updated" if skill else "installed", source, offer.name, detail, warnings)
 
-    def _obstacle(
+    def _reason_to_skip(
         self, source: str, offer: Offer, target: Path, entry: Entry | None, skill: Skill | None
     ) -> tuple[str, str] | None:
         if skill and skill.source in (LIBRARY, CONFIG):
@@ -267,7 +278,7 @@ class Sync:
         del self._manifest.skills[name]
         return None
 
-    def _bring_soul(self, source: str, offer: Offer) -> None:
+    def _update_soul(self, source: str, offer: Offer) -> None:
         path, entry = self.store.layout.soul, self._manifest.soul
         assert path is not None
         current = path.read_bytes() if path.exists() else None
@@ -282,10 +293,10 @@ class Sync:
             return self._note("unchanged", source, "SOUL.md")
         if offer.size_bytes > _SOUL_BYTES:
             raise SkillError("it is over the limit of 1 MiB")
-        with self.store.workspace() as workspace:
-            self._stage(offer, workspace.new, path.parent, {})
-            warnings = [str(finding) for finding in scan(workspace.new)]
-            content = (workspace.new / "SOUL.md").read_bytes()
+        with self.store.scratch_folder() as scratch:
+            self._stage(offer, staged := scratch / "soul", path.parent, {})
+            warnings = [str(finding) for finding in scan(staged)]
+            content = (staged / "SOUL.md").read_bytes()
         if not self.dry_run:
             write_atomically(path, content)
         self._manifest.soul = Entry(
@@ -301,7 +312,7 @@ class Sync:
     def _note(
         self, outcome: str, source: str, skill: str, detail: str = "", warnings: Sequence[str] = ()
     ) -> None:
-        self.events.append(Event(outcome, source, skill, detail, warnings))
+        self.events.append(SyncEvent(outcome, source, skill, detail, warnings))
         self.progress(self.events[-1])
 
 

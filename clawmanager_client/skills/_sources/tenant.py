@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from clawmanager_client._deadline import Deadline
-from clawmanager_client._environ import EnvReader, is_http_url
-from clawmanager_client._extras import missing_extra
-from clawmanager_client._proxy import proxy_for
-from clawmanager_client._settings import ca_file_for
-from clawmanager_client._text import redact
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.extras import missing_extra
+from clawmanager_client._base.text import mask_secrets
+from clawmanager_client._base.variables import Variables, is_http_url
+from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.settings import ca_file_for
 from clawmanager_client.skills._files import CHUNK, portable_files, tree_sha256
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
@@ -32,7 +32,7 @@ _Objects = dict[str, tuple[str, int]]  # By key below the prefix: the ETag and t
 class Tenant(Source):
     name = "tenant"
 
-    def __init__(self, env: EnvReader) -> None:
+    def __init__(self, env: Variables) -> None:
         tenant = env.text("CLAWMANAGER_SKILLS_TENANT_ID")
         if tenant and not re.fullmatch(r"\w[\w.-]*", tenant, re.ASCII):
             env.problems.append(
@@ -205,10 +205,10 @@ class Tenant(Source):
             yield
         except S3Error as error:
             reason = f"{error.code}: {error.message}"
-            raise SkillError(f"bucket {self._bucket}: {redact(reason, self._keys)}") from None
+            raise SkillError(f"bucket {self._bucket}: {mask_secrets(reason, self._keys)}") from None
         except (MinioException, HTTPError, SyntaxError, ValueError) as error:  # Bad XML too.
             cause = error.reason if isinstance(error, MaxRetryError) else error
-            reason = redact(re.sub(r"<[^<>]*>:? ?", "", str(cause)), self._keys)[:300]
+            reason = mask_secrets(re.sub(r"<[^<>]*>:? ?", "", str(cause)), self._keys)[:300]
             raise SkillError(f"{self._url} did not answer as it should: {reason}") from None
 
 

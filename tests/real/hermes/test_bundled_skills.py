@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from clawmanager_client.skills._trust import blocks, scan
+from clawmanager_client.skills._sources.trust import blocks, scan
 from tests.e2e.test_inventory import each_dialect
 from tests.support import wait_for
 

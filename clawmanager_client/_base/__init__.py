@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of ClawManager: deadlines, atomic files, safe text, variables."""

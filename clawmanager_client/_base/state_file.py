@@ -1,0 +1,155 @@
+"""The versioned JSON files that hold the agent's state."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clawmanager_client._base.birth_time import birth_time_ns
+from clawmanager_client._base.storage import replacing
+
+T = TypeVar("T")
+log = logging.getLogger("clawmanager")
+
+FORMAT = 1
+
+
+_damaged_files: ContextVar[list[Path] | None] = ContextVar("damaged_files", default=None)
+
+
+@contextmanager
+def read_only_state() -> Iterator[list[Path]]:
+    """Inside, no state file is written or renamed. Yields a list of those found damaged."""
+    token = _damaged_files.set(damaged := list[Path]())
+    try:
+        yield damaged
+    finally:
+        _damaged_files.reset(token)
+
+
+class StateFile:
+    """JSON data in a file with a format version, mode 0600, replaced atomically.
+
+    An import can bring in another instance's files at any moment. So a file names its `owner`, such
+    as `{"instance_id": 7}`, and one with another owner reads as absent. With no owner given, any
+    is accepted and kept. A file that is not `durable` is not synced to disk.
+    """
+
+    path: Path
+    """Where it is. If a newer release has a file there, ours is kept beside that one."""
+
+    is_copy: bool
+    """Whether the last `load` found a copy, as after an import, and not the file we wrote."""
+
+    def __init__(
+        self, path: Path, owner: Mapping[str, Any] | None = None, *, durable: bool = True
+    ) -> None:
+        self.path = path
+        self.is_copy = False
+        self._owner = None if owner is None else dict(owner)
+        self._found_owner: Any = None
+        self._durable = durable
+
+    def load(self, parse: Callable[[Any], T]) -> T | None:
+        """What `parse` makes of the data, or None if there is none.
+
+        If `parse` raises, the file counts as damaged, and is renamed to `<name>.damaged`.
+        """
+        try:
+            with self.path.open("rb") as file:
+                identity = _identity(file.fileno())
+                document = json.load(file)
+            if document["format"] > FORMAT:
+                self._switch_to_own_file()
+                return self.load(parse)
+            if self._owner is not None and document["owner"] != self._owner:
+                return None
+            self._found_owner = document["owner"]
+            self.is_copy = _is_copy(document, identity)
+            return parse(document["data"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (
+            IsADirectoryError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+        ):
+            if (damaged := _damaged_files.get()) is not None:
+                damaged.append(self.path)
+                return None
+            aside = self.path.with_name(f"{self.path.name}.damaged")
+            log.warning("%s is damaged; it is set aside as %s", self.path, aside.name)
+            with suppress(OSError):
+                self.path.replace(aside)
+            return None
+        except OSError as error:
+            log.warning("cannot read %s: %s", self.path, error.strerror)
+            return None
+
+    def save(self, data: Any, *, before_replace: Callable[[], None] | None = None) -> None:
+        """Raises `OSError`. `before_replace` is called last of all, and may raise to cancel."""
+        if _damaged_files.get() is not None:
+            return
+        while self._is_newer():
+            self._switch_to_own_file()
+        with (
+            replacing(
+                self.path, durable=self._durable, before_replace=before_replace
+            ) as descriptor,
+            open(descriptor, "w", closefd=False, encoding="ascii") as file,
+        ):
+            owner = self._owner or self._found_owner
+            envelope = {"format": FORMAT, "owner": owner, **_identity(descriptor), "data": data}
+            file.write(json.dumps(envelope))
+
+    def delete(self) -> None:
+        """Delete it, unless a newer release wrote it."""
+        if _damaged_files.get() is None and not self._is_newer():
+            self.path.unlink(missing_ok=True)
+
+    def _is_newer(self) -> bool:
+        try:
+            with self.path.open("rb") as file:
+                start = file.read(16)
+                if start.startswith(b'{"format": %d,' % FORMAT):
+                    return False
+                return bool(json.loads(start + file.read())["format"] > FORMAT)
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return False
+
+    def _switch_to_own_file(self) -> None:
+        """Leave a newer release's file alone, and keep ours beside it."""
+        log.warning("%s is from a newer release, and is left as it is", self.path)
+        self.path = self.path.with_suffix(f".format{FORMAT}.json")
+
+
+def stamp_of(path: Path) -> tuple[int, int] | None:
+    """Changes whenever the file is written or replaced. None if there is no file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def has_owner(path: Path) -> bool:
+    file = StateFile(path)
+    file.load(bool)
+    return bool(file._found_owner)
+
+
+def _identity(descriptor: int) -> dict[str, int | None]:
+    """What a copy cannot keep. The inode is not enough: a new file often gets one just freed."""
+    return {"inode": os.fstat(descriptor).st_ino, "born_ns": birth_time_ns(descriptor)}
+
+
+def _is_copy(document: Mapping[str, Any], identity: Mapping[str, int | None]) -> bool:
+    then, now = document.get("born_ns"), identity["born_ns"]
+    return document.get("inode") != identity["inode"] or bool(then and now and then != now)

@@ -1,0 +1,53 @@
+"""Output for people: tables, and colour only on a terminal. Outside text cannot drive it."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from clawmanager_client._base.text import mask_secrets, one_line, scrub
+
+_GOOD = ("ok", "online", "running", "connected", "succeeded", "passed", "active", "installed")
+_BAD = ("error", "offline", "failed", "blocked", "quarantined")
+_DOUBTFUL = ("warning", "stale", "stopped", "starting", "unsupported", "disabled", "skipped")
+_COLOURS = {**dict.fromkeys(_GOOD, 32), **dict.fromkeys(_BAD, 31), **dict.fromkeys(_DOUBTFUL, 33)}
+
+
+def print_any_text() -> None:
+    """In an ASCII locale, spell out what cannot be shown, and do not crash."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def paint(word: str, width: int = 0) -> str:
+    """A word that names a state gets its colour."""
+    text = one_line(mask_secrets(word))
+    padding = " " * (width - len(text))
+    plain = (
+        not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    )
+    if plain or word not in _COLOURS:
+        return text + padding
+    return f"\033[{_COLOURS[word]}m{text}\033[0m{padding}"
+
+
+def say(*cells: object) -> None:
+    print("  ".join(paint(str(cell)) for cell in cells), flush=True)
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    table = [[str(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 48) for column in zip(*table, strict=True)]
+    for row in table:
+        print(indent + "  ".join(map(paint, row, widths)).rstrip())
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(scrub(value), indent=2))
+
+
+def print_error(error: object) -> None:
+    lines = mask_secrets(str(error)).split("\n  ")
+    print("error: " + "\n  ".join(map(one_line, lines)), file=sys.stderr)

@@ -1,0 +1,105 @@
+"""Makes text from outside safe to log and to send: no secrets, no forged lines, no surrogates."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+MASK = "***"
+_TOKEN_SHAPES = re.compile(
+    r"(?:agt_boot_|agt_sess_|\bigt_)[\w-]+|(?<=://)[^/\s@]{1,512}(?=@)|(?<=Bearer )[\w.~+/=-]{12,}"
+)
+_SECRET_NAME = re.compile(r"token|secret|passw(or)?d|webhook|credential|(api|access|_)key$", re.I)
+_SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
+# Under `credentials` and the like, these fields describe a secret and are none themselves.
+_DESCRIPTIVE_NAME = re.compile(r"(^|_)(type|kind|mode|provider|source|scopes?|format)$", re.I)
+# Others act on these values, and masking one would give away that it is the secret.
+_OWN_WORDS = {
+    *("absent", "applied", "blocked", "configured", "connected", "disabled", "enabled", "expired"),
+    *("failed", "installed", "mismatch", "quarantined", "removed", "running", "skipped"),
+    *("starting", "stopped", "stored", "succeeded", "unchanged", "unknown", "unsupported"),
+    *("updated", "uploaded", "warning", "offline", "online", "library", "config", "builtin"),
+    *("active", "backup", "trusted", "community", "medium", "disable", "quarantine", "remove"),
+    *("uninstall", "shutdown", "stop_instance"),
+}
+_known_secrets: tuple[str, ...] = ()
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def register_secrets(value: object, *, secret: bool = False) -> None:
+    """From now on, mask every string in `value` that sits under a secret-sounding key.
+
+    With `secret`, all of `value` counts. Strings of under six characters are never masked.
+    """
+    global _known_secrets
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            inherited = secret and not _DESCRIPTIVE_NAME.search(str(name))
+            register_secrets(inner, secret=inherited or is_secret_name(str(name)))
+    elif isinstance(value, list):
+        for inner in value:
+            register_secrets(inner, secret=secret)
+    elif secret and isinstance(value, str) and len(value.strip()) >= _SHORTEST_SECRET:
+        # Longest first, since one secret may contain another.
+        _known_secrets = tuple(sorted({*_known_secrets, value.strip()}, key=len, reverse=True))
+
+
+def register_own_word(word: str) -> None:
+    """A value that is just this word is never masked."""
+    _OWN_WORDS.add(word)
+
+
+def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
+    """Replace with `***` the registered secrets, these `secrets`, and all that looks like a token.
+
+    The agent does this to its logs, reports and results, so call it only for output of your own.
+    """
+    if text in _OWN_WORDS:
+        return text
+    for secret in (*secrets, *_known_secrets):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK)
+    return _TOKEN_SHAPES.sub(MASK, text)
+
+
+def encodable(text: str) -> str:
+    """Spell out what UTF-8 cannot carry, such as the stray bytes of a file name."""
+    if text.isascii():
+        return text
+    return re.sub("[\ud800-\udfff]", lambda match: f"%{ord(match[0]) & 0xFF:02X}", text)
+
+
+def one_line(text: str) -> str:
+    """Escape line ends, terminal codes and invisible characters."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def scrub(value: Any) -> Any:
+    """A copy of a JSON-like value that is safe to report."""
+    if isinstance(value, Mapping):
+        return {
+            encodable(_TOKEN_SHAPES.sub(MASK, str(key))): scrub(inner)
+            for key, inner in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [scrub(inner) for inner in value]
+    if value is None or isinstance(value, int | float):
+        return value
+    # Field names and paths are our own, and must survive a password such as "hermes".
+    return encodable(str(value) if isinstance(value, PurePath) else mask_secrets(str(value)))
+
+
+def yaml_value(value: object) -> str:
+    """JSON is YAML, once the characters that YAML takes for line ends are escaped too."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)

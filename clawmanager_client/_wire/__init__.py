@@ -1,0 +1,1 @@
+"""The protocol over HTTP: operations, sessions, transports and the choice of proxy."""

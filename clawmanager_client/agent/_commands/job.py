@@ -1,0 +1,84 @@
+"""What a command's handler is, and what it is given."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import pydantic
+
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import (
+    AuthenticationError,
+    ClawManagerError,
+    UnavailableError,
+    describe_invalid,
+)
+from clawmanager_client.agent._commands.journal import Entry, Journal
+from clawmanager_client.agent._core.loop import Backoff
+
+T = TypeVar("T")
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+# The server answers 500 to a caller's faults too. One that comes this often, which takes about a
+# minute, will not pass, unless it says that the server could not reach a service of its own.
+_SAME_ANSWERS = 12
+_PASSING = re.compile(r"dial tcp|connection|time(d )?out|deadline|EOF", re.IGNORECASE)
+
+Lane = Literal["checks", "runtime", "skills", "uploads"]
+"""Commands in one lane run in order. Lanes run side by side."""
+
+
+class Job:
+    def __init__(self, entry: Entry, journal: Journal, deadline: Deadline) -> None:
+        self._entry = entry
+        self._journal = journal
+        self.deadline = deadline
+        self.type = entry.command.command_type
+        self.idempotency_key = entry.command.idempotency_key
+        self.notes: Mapping[str, Any] = entry.notes
+        """What an earlier, interrupted attempt chose to `remember`."""
+
+    def payload(self, model: type[M]) -> M:
+        fields = self._entry.command.payload or {}
+        try:
+            return model.model_validate({k: v for k, v in fields.items() if v not in ("", None)})
+        except pydantic.ValidationError as error:
+            raise ClawManagerError(
+                f"the payload is not usable: {describe_invalid(error)}"
+            ) from None
+
+    def remember(self, **notes: Any) -> None:
+        self._entry.notes.update(notes)
+        self._journal.save(self._entry)
+
+    def mark_work_done(self) -> None:
+        self._entry.work_done = True
+
+    def retry(self, call: Callable[[float], T]) -> T:
+        """Repeat `call` through passing faults, for as long as the command has time.
+
+        It is given the timeout to use.
+        """
+        backoff, reason, repeats = Backoff(), "", 0
+        while True:
+            try:
+                return call(max(self.deadline.remaining(), 1))
+            except (UnavailableError, AuthenticationError) as error:
+                reason, repeats = error.reason, repeats + 1 if error.reason == reason else 1
+                if repeats >= _SAME_ANSWERS and error.status == 500 and not _PASSING.search(reason):
+                    raise ClawManagerError(f"{error} ({repeats} times in a row)") from None
+                # An outage stops the clock but grows the delay, which must not then use up
+                # the time that the command has left.
+                backoff.cap = min(10, max(0.5, self.deadline.remaining() / 4))
+                self.deadline.sleep(backoff.after(error), f"and {backoff.failures} tries: {error}")
+
+
+@dataclass(frozen=True)
+class Handler:
+    lane: Lane
+    run: Callable[[Job], Mapping[str, Any]]
+    repeatable: bool = True
+    """Whether running it again after a crash can do no harm."""
+    subjects: Callable[[Mapping[str, Any]], frozenset[str]] | None = None
+    """What a payload is about. Across lanes, commands about one thing keep their order."""

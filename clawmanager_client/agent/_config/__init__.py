@@ -1,0 +1,1 @@
+"""What ClawManager injects, applying it, and starting and stopping the runtime."""

@@ -1,0 +1,130 @@
+"""The runtime-neutral part of applying a bootstrap: stored payloads, and config skills."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.storage import file_lock
+from clawmanager_client._base.text import yaml_value
+from clawmanager_client.agent._config.bootstrap import RESOURCE_KINDS, Bootstrap
+from clawmanager_client.agent._runtime import Applied, Runtime
+from clawmanager_client.models.bootstrap import Resource
+from clawmanager_client.skills._archive import write_file
+from clawmanager_client.skills._model import CONFIG, Origin, SkillError, describe_os_error
+from clawmanager_client.skills._store.store import SkillStore
+
+_Step = tuple[str, Callable[[], object]]
+
+
+def apply_bootstrap(
+    runtime: Runtime, store: SkillStore, bootstrap: Bootstrap, deadline: Deadline
+) -> Applied:
+    """Apply all that can be applied. One part that fails stops no other."""
+    changes: list[str] = []
+    problems = list(bootstrap.problems)
+    restart_needed = False
+    try:
+        with file_lock(runtime.state_dir / "apply.lock", timeout=deadline.remaining(), create=True):
+            try:
+                applied = runtime.apply(bootstrap, deadline)
+            except ClawManagerError as error:
+                applied = Applied(problems=[str(error)])
+            changes += applied.changes
+            problems += applied.problems
+            restart_needed = applied.restart_needed
+            for change, step in pending_steps(store, bootstrap, deadline):
+                try:
+                    step()
+                    changes.append(change)
+                except SkillError as error:
+                    problems.append(f"cannot {change}: {error}")
+    except OSError as error:
+        problems.append(f"cannot write the configuration: {describe_os_error(error)}")
+    return Applied(changes, restart_needed, problems)
+
+
+def pending_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
+    """What is left to do, in words and as a function. Listing it changes nothing."""
+    yield from _payload_steps(store, bootstrap)
+    if bootstrap.skills or store.has_installed(CONFIG):
+        yield from _skill_steps(store, bootstrap, deadline)
+
+
+def _payload_steps(store: SkillStore, bootstrap: Bootstrap) -> Iterator[_Step]:
+    """Keep each payload whole, so that disabled channels and unknown fields stay on disk."""
+    for kind in ("manifest", "channels", *RESOURCE_KINDS):
+        file = StateFile(store.state_dir / "bootstrap" / f"{kind}.json", store.owner)
+        payload = bootstrap._payloads.get(kind)
+        if payload is None and file.path.exists() and not bootstrap.is_unreadable(kind):
+            yield f"drop the stored {kind}", file.delete
+        elif payload is not None and file.load(dict) != payload:
+            yield f"store the {kind} payload", partial(file.save, payload)
+
+
+def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
+    wanted = {resource.key: _skill_files(resource) for resource in bootstrap.skills}
+    present = {skill.path: skill for skill in store.scan(())}
+    for skill in present.values():
+        key = skill.path.name
+        dropped = key not in wanted and not bootstrap.is_unreadable("skills", key)
+        if skill.source == CONFIG and dropped:
+            yield f"remove the config skill {key}", partial(store.remove, skill.path)
+    for key, files in wanted.items():
+        path = store.layout.roots[0] / key
+        digest = hashlib.sha256(json.dumps(files).encode()).hexdigest()[:12]
+        origin = Origin(CONFIG, skill_version=digest)
+        if (known := present.get(path)) and known.origin == origin:
+            # The user's edits stay until the payload changes, but a file that has gone comes back.
+            if all((path / name).exists() for name in files):
+                continue
+        elif not known and store.is_switched_off(path):
+            continue
+        yield (
+            f"install the config skill {key}",
+            partial(_install, store, key, files, origin, deadline),
+        )
+
+
+def _install(
+    store: SkillStore, key: str, files: dict[str, str], origin: Origin, deadline: Deadline
+) -> None:
+    target = store.target_for(key)
+    if (known := store.at(target)) and known.source not in (CONFIG, "local"):
+        raise SkillError(f"{target} holds a skill from the {known.source} source")
+
+    def stage(folder: Path) -> None:
+        for name, text in files.items():
+            write_file(folder / name, [text.encode()], deadline.check)
+
+    store.install(target, origin, stage)
+
+
+def _skill_files(resource: Resource) -> dict[str, str]:
+    """The raw content, and a `SKILL.md`, since no runtime loads `skill.json` alone."""
+    config = resource.content.config
+    fields = config if isinstance(config, dict) else {"prompt": config}
+    texts = (fields.get(name) for name in ("prompt", "instructions", "content"))
+    body = next((text for text in texts if isinstance(text, str) and text.strip()), None)
+    if body is None:
+        settings = json.dumps(config, indent=2, ensure_ascii=False)
+        body = f"# {resource.name or resource.key}\n\nIts settings:\n\n```json\n{settings}\n```"
+    description = fields.get("description")
+    front_matter = {
+        "name": resource.key,
+        "description": description
+        if isinstance(description, str)
+        else resource.name or resource.key,
+        "version": str(resource.version or 1),
+        "tags": resource.tags or [],
+    }
+    lines = [f"{name}: {yaml_value(value)}" for name, value in front_matter.items()]
+    content = resource.content.model_dump(mode="json", exclude_unset=True)
+    return {
+        "SKILL.md": "\n".join(["---", *lines, "---", "", body.rstrip("\n"), ""]),
+        "skill.json": json.dumps(content, indent=2, ensure_ascii=False) + "\n",
+    }

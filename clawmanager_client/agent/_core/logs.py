@@ -1,0 +1,79 @@
+"""One line per event, with no secret in it and no way for outside text to forge another."""
+
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from clawmanager_client._base.text import mask_secrets, one_line, register_secrets, shorten
+from clawmanager_client._base.variables import Variables
+
+_FILE_BYTES = (5 << 20) // 2  # Two files.
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    level: str = "info"
+    as_json: bool = False
+
+    @classmethod
+    def read(cls, env: Variables) -> Self:
+        level = env.choice("CLAWMANAGER_AGENT_LOG_LEVEL", "info", "debug", "warning", "error")
+        return cls(level, env.choice("CLAWMANAGER_AGENT_LOG_FORMAT", "text", "json") == "json")
+
+
+def configure_logging(
+    options: LogOptions, folder: Path | None = None, environ: Mapping[str, str] = os.environ
+) -> None:
+    register_secrets(environ)
+    handlers: list[logging.Handler] = [logging.StreamHandler(sys.stderr)]
+    if folder is not None:
+        handlers.append(_RotatingFile(folder / "agent.log"))
+    for handler in handlers:
+        handler.setFormatter(_Formatter(options.as_json))
+    logger = logging.getLogger("clawmanager")
+    logger.handlers, logger.propagate = handlers, False
+    logger.setLevel(options.level.upper())
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        message = shorten(mask_secrets(record.getMessage()), 4000)
+        trace = (
+            mask_secrets(self.formatException(record.exc_info))[-8000:] if record.exc_info else ""
+        )
+        if self._as_json:
+            fields = {"time": moment, "level": record.levelname.lower(), "message": message}
+            return json.dumps({**fields, "traceback": trace} if trace else fields)
+        lines = [f"{moment} {record.levelname:<7} {one_line(message)}"]
+        return "\n".join(lines + [f"    | {one_line(line)}" for line in trace.splitlines()])
+
+
+class _RotatingFile(logging.Handler):
+    """Opens the file for each line, since its folder can vanish or be replaced at any moment."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"{self.format(record)}\n".encode(errors="replace")
+        with suppress(OSError):  # Standard error has the line too.
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileNotFoundError):
+                if self._path.stat().st_size + len(line) > _FILE_BYTES:
+                    self._path.replace(self._path.with_suffix(".log.1"))
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            with open(os.open(self._path, flags, 0o600), "wb") as file:
+                file.write(line)

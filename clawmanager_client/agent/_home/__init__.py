@@ -1,0 +1,1 @@
+"""The persistent directory: its lock, the state directory, and noticing an import."""

@@ -1,0 +1,1 @@
+"""Heartbeats, state reports, metrics, and the runtime's status."""

@@ -1,0 +1,81 @@
+"""Asks the runtime how it is doing, and keeps its last answers."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._base.text import scrub
+from clawmanager_client.agent._core.events import Event
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._core.worker import Worker
+from clawmanager_client.agent._runtime import Runtime
+from clawmanager_client.toolkit._process import Status
+
+log = logging.getLogger("clawmanager")
+
+_Targets = list[int | Path] | None
+
+
+class RuntimeMonitor:
+    def __init__(self, runtime: Runtime, shared: Shared) -> None:
+        self._runtime = runtime
+        self._shared = shared
+        self._refreshing = threading.Lock()  # Keeps an older status from replacing a newer one.
+        self._status = Worker("runtime status", self._ask_status, shared.faults)
+        self._details = Worker("runtime health", self._ask_details, shared.faults)
+        self._skills = Worker("runtime skills_changed", runtime.skills_changed, shared.faults)
+        self.status = Status("unknown")
+        self.summary: Mapping[str, Any] = {}
+        self.depends_on: _Targets = None
+        """The processes and files whose changes change `status`. None if it has to be polled."""
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._status.is_stuck
+
+    def refresh(self) -> Status:
+        with self._refreshing:
+            answer = self._status.call()
+            why = "its status() does not return" if self.is_stuck else ""
+            status, self.depends_on = answer or (Status("unknown", detail=why), None)
+            before, self.status = self.status, status
+        if (status.state, status.pid) != (before.state, before.pid):
+            why = f"pid {status.pid}" if status.pid else status.detail
+            log.info("%s is %s%s", self._runtime.name, status.state, why and f" ({why})")
+            self._shared.events.emit(Event.RUNTIME_CHANGED)
+        return status
+
+    def health(self) -> Mapping[str, Any]:
+        """What the runtime adds to a state report. This refreshes `summary` too."""
+        health, summary = self._details.call() or ({}, self.summary)
+        if summary != self.summary:
+            self.summary = summary
+            self._shared.events.emit(Event.RUNTIME_CHANGED)
+        return health
+
+    def tell_skills_changed(self) -> None:
+        self._skills.call()
+
+    def close(self) -> None:
+        for worker in (self._status, self._details, self._skills):
+            worker.close()
+
+    def _ask_status(self) -> tuple[Status, _Targets]:
+        status: object = self._runtime.status()
+        if not isinstance(status, Status):
+            raise TypeError(f"status() must return a Status, not a {type(status).__name__}")
+        # Nothing that can be waited on tells when a process that is starting becomes ready.
+        targets = None if status.state == "starting" else self._runtime.status_depends_on()
+        if targets is None:
+            return status, None
+        return status, [t if isinstance(t, int) else Path(t).absolute() for t in targets]
+
+    def _ask_details(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        summary = self.summary
+        with self._shared.faults.guard("runtime summary"):
+            summary = scrub(self._runtime.summary())
+        with self._shared.faults.guard("runtime health"):
+            return dict(self._runtime.health()), summary
+        return {}, summary

@@ -1,0 +1,170 @@
+"""Heartbeats and state reports. Both carry the whole present state, and are never queued."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from clawmanager_client import models
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.text import scrub
+from clawmanager_client.agent._commands.job import Handler, Job
+from clawmanager_client.agent._config.control import Control
+from clawmanager_client.agent._core.connection import Connection
+from clawmanager_client.agent._core.events import Event
+from clawmanager_client.agent._core.loop import Loop
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._reporting.metrics import Metrics, Sample
+from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
+from clawmanager_client.toolkit._process import Status
+
+STATE_INTERVAL = 5
+_LEAST_GAP = 0.25  # A burst of changes makes one extra report.
+_LEAST_SAMPLE_AGE = 2  # The UI derives rates from neighbouring samples.
+
+
+class _HasHealth(Protocol):
+    def health(self) -> Mapping[str, Any]: ...
+
+
+class _HasSummary(Protocol):
+    def summary(self) -> Mapping[str, Any]: ...
+
+
+class Reporter:
+    def __init__(
+        self,
+        runtime_name: str,
+        connection: Connection,
+        monitor: RuntimeMonitor,
+        metrics: Metrics,
+        control: Control,
+        shared: Shared,
+        *,
+        health_from: Sequence[_HasHealth],
+        summary_from: Sequence[_HasSummary],
+    ) -> None:
+        self._runtime_name = runtime_name
+        self._connection = connection
+        self._monitor = monitor
+        self._metrics = metrics
+        self._control = control
+        self._shared = shared
+        self._health_from = health_from
+        self._summary_from = summary_from
+        self._reporting = threading.Lock()  # Held from taking a sample until it has been sent.
+        self._sample: Sample | None = None
+        self._sampled_at = 0.0
+        self._desired_state: str | None = None
+        self.health: dict[str, Any] = {}
+        self.heartbeat_error: str | None = None
+        self.heartbeats = Loop("heartbeat", self._heartbeat, shared, gap=_LEAST_GAP)
+        self.reports = Loop("state report", self._periodic_report, shared, gap=_LEAST_GAP)
+        self.reports.backoff.cap = 15
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "collect_system_info": Handler("checks", self._collect_system_info),
+            "health_check": Handler("checks", self._health_check),
+        }
+
+    def _collect_system_info(self, job: Job) -> dict[str, Any]:
+        sample, reported = self._report_now()
+        info = sample.system_info.model_dump(mode="json", exclude_none=True)
+        return {"sampled_at": info["sampled_at"], "system_info": info, "reported": reported}
+
+    def _health_check(self, job: Job) -> dict[str, Any]:
+        sample, reported = self._report_now()
+        return {
+            "status": self._monitor.status.state,
+            "health": self.health,
+            "system_info": sample.system_info.model_dump(mode="json", include={"sampled_at"}),
+            "reported": reported,
+        }
+
+    def _report_now(self) -> tuple[Sample, bool]:
+        """A fresh sample, and whether the server took its report."""
+        with self._reporting:
+            sample = self._take_sample()
+            try:
+                self._report(sample, periodic=False)
+            except ClawManagerError:
+                return sample, False
+            return sample, True
+
+    def _heartbeat(self) -> float:
+        # Only cached values, so that a runtime or a disk that hangs cannot delay it.
+        began = self._shared.clock.now()
+        self.heartbeats.backoff.cap = min(max(self._connection.heartbeat_interval, 2), 10)
+        status, name = self._monitor.status, self._runtime_name
+        summary: dict[str, Any] = {
+            "runtime": name,
+            f"{name}_status": status.state,
+            f"{name}_pid": status.pid,
+            "openclaw_pid": status.pid,
+        }
+        for part in self._summary_from:
+            summary.update(part.summary())
+        summary.update(self._monitor.summary)
+        try:
+            with self._connection.calling_in_turn() as client:
+                reply = client.heartbeat(
+                    status=status.state,
+                    summary=models.Summary.model_construct(**summary),
+                    config_revision_id=self._control.revision_id,
+                )
+        except ClawManagerError as error:
+            self.heartbeat_error = str(error)
+            raise
+        self._desired_state = reply.desired_power_state
+        if self.heartbeat_error:
+            self.heartbeat_error = None
+            self._shared.events.emit(Event.RECONNECTED)
+        if reply.has_pending_command:
+            self._shared.events.emit(Event.COMMAND_PENDING)
+        return max(0, began + self._connection.heartbeat_interval - self._shared.clock.now())
+
+    def _periodic_report(self) -> float:
+        with self._reporting:
+            began = self._shared.clock.now()
+            is_recent = began - self._sampled_at < _LEAST_SAMPLE_AGE
+            self._report((is_recent and self._sample) or self._take_sample(), periodic=True)
+        return max(0, began + STATE_INTERVAL - self._shared.clock.now())
+
+    def _take_sample(self) -> Sample:
+        self._sample, self._sampled_at = self._metrics.sample(), self._shared.clock.now()
+        return self._sample
+
+    def _report(self, sample: Sample, *, periodic: bool) -> None:
+        status = self._monitor.refresh()
+        self.health = self._gather_health(status, sample)
+        state = models.RuntimeState(
+            openclaw_status=status.state,
+            openclaw_pid=status.pid,
+            openclaw_version=status.version and scrub(status.version)[:100],
+            current_config_revision_id=self._control.revision_id,
+        )
+        with (
+            self._connection.calling_in_turn() if periodic else self._connection.calling() as client
+        ):
+            client.report_state(runtime=state, system_info=sample.system_info, health=self.health)
+        self._shared.events.emit(Event.STATE_REPORTED)
+
+    def _gather_health(self, status: Status, sample: Sample) -> dict[str, Any]:
+        process = f"{self._runtime_name}_process"
+        health: dict[str, Any] = {
+            process: "ok" if status.state == "running" else status.state,
+            f"{process}_detail": status.detail,
+            "metrics_collector": "error" if sample.problems else "ok",
+            "metrics_error": "; ".join(sample.problems),
+            "metrics_sample_interval_seconds": STATE_INTERVAL,
+        }
+        for part in self._health_from:
+            health.update(part.health())
+        if self._desired_state and status.state != "unknown":
+            agrees = (self._desired_state == "running") == (status.state in ("starting", "running"))
+            health["power_state"] = "ok" if agrees else "mismatch"
+            health["desired_power_state"] = self._desired_state
+        health.update(self._monitor.health())
+        faults = self._shared.faults.recent()
+        health.update(agent="error" if faults else "ok", agent_error="; ".join(faults))
+        return dict(scrub({name: value for name, value in health.items() if value != ""}))

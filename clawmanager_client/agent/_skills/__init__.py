@@ -1,0 +1,1 @@
+"""The platform's list of skills, the skill commands, and watching the folders."""

@@ -1,0 +1,165 @@
+"""What the platform should list: the skills on disk, and those that were there a moment ago."""
+
+import math
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._skills.names import SkillNames, listed_as, upload_name
+from clawmanager_client.agent._skills.row import INJECTED, Row
+from clawmanager_client.skills._discovery import is_within
+from clawmanager_client.skills._model import Skill
+from clawmanager_client.skills._store.store import SkillStore
+
+_STORED_FIELDS = [field.name for field in fields(Row) if field.name != "skill"]
+_KEPT_RETIRED_KEYS = 10_000
+_AT_ONCE = -math.inf
+
+
+class SkillList:
+    """A row that is removed stays removed, so a missing folder keeps its row for a grace period."""
+
+    def __init__(self, store: SkillStore, runtime_name: str, shared: Shared) -> None:
+        self._store = store
+        self._now = shared.clock.now
+        self._grace_seconds = shared.options.skill_grace_seconds
+        self._names = SkillNames(store.layout, runtime_name)
+        self._file = StateFile(store.state_dir / "inventory.json", store.owner, durable=False)
+        self._lock = threading.Lock()  # Guards everything below.
+        rows, retired = self._file.load(_parse) or ([], [])
+        self._rows = {row.id: row for row in rows}
+        self._retired = dict.fromkeys(retired)
+        """The keys of rows that were removed, oldest first. No inventory can revive one."""
+        self._missing_since: dict[str, float] = {}
+        self._skills: Sequence[Skill] | None = None
+        self._unsaved = False
+
+    @property
+    def rows(self) -> dict[str, Row]:
+        """By `Row.id`."""
+        with self._lock:
+            return dict(self._rows)
+
+    def update(self) -> None:
+        """Follow the store's last scan."""
+        with self._lock:
+            if self._store.skills != self._skills:
+                self._rebuild()
+
+    def next_removal(self) -> float:
+        """When the first grace period ends, by the agent's clock."""
+        with self._lock:
+            return min(self._missing_since.values(), default=math.inf) + self._grace_seconds
+
+    def drop_expired(self) -> None:
+        """Call it just before a full inventory."""
+        with self._lock:
+            limit = self._now() - self._grace_seconds
+            for row_id in [row for row, since in self._missing_since.items() if since <= limit]:
+                self._drop(row_id)
+
+    def skip_grace(self, path: Path, *, detached: bool = False) -> None:
+        """A command has changed this folder, so what is missing from it will not come back.
+
+        If the user `detached` it, the server has removed that folder's row itself.
+        """
+        with self._lock:
+            self._rebuild()
+            for row_id in list(self._missing_since):
+                if detached and self._rows[row_id].path == str(path):
+                    self._drop(row_id)
+                elif is_within(self._rows[row_id].path, str(path)):
+                    self._missing_since[row_id] = _AT_ONCE
+
+    def restart_grace(self) -> None:
+        """An import has taken folders away for as long as it lasted, and has replaced our file."""
+        with self._lock:
+            for row_id, since in self._missing_since.items():
+                self._missing_since[row_id] = since if since == _AT_ONCE else self._now()
+            self._unsaved = True
+
+    def missing_skills(self) -> list[Skill]:
+        with self._lock:
+            return [skill for row in self._missing_since if (skill := self._rows[row].skill)]
+
+    def skill_listed_as(self, name: str) -> Skill | None:
+        with self._lock:
+            rows = (row for row in self._rows.values() if name in (row.identifier, row.key))
+            return next((row.skill for row in rows), None)
+
+    def upload_name(self, skill: Skill) -> str:
+        """The same one each time, so that the server does not gain a skill with every edit."""
+        with self._lock:
+            self._rebuild()
+            row = self._own_row(skill)
+            if row is None or row.source == INJECTED:
+                return upload_name(Row.of(skill, skill.key))
+            if (name := upload_name(row)) != row.identifier:
+                self._rows[row.id] = replace(row, upload_name=name)
+            return name
+
+    def adopt_duplicate(self, skill: Skill) -> None:
+        """The library has this name, so every report under it would make one more duplicate."""
+        with self._lock:
+            if (row := self._own_row(skill)) and row.upload_name not in ("", row.identifier):
+                self._drop(row.id)
+                row = listed_as(row, row.upload_name)
+                self._rows[row.id] = row
+
+    def save(self) -> None:
+        with self._lock, suppress(OSError):  # Memory has it, and the next report tries again.
+            if self._unsaved:
+                rows = [{f: getattr(row, f) for f in _STORED_FIELDS} for row in self._rows.values()]
+                self._file.save({"rows": rows, "retired_keys": list(self._retired)})
+                self._unsaved = False
+
+    def _rebuild(self) -> None:
+        skills = self._store.skills
+        if {skill.path for skill in skills} != {skill.path for skill in self._skills or ()}:
+            self._names.read_bundled_names()
+        # Where a folder has had two rows, the newer one wins.
+        listed = {row.path: row for row in self._rows.values() if row.source != INJECTED}
+        present: dict[str, Row] = {}
+        folder_names: set[str] = set()
+        taken = present, self._retired, self._store.library_keys
+        # Of two skills with one key, the one that is listed already keeps it.
+        for skill in sorted(skills, key=lambda skill: str(skill.path) not in listed):
+            if skill.content_md5:
+                before, is_twin = listed.get(str(skill.path)), skill.path.name in folder_names
+                row = self._names.row_for(skill, before, taken, is_twin=is_twin)
+                present.setdefault(row.id, row)
+                folder_names.update([skill.path.name] * (row.source != INJECTED))
+        now, names = self._now(), {(row.path, row.identifier) for row in present.values()}
+        self._missing_since = {
+            # A name with no ASCII letter or digit is filed under its hash, so an edit moves it.
+            row_id: _AT_ONCE
+            if (row.path, row.identifier) in names and row.source != INJECTED
+            else self._missing_since.get(row_id, now)
+            for row_id, row in self._rows.items()
+            if row_id not in present
+        }
+        self._rows = {row_id: self._rows[row_id] for row_id in self._missing_since} | present
+        self._skills, self._unsaved = skills, True
+
+    def _own_row(self, skill: Skill) -> Row | None:
+        return next((row for row in reversed(self._rows.values()) if row.skill == skill), None)
+
+    def _drop(self, row_id: str) -> None:
+        self._missing_since.pop(row_id, None)
+        row = self._rows.pop(row_id)
+        if row.source != INJECTED:
+            self._retired[row.key] = None
+        for key in list(islice(self._retired, max(0, len(self._retired) - _KEPT_RETIRED_KEYS))):
+            del self._retired[key]
+        self._unsaved = True
+
+
+def _parse(data: Any) -> tuple[list[Row], list[str]]:
+    rows: list[Any] = [{name: str(row[name]) for name in _STORED_FIELDS} for row in data["rows"]]
+    return [Row(**row) for row in rows], [str(key) for key in data["retired_keys"]]

@@ -1,1 +1,0 @@
-"""What an operator's subcommands do, for any runtime. The running agent loads none of it."""

@@ -1,0 +1,152 @@
+"""Parses the command line, and imports next to nothing until it knows what to do."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
+
+from clawmanager_client._base.errors import ClawManagerError, SettingsError
+from clawmanager_client._base.extras import require_extra
+from clawmanager_client._base.terminal import print_any_text, print_error
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.cli import _arguments
+from clawmanager_client.cli._context import Command, Context
+
+if TYPE_CHECKING:
+    from clawmanager_client.agent import Runtime
+    from clawmanager_client.pod import Launcher
+    from clawmanager_client.toolkit import Finding
+
+Checks = Callable[[Context], Iterable["Finding"]]
+
+_EXIT_CODES = (
+    "exit codes: 0 fine, 1 a problem was found, 2 bad usage or settings, 3 already running"
+)
+_POD_COMMAND = "runtime-pod"
+_POD_TOKENS = (
+    "RUNTIME_AGENT_CONTROL_TOKEN",
+    "RUNTIME_AGENT_REPORT_TOKEN",
+    "CLAWMANAGER_AGENT_CONTROL_TOKEN",
+    "CLAWMANAGER_AGENT_REPORT_TOKEN",
+)
+
+
+def main(
+    runtime: "Runtime | Callable[[Variables], Runtime]",
+    argv: Sequence[str] | None = None,
+    *,
+    program: str | None = None,
+    checks: Checks | None = None,
+    commands: Sequence[Command] = (),
+    launcher: "Callable[[], Launcher] | None" = None,
+) -> NoReturn:
+    """Run the subcommand in `argv`, and exit. With none, it is `run`, the agent itself.
+
+    `runtime` may be a function that makes one from the `Variables`. It is called only when needed,
+    and bad values of your own variables are then named together with the agent's.
+
+    `checks` yields more findings for `doctor`. `commands` are more subcommands. With a function
+    that makes a `launcher` there is also `runtime-pod`, which is the default in a Lite pod.
+    """
+    every = [
+        Command("run", "run the instance agent; this is the default", Context.run_agent),
+        *(
+            [Command(_POD_COMMAND, "run the agent of a Lite pod", partial(_run_pod, launcher))]
+            if launcher
+            else []
+        ),
+        Command(
+            "apply",
+            "write what ClawManager injected into the runtime's files",
+            partial(_load, "apply"),
+            _arguments.for_apply,
+        ),
+        Command(
+            "status",
+            "show how the agent is doing; exit 0 only if it is online",
+            partial(_load, "status"),
+            _arguments.for_status,
+        ),
+        Command(
+            "doctor",
+            "find out why it does not work",
+            partial(_load, "doctor", checks=checks),
+            _arguments.add_json,
+        ),
+        Command(
+            "skills",
+            "list, restore, add, sync, scan and publish skills",
+            partial(_load, "skills"),
+            _arguments.for_skills,
+        ),
+        *commands,
+    ]
+    by_name = {command.name: command for command in every}
+    parser = _parser(program, by_name.values())
+    arguments = parser.parse_args(argv)
+    if arguments.version:
+        from clawmanager_client._version import __version__
+
+        print(f"{parser.prog} {__version__}")
+        sys.exit(0)
+    name = arguments.command or (_POD_COMMAND if launcher and _is_in_pod() else "run")
+    print_any_text()
+    require_extra("pod" if name == _POD_COMMAND else "agent")
+    context = Context(runtime if callable(runtime) else lambda _: runtime, arguments, parser.prog)
+    sys.exit(_exit_code(by_name[name], context))
+
+
+def _parser(program: str | None, commands: Iterable[Command]) -> argparse.ArgumentParser:
+    description = "An agent for ClawManager. With no command, it runs as the agent."
+    parser = argparse.ArgumentParser(prog=program, description=description, epilog=_EXIT_CODES)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for command in commands:
+        if command.help:
+            subparser = subparsers.add_parser(
+                command.name, help=command.help, description=command.help
+            )
+        else:
+            subparser = subparsers.add_parser(command.name)
+        if command.add_arguments:
+            command.add_arguments(subparser)
+    return parser
+
+
+def _exit_code(command: Command, context: Context) -> int:
+    try:
+        code = command.run(context)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As in `skills list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ClawManagerError, OSError) as error:
+        print_error(error)
+        return 2 if isinstance(error, SettingsError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return code
+
+
+def _load(name: str, context: Context, **options: object) -> int:
+    return int(importlib.import_module(f"clawmanager_client.cli._{name}").run(context, **options))
+
+
+def _run_pod(launcher: "Callable[[], Launcher]", context: Context) -> int:
+    from clawmanager_client.pod import PodAgent
+
+    PodAgent(launcher()).run()
+    return 0
+
+
+def _is_in_pod() -> bool:
+    """As the official agent decides: an instance's variables win over a pod's."""
+
+    def is_set(name: str) -> bool:
+        return bool(os.environ.get(name, "").strip())
+
+    instance = ("CLAWMANAGER_AGENT_INSTANCE_ID", "CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN")
+    return any(map(is_set, _POD_TOKENS)) and not all(map(is_set, instance))

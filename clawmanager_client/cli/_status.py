@@ -1,0 +1,87 @@
+"""The `status` subcommand shows what the agent last saved. It needs no token and no server."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from clawmanager_client._base.state_file import read_only_state
+from clawmanager_client._base.terminal import print_json, print_table
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._home.records import read_status
+from clawmanager_client.cli._context import Context
+
+
+def run(context: Context) -> int:
+    with read_only_state():
+        runtime = context.runtime
+        status = {**read_status(runtime.state_dir), "home": runtime.home}
+        status["gateway"] = vars(runtime.status())
+    _show(status, context.program, as_json=context.arguments.json)
+    if context.arguments.alive:
+        return 0 if status["running"] or not Variables().flag("CLAWMANAGER_AGENT_ENABLED") else 1
+    return 0 if status["online"] else 1
+
+
+def _show(status: dict[str, Any], program: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+    else:
+        print_table(_rows(status, program))
+        if commands := status.get("recent_commands"):
+            print("\nRecent commands")
+            fields = ("id", "type", "status", "error")
+            print_table(
+                (
+                    [c["finished_at"][:19] + "Z", *(c[name] or "" for name in fields)]
+                    for c in commands[-10:]
+                ),
+                "  ",
+            )
+
+
+def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]]:
+    if status["online"]:
+        yield "Agent", "online", f"since {_when(status['since'])}, as {status['agent_id']}"
+    elif status["running"]:
+        why = status["last_error"] or "it has not reached the server yet"
+        yield "Agent", "offline", f"since {_when(status['since'])}: {why}"
+    else:
+        ever = "" if "since" in status else f", and has left no record in {status['home']}"
+        yield "Agent", "offline", f"it is not running{ever}; try `{program} doctor`"
+    yield "Last contact", "", _when(status["last_contact"]) if status["last_contact"] else "none"
+    gateway, health = status["gateway"], status.get("health", {})
+    facts = (gateway["pid"] and f"pid {gateway['pid']}", gateway["version"], gateway["detail"])
+    yield "Gateway", gateway["state"], ", ".join(filter(None, facts))
+    if not status["running"]:
+        return
+    yield (
+        "Config",
+        health.get("bootstrap_config", "unknown"),
+        "; ".join(health.get("bootstrap_errors", [])),
+    )
+    channels = health.get("channels")
+    for key, channel in channels.items() if isinstance(channels, dict) else ():
+        # A runtime's own health may have any shape.
+        fields = channel if isinstance(channel, dict) else {"status": channel}
+        yield f"Channel {key}", fields.get("status", ""), fields.get("reason", "")
+    problems = [f"{name}: {text}" for name, text in health.get("skill_problems", {}).items()]
+    yield (
+        "Skills",
+        health.get("skills", "unknown"),
+        "; ".join([f"{status['skill_count']} listed", *problems[:3]]),
+    )
+    for name, source in health.get("skill_sources", {}).items():
+        yield f"Source {name}", source["status"], "; ".join(source["problems"][:3])
+    if health.get("agent") == "error":
+        yield "Faults", "error", health["agent_error"]
+
+
+def _when(moment: str) -> str:
+    seconds = max(0, time.time() - datetime.fromisoformat(moment).timestamp())
+    amount, unit = next(
+        (seconds // size, unit)
+        for size, unit in ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"))
+        if seconds >= 2 * size or size == 1
+    )
+    return f"{moment} ({amount:.0f} {unit} ago)"

@@ -1,0 +1,1 @@
+"""Whole transactions on skill folders: install, remove, set aside and restore."""

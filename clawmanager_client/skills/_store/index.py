@@ -1,0 +1,151 @@
+"""Knows each skill folder's fingerprint and manifest, and reads only those that changed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Container
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client.skills._discovery import Discovery, discover, is_within
+from clawmanager_client.skills._files import Listing, fingerprint, portable_files
+from clawmanager_client.skills._manifest import read_manifest
+from clawmanager_client.skills._model import Manifest, SkillLayout, describe_os_error
+
+_CLOCK_TICK = 0.012  # File times advance in steps of up to 10 ms.
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    signature: str
+    content_md5: str
+    size_bytes: int
+    file_count: int
+    manifest: Manifest
+
+
+class Index:
+    def __init__(self, layout: SkillLayout, cache: Path) -> None:
+        self._layout = layout
+        self._cache = StateFile(cache, durable=False)
+        self._unsaved = False
+        self._found: Discovery | None = None
+        self._verified: dict[str, str] = {}
+        self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
+        self.unreadable: dict[str, str] = {}
+        self.links: set[str] = set()
+
+    @property
+    def has_searched(self) -> bool:
+        return self._found is not None
+
+    def refresh(self, installed: Container[str], changed: Collection[str] | None) -> None:
+        """Find the skills again, and look inside the new ones and those at a `changed` path.
+
+        With None for `changed`, look inside all.
+        """
+        self._update(discover(self._layout, installed), changed)
+
+    def refresh_folder(self, installed: Container[str], folder: str) -> None:
+        """Search one folder anew, and trust the last search for all the others."""
+        if self._found is None or os.path.islink(folder):
+            self.refresh(installed, [folder])
+            return
+        old, found = self._found, discover(self._layout, installed, under=folder)
+        found.skills |= {p: real for p, real in old.skills.items() if not is_within(p, folder)}
+        found.links |= {path for path in old.links if not is_within(path, folder)}
+        found.unreadable |= {p: e for p, e in old.unreadable.items() if not is_within(p, folder)}
+        self._update(found, [folder])
+
+    def add_reading(self, folder: Path, files: Listing, content_md5: str) -> None:
+        """For files that were hashed just before they were moved there, which changes no time."""
+        self.readings[os.fspath(folder)] = _reading(folder, files, content_md5)
+        self._unsaved = True
+
+    def _update(self, found: Discovery, changed: Collection[str] | None) -> None:
+        self._found = found
+        touched = None if changed is None else _Touched(changed)
+        unreadable = {path: describe_os_error(error) for path, error in found.unreadable.items()}
+        readings = {}
+        for path, real in found.skills.items():
+            known = self.readings.get(path)
+            verified = self._verified.get(path) == real  # A link may lead elsewhere by now.
+            if known and touched and verified and not touched.covers(path, real):
+                readings[path] = known
+                continue
+            try:
+                readings[path] = _read(Path(path), known)
+            except OSError as error:
+                if os.path.isdir(path):
+                    unreadable[path] = describe_os_error(error)
+        self._verified = {path: found.skills[path] for path in readings}
+        # Leaving out a skill that cannot be read just now would remove it from the platform.
+        for folder in unreadable:
+            for path, known in self.readings.items():
+                if path == folder or (folder in found.unreadable and is_within(path, folder)):
+                    readings.setdefault(path, known)
+            if folder in found.skills:  # With no hash it is not reported, but commands find it.
+                readings.setdefault(folder, Reading("", "", 0, 0, Manifest()))
+        self._unsaved |= readings != self.readings
+        self.readings, self.unreadable, self.links = readings, unreadable, found.links
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._unsaved = False
+            with suppress(OSError):  # It is only a cache.
+                self._cache.save({path: asdict(known) for path, known in self.readings.items()})
+
+
+class _Touched:
+    def __init__(self, changed: Collection[str]) -> None:
+        self._changed = set(changed)
+        self._above = {folder for path in changed for folder in _lineage(path)}
+
+    def covers(self, path: str, real: str) -> bool:
+        return any(
+            folder in self._above or not self._changed.isdisjoint(_lineage(folder))
+            for folder in {path, real}
+        )
+
+
+def _lineage(path: str) -> list[str]:
+    lineage = []
+    while path:
+        lineage.append(path)
+        path = path.rpartition("/")[0]
+    return lineage
+
+
+def _read(folder: Path, known: Reading | None) -> Reading:
+    files = portable_files(folder)
+    if known and known.signature == _signature(files):
+        return known
+    # A second write within the same tick would leave the signature as it is, so let it pass.
+    newest = max((file.status.st_ctime for file in files.values()), default=0)
+    if abs(time.time() - newest) < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK)
+    return _reading(folder, files, fingerprint(files))
+
+
+def _reading(folder: Path, files: Listing, content_md5: str) -> Reading:
+    size = sum(file.status.st_size for file in files.values())
+    return Reading(_signature(files), content_md5, size, len(files), read_manifest(folder))
+
+
+def _signature(files: Listing) -> str:
+    # The change time catches an edit that puts the size and the modification time back.
+    facts = [
+        (name, file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns)
+        for name, file in files.items()
+    ]
+    return hashlib.md5(ascii(facts).encode(), usedforsecurity=False).hexdigest()
+
+
+def _parse_cache(data: Any) -> dict[str, Reading]:
+    return {
+        path: Reading(**{**known, "manifest": Manifest(**known["manifest"])})
+        for path, known in data.items()
+    }

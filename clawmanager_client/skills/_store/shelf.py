@@ -1,0 +1,152 @@
+"""Keeps what was taken out of a skills root: backups, and disabled and quarantined skills.
+
+Each item is a folder that describes itself, so it can be restored after an import too.
+Nothing here is ever deleted to make room.
+"""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, cast
+from urllib.parse import quote, unquote_to_bytes
+
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.storage import make_folder, remove_tree
+from clawmanager_client.skills._files import walk
+from clawmanager_client.skills._model import Provenance
+from clawmanager_client.skills._store.ledger import parse_provenance
+
+Reason = Literal["backup", "disabled", "quarantined"]
+_PARKED = "set-aside-"
+
+
+@dataclass(frozen=True)
+class Shelved:
+    folder: Path
+    name: str
+    original_path: Path
+    reason: Reason
+    shelved_at: str
+    provenance: Provenance | None
+    content: Path
+    """The skill's files."""
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+
+class Shelf:
+    def __init__(self, folder: Path, instance_id: int | None) -> None:
+        self._folder = folder
+        self._instance_id = instance_id
+
+    def reserve(self, path: Path, name: str, reason: Reason, record: Provenance | None) -> Shelved:
+        """Do all that needs disk space now, so that only a rename is left."""
+        make_folder(self._folder)
+        now = datetime.now(UTC)
+        prefix = f"{re.sub(r'[^A-Za-z0-9_-]', '_', path.name)[:60]}-{now:%Y%m%d-%H%M%S}-"
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=self._folder))
+        try:
+            StateFile(folder / "item.json").save(
+                {
+                    "name": name,
+                    "original_path": str(path),
+                    "reason": reason,
+                    "shelved_at": now.isoformat(),
+                    "instance_id": self._instance_id,
+                    "provenance": record and asdict(record),
+                }
+            )
+        except OSError:
+            remove_tree(folder)
+            raise
+        return Shelved(folder, name, path, reason, now.isoformat(), record, folder / "content")
+
+    def park(self, path: Path, reason: Reason) -> Path:
+        """Set a skill aside on a full disk, where no folder or file can be made.
+
+        One rename puts it beside the shelf, under a name that says all that `item.json` would.
+        """
+        make_folder(self._folder.parent)
+        prefix = f"{_PARKED}{reason}.{time.time_ns()}."
+        names = (prefix + quote(os.fsencode(text), safe="") for text in (path, path.name))
+        name = next((name for name in names if len(name) <= 240), f"{prefix}skill")
+        move(path, parked := self._folder.with_name(name))
+        return parked
+
+    def items(self) -> list[Shelved]:
+        """Newest first."""
+        loaded = [*map(self._load, self._folder.glob("*")), *map(_load_parked, self._parked())]
+        items = [item for item in loaded if item and os.path.lexists(item.content)]
+        return sorted(items, key=lambda item: item.shelved_at, reverse=True)
+
+    def drop_unused(self) -> None:
+        """Forget reservations that were never filled. Call it only under the store's lock."""
+        for folder in self._folder.glob("*"):
+            if not os.path.lexists(folder / "content"):
+                remove_tree(folder)
+
+    def size_bytes(self) -> int:
+        size = 0
+        for folder in (self._folder, *self._parked()):
+            with suppress(OSError):
+                size += sum(file.status.st_size for _, file in walk(folder, hidden=True))
+        return size
+
+    def _parked(self) -> list[Path]:
+        return list(self._folder.parent.glob(f"{_PARKED}*"))
+
+    def _load(self, folder: Path) -> Shelved | None:
+        def parse(data: Any) -> Shelved:
+            # Another instance's library ids mean nothing here, or worse, something else.
+            ours = self._instance_id is None or data["instance_id"] in (None, self._instance_id)
+            record = parse_provenance(data["provenance"]) if ours else None
+            path = Path(data["original_path"])
+            fields = data["reason"], data["shelved_at"], record, folder / "content"
+            return Shelved(folder, data["name"], path, *fields)
+
+        return StateFile(folder / "item.json").load(parse)
+
+
+def _load_parked(folder: Path) -> Shelved | None:
+    found = re.fullmatch(
+        rf"{_PARKED}(backup|disabled|quarantined)\.(\d{{1,19}})\.(.+)", folder.name
+    )
+    if found is None or folder.suffix == ".partial":
+        return None
+    path, reason = Path(os.fsdecode(unquote_to_bytes(found[3]))), cast(Reason, found[1])
+    moment = datetime.fromtimestamp(int(found[2]) / 1e9, UTC).isoformat()
+    return Shelved(folder, path.name, path, reason, moment, None, folder)
+
+
+def move(source: Path, destination: Path) -> None:
+    """Rename, or across mounts copy whole and only then delete. A link moves as a link."""
+    try:
+        os.rename(source, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        partial = destination.with_name(f"{destination.name}.partial")
+        remove_tree(partial)
+        copy(source, partial)
+        os.rename(partial, destination)
+        remove_tree(source)
+
+
+def copy(source: Path, destination: Path) -> None:
+    def copy_if_regular(path: str, target: str) -> None:
+        if os.path.isfile(path):  # A FIFO or a socket holds no content.
+            shutil.copy2(path, target)
+
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, destination, symlinks=True, copy_function=copy_if_regular)
+    else:
+        shutil.copy2(source, destination, follow_symlinks=False)

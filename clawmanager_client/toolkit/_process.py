@@ -1,0 +1,166 @@
+"""Finding, starting and stopping a runtime's process, for runtimes with no supervisor."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.state_file import StateFile
+from clawmanager_client.toolkit._secrets import runtime_environment
+
+_State = Literal["starting", "running", "stopped", "error", "unknown"]
+_STATES = get_args(_State)
+
+
+@dataclass(frozen=True)
+class Status:
+    """How the runtime's main process is doing. Say only what you have checked."""
+
+    state: _State
+    """`starting`, `running`, `stopped`, `error` or `unknown`."""
+    pid: int | None = None
+    """The process, if there is one."""
+    version: str | None = None
+    """The runtime's version, for the instance page."""
+    detail: str = ""
+    """Why it is in this state, for health and `status`."""
+
+    def __post_init__(self) -> None:
+        if self.state not in _STATES:
+            raise ValueError(f"a Status's state is one of {', '.join(_STATES)}, not {self.state!r}")
+
+
+def is_listening(port: int) -> bool:
+    """Whether something on this machine accepts TCP connections on that port."""
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class ProcessId(NamedTuple):
+    """One process. A pid alone is not enough: pids are reused, above all in a new container."""
+
+    pid: int
+    """The process's number."""
+    start_time: int
+    """In clock ticks since the machine booted, as `/proc/<pid>/stat` has it."""
+
+    @classmethod
+    def of(cls, pid: int) -> "ProcessId | None":
+        """The process that has this pid now. None if there is none, or it is a zombie."""
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(1024).rpartition(b")")[2].split()
+        except OSError:
+            return None
+        return cls(pid, int(fields[19])) if fields and fields[0] not in b"ZX" else None
+
+    def started_at(self) -> float:
+        """When it started, as a Unix time."""
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_time / os.sysconf("SC_CLK_TCK")
+        return time.time() - age
+
+    def is_alive(self) -> bool:
+        """Whether this very process still runs."""
+        return ProcessId.of(self.pid) == self
+
+    def send(self, number: int, *, group: bool = False) -> None:
+        """Send it a signal if it still runs. With `group`, also to the group that it leads."""
+        if self.is_alive():
+            try:
+                whole_group = group and os.getpgid(self.pid) == self.pid
+                (os.killpg if whole_group else os.kill)(self.pid, number)
+            except ProcessLookupError:
+                pass
+            except PermissionError:
+                raise ClawManagerError(f"process {self.pid} belongs to another user") from None
+
+    def end(self, deadline: Deadline, first: int = signal.SIGTERM, grace: float = 20) -> None:
+        """Send the signal `first`, and after `grace` seconds kill it and its group."""
+        self.send(first)
+        kill_at = time.monotonic() + min(grace, deadline.remaining() / 2)
+        while self.is_alive():
+            if time.monotonic() >= kill_at:
+                self.send(signal.SIGKILL, group=True)
+            deadline.sleep(0.05, f"waiting for process {self.pid} to end")
+
+
+class Process:
+    """A child process that outlives the agent.
+
+    The file `record`, which belongs in `Runtime.state_dir`, lets the next run find it again.
+    """
+
+    def __init__(self, record: Path) -> None:
+        self._record = StateFile(record, {"boot": boot_id()})
+        self._id = self._record.load(lambda data: ProcessId(data["pid"], data["start_time"]))
+        self._child: subprocess.Popen[bytes] | None = None
+        self._expected = self._id is not None and self._id.is_alive()
+        self._was_ready = False
+
+    def status(
+        self, ready: Callable[[], bool] = lambda: True, version: str | None = None
+    ) -> Status:
+        """`starting` until `ready` first returns true, and `error` if it ended unasked."""
+        if self._id is not None and self._id.is_alive():
+            self._was_ready = self._was_ready or ready()
+            if not self._record.path.exists():
+                self._remember()
+            return Status("running" if self._was_ready else "starting", self._id.pid, version)
+        if not self._expected:
+            return Status("stopped", version=version)
+        code = self._child.wait() if self._child else None
+        how = "" if code is None else f" with signal {-code}" if code < 0 else f" with code {code}"
+        return Status("error", None, version, f"it ended{how}")
+
+    def depends_on(self) -> list[int | Path]:
+        """What to return from `Runtime.status_depends_on`, if `status` is this process's."""
+        return [self._id.pid] if self._id is not None and self._id.is_alive() else []
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        """Start it unless it runs. By default it gets `runtime_environment()`."""
+        if self._id is not None and self._id.is_alive():
+            return
+        env = runtime_environment() if env is None else env
+        try:
+            child = subprocess.Popen(
+                argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, start_new_session=True
+            )
+        except OSError as error:
+            raise ClawManagerError(f"cannot start {argv[0]}: {error.strerror}") from None
+        self._was_ready = False
+        self._id, self._child, self._expected = ProcessId.of(child.pid), child, True
+        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+        self._remember()
+
+    def stop(self, deadline: Deadline) -> None:
+        """Send SIGTERM, and after 20 s kill its process group."""
+        self._expected = False
+        if self._id is not None:
+            self._id.end(deadline)
+
+    def _remember(self) -> None:
+        if self._id is not None:
+            with suppress(OSError):
+                self._record.save(self._id._asdict())
+
+
+def boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""

@@ -1,1 +1,0 @@
-"""The subcommands. Each module has `run(arguments)`, which returns the exit code."""

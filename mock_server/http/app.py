@@ -1,0 +1,198 @@
+"""The mock as an aiohttp application, and the socket that it listens on."""
+
+import asyncio
+import json
+import logging
+import re
+import socket
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from aiohttp import web
+
+from mock_server import contract
+from mock_server.common import Refusal, failure
+from mock_server.http.agent_routes import AgentRoutes
+from mock_server.http.faults import Fault, Faults
+from mock_server.http.operator_actions import Operator
+from mock_server.http.pipeline import Pipeline
+from mock_server.http.pod_routes import PodRoutes
+from mock_server.http.traffic import Traffic
+from mock_server.http.user_routes import UserRoutes
+from mock_server.state.platform import Config, State
+from mock_server.state.scheduler import Scheduler
+
+_PAGE = Path(__file__).parents[1] / "page"
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Mock:
+    """Use it only on its event loop."""
+
+    def __init__(self, config: Config) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="clawmanager-mock-")
+        self._operations = {**contract.operations("agent"), **contract.operations("pod-reports")}
+        self.state = State(config, Path(self._scratch.name, "packages"))
+        self.traffic = Traffic()
+        self.faults = Faults(list(self._operations.values()))
+        self.operator = Operator(self.state, self.faults, self.traffic, self._restart)
+        self._scheduler = Scheduler(self.state)
+        self.operator.actions.update(self._scheduler.actions())
+        logger = logging.getLogger("mock_server.http")  # Malformed requests are expected here.
+        logger.addFilter(
+            lambda record: "Error handling request" not in record.msg or _is_bug(record)
+        )
+        self._runner = web.AppRunner(
+            self._application(), access_log=None, logger=logger, shutdown_timeout=0.1
+        )
+        self._site: web.BaseSite | None = None
+        self._restarting: asyncio.Task[None] | None = None
+
+    async def start(self, host: str, port: int) -> str:
+        """Returns the URL."""
+        # This socket never listens. It keeps the port ours during a restart.
+        self._holder = _bound_socket(host, port)
+        await self._runner.setup()
+        await self._listen()
+        self._scheduler.start(loopback_only=host in ("localhost", "::1") or host.startswith("127."))
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.state.url = (
+            f"http://{f'[{host}]' if ':' in host else host}:{self._holder.getsockname()[1]}"
+        )
+        return self.state.url
+
+    async def stop(self) -> None:
+        await self._scheduler.stop()
+        if self._restarting:
+            self._restarting.cancel()
+        if self._runner.server is not None:
+            self._drop_connections()
+            await self._runner.cleanup()
+            self._holder.close()
+        self._scratch.cleanup()
+
+    async def _listen(self) -> None:
+        listener = _bound_socket(*self._holder.getsockname()[:2])
+        self._site = web.SockSite(self._runner, listener, backlog=4096)
+        await self._site.start()
+
+    def _restart(self, fault: Fault) -> None:
+        async def go_down_and_up() -> None:
+            await asyncio.sleep(0.01)  # Lets the operator's own request be answered.
+            if self._site is not None:
+                await self._site.stop()
+            self._drop_connections()
+            if not fault.keep_state:
+                self.state.lose_database()
+            await asyncio.sleep(fault.seconds)
+            await self._listen()
+
+        if self._restarting is None or self._restarting.done():
+            self._restarting = asyncio.create_task(go_down_and_up())
+
+    def _drop_connections(self) -> None:
+        assert self._runner.server is not None
+        for connection in self._runner.server.connections:
+            if connection.transport is not None:
+                connection.transport.abort()
+
+    def _application(self) -> web.Application:
+        app = web.Application(client_max_size=1 << 30, middlewares=[_refusals])
+        routes = AgentRoutes(self.state)
+        pipeline = Pipeline(self.state, self.faults, self.traffic, self._restart)
+        for name, handler in {**routes.handlers(), **PodRoutes(self.state).handlers()}.items():
+            operation = self._operations[name]
+            app.router.add_route(
+                operation.method, operation.path, pipeline.around(operation, handler)
+            )
+            app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
+        for name, user_handler in UserRoutes(self.state).handlers().items():
+            operation = contract.operations("user")[name]
+            app.router.add_route(operation.method, operation.path, _for_own_site(user_handler))
+        app.router.add_route("*", "/_mock/{action}", self._operate)
+        for file in contract.FOLDER.glob("*.yaml"):
+            app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))
+        app.router.add_get("/", _static(_PAGE / "index.html", "text/html"))
+        for suffix, kind in (
+            ("css", "text/css"),
+            ("js", "text/javascript"),
+            ("svg", "image/svg+xml"),
+        ):
+            for file in _PAGE.glob(f"*.{suffix}"):
+                app.router.add_get(f"/{file.name}", _static(file, kind))
+        app.router.add_route("*", r"/{path:[\s\S]*}", pipeline.unknown_route)
+        return app
+
+    async def _operate(self, request: web.Request) -> web.Response:
+        if request.method != "POST":
+            refusal = failure(405, "every action is a POST, as with curl -d '{}'")
+            refusal.headers["Allow"] = "POST"
+            return refusal
+        _refuse_other_sites(request)
+        try:
+            fields = json.loads(await request.read() or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise Refusal(400, f"the body is not JSON: {error}") from None
+        return web.json_response(await self.operator.perform(request.match_info["action"], fields))
+
+
+@web.middleware
+async def _refusals(request: web.Request, handler: _Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return failure(refusal.status, str(refusal))
+
+
+async def _without_slash(request: web.Request) -> web.Response:
+    status = 301 if request.method == "GET" else 307
+    return web.Response(status=status, headers={"Location": request.rel_url.raw_path[:-1]})
+
+
+def _static(file: Path, content_type: str) -> _Handler:
+    async def serve(request: web.Request) -> web.Response:
+        text = file.read_text(encoding="utf-8")
+        return web.Response(text=text, content_type=content_type, headers=_PAGE_HEADERS)
+
+    return serve
+
+
+def _for_own_site(handler: _Handler) -> _Handler:
+    async def serve(request: web.Request) -> web.StreamResponse:
+        _refuse_other_sites(request)
+        return await handler(request)
+
+    return serve
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """Browsers send an Origin with every POST. A name that is not ours may be rebound to us."""
+    origin = request.headers.get("Origin")
+    if origin is None:
+        return
+    named_plainly = re.fullmatch(r"(localhost|[\d.]+|\[[\da-f:.]+\])(:\d+)?", request.host)
+    if not named_plainly or origin != f"http://{request.host}":
+        raise Refusal(
+            403, "only the mock's own page, opened by address or as localhost, may do this"
+        )
+
+
+def _bound_socket(host: str, port: int) -> socket.socket:
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        bound.bind((host, port))
+    except OSError as error:
+        bound.close()
+        raise OSError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    return bound
+
+
+def _is_bug(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and "aiohttp.http_exceptions" in str(record.exc_info[0]))

@@ -1,0 +1,165 @@
+"""The actions of `openapi/mock.yaml`: what a user or an accident does on the platform's side."""
+
+import asyncio
+import base64
+import binascii
+import inspect
+import io
+import secrets
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from clawmanager_client._base.text import scrub
+from mock_server import contract
+from mock_server.common import Json, Refusal, rfc3339
+from mock_server.http.faults import Fault, Faults
+from mock_server.http.traffic import Traffic
+from mock_server.packages import Package, make_zip, read_package
+from mock_server.state.instances import Instance
+from mock_server.state.platform import State
+
+
+class Operator:
+    def __init__(
+        self, state: State, faults: Faults, traffic: Traffic, restart: Callable[[Fault], None]
+    ) -> None:
+        self._state = state
+        self._faults = faults
+        self._traffic = traffic
+        self._restart = restart
+        self.actions: dict[str, Callable[[Json], Any]] = {
+            "create_instance": self._create_instance,
+            "enqueue": self._enqueue,
+            "expire_sessions": self._expire_sessions,
+            "upload_skill": self._upload_skill,
+            "attach_skill": self._attach_skill,
+            "detach_skill": self._detach_skill,
+            "publish_revision": self._publish_revision,
+            "scanner": self._scanner,
+            "inspect": lambda fields: state.view(self._instance(fields)),
+            "overview": self._overview,
+            "fault": self._fault,
+            "reset": self._reset,
+        }
+
+    async def perform(self, action: str, fields: Any) -> Json:
+        if action not in self.actions:
+            raise Refusal(404, f"there is no action {action!r}; use {', '.join(self.actions)}")
+        if breaches := contract.operations("mock")[action].request_breaches(fields):
+            raise Refusal(400, "; ".join(breaches))
+        answer = self.actions[action](fields)
+        return dict(await answer if inspect.isawaitable(answer) else answer)
+
+    def _instance(self, fields: Json) -> Instance:
+        return self._state.instance(fields.get("instance_id"))
+
+    def _create_instance(self, fields: Json) -> Json:
+        instance = self._state.instances.add(
+            fields["instance_id"], fields.get("type", "hermes"), fields.get("bootstrap_token")
+        )
+        return {"instance_id": instance.id, "bootstrap_token": instance.bootstrap_token}
+
+    def _enqueue(self, fields: Json) -> Json:
+        instance = self._instance(fields)
+        arguments = {name: value for name, value in fields.items() if name != "instance_id"}
+        command = self._state.commands.enqueue(instance, **arguments)
+        revision_id = (command.payload or {}).get("revision_id")
+        if command.command_type == "apply_config_revision" and type(revision_id) is int:
+            instance.runtime["desired_config_revision_id"] = revision_id  # Publishing does not.
+        return command.view()
+
+    def _expire_sessions(self, fields: Json) -> Json:
+        chosen = "instance_id" in fields
+        for instance in [self._instance(fields)] if chosen else self._state.instances.values():
+            instance.session_expires = 0
+        return {}
+
+    async def _upload_skill(self, fields: Json) -> Json:
+        if ("zip" in fields) == ("zip_base64" in fields):
+            raise Refusal(400, "give either zip or zip_base64")
+        try:
+            data = (
+                make_zip(fields["zip"])
+                if "zip" in fields
+                else base64.b64decode(fields["zip_base64"])
+            )
+        except (binascii.Error, ValueError, IndexError) as error:
+            raise Refusal(400, f"that is no zip: {error}") from None
+        state = self._state
+        if name := fields.get("unchecked_as"):
+            stand_in = secrets.token_hex(8)
+            (state.store / stand_in).write_bytes(data)
+            package = Package(name, stand_in, state.store / stand_in, "")
+        else:
+            arguments = (io.BytesIO(data), "skill.zip", state.config.dialect, state.store)
+            try:
+                package = await asyncio.to_thread(read_package, *arguments)
+            except Refusal as refusal:
+                raise Refusal(400, str(refusal)) from None
+        skill = state.library.add(package)
+        return {"skill_id": skill.id, "payload": state.library.install_payload(skill)}
+
+    def _attach_skill(self, fields: Json) -> Json:
+        return self._state.instance_skills.attach(self._instance(fields), fields["skill_id"]).view()
+
+    def _detach_skill(self, fields: Json) -> Json:
+        return self._state.instance_skills.detach(self._instance(fields), fields["skill_id"]).view()
+
+    def _publish_revision(self, fields: Json) -> Json:
+        instance = self._instance(fields)
+        return self._state.publish(instance, fields["content"], fields.get("checksum")).view()
+
+    def _scanner(self, fields: Json) -> Json:
+        self._state.library.scanner_enabled = fields["mode"] == "enabled"
+        self._state.instance_skills.collects = fields.get("collect", True)
+        return {}
+
+    def _fault(self, fields: Json) -> Json:
+        kind = fields["kind"]
+        at_once = not fields.keys() & {"route", "count", "rate"}
+        if kind == "none":
+            self._faults.remove(fields.get("id"), fields.get("route"))
+            if not fields.keys() & {"id", "route"}:
+                self._state.clock.skew = 0
+        elif kind == "skew":
+            self._state.clock.skew = self._faults.make(fields).seconds
+        elif kind == "restart" and at_once:
+            self._restart(self._faults.make(fields))
+        elif kind == "expire_session" and at_once:
+            self._expire_sessions(fields)
+        else:
+            self._faults.active.append(self._faults.make(fields))
+        return {"faults": [fault.view() for fault in self._faults.active]}
+
+    def _reset(self, fields: Json) -> Json:
+        self._state.reset()
+        self._faults.active.clear()
+        self._traffic.recent.clear()
+        self._traffic.breaches.clear()
+        return {}
+
+    def _overview(self, fields: Json) -> Json:
+        state, now = self._state, self._state.clock.now()
+        instance = self._instance(fields)
+        mine = (e for e in reversed(self._traffic.recent) if e.instance_id in (None, instance.id))
+        library = state.library.uploaded()[:500]
+        overview = {
+            "dialect": state.config.dialect,
+            "server_time": rfc3339(now),
+            "skew": state.clock.skew,
+            "instances": [
+                {"id": known.id, "status": known.status(now) if known.agent else "never seen"}
+                for known in state.instances.values()
+            ],
+            "instance_id": instance.id,
+            "agent": instance.agent_view(now),
+            "runtime": instance.runtime_view(),
+            "commands": [command.view() for command in state.commands.of(instance)[:-51:-1]],
+            "skills": state.instance_skills.view(instance)[:500],
+            "library": [{"id": skill.id, "key": skill.key} for skill in library],
+            "faults": [fault.view() for fault in self._faults.active],
+            "requests": [{**exchange.view(), "request": None} for exchange in islice(mine, 50)],
+            "breach_count": len(self._traffic.breaches),
+        }
+        return dict(scrub(overview))

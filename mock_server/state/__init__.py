@@ -1,0 +1,1 @@
+"""What the mock's ClawManager knows, and its rules. No routes are here."""

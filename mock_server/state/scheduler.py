@@ -1,0 +1,195 @@
+"""Puts Lite instances on pods as the real scheduler does: it picks the port, and trusts little."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from clawmanager_client import ClawManagerError, RejectedError
+from clawmanager_client.models.pod_control import CreateGateway, Gateway, PortRange
+from clawmanager_client.pod import AsyncControlClient
+from mock_server.common import Json, Refusal
+from mock_server.state.platform import State
+from mock_server.state.pods import CAPACITY, Binding, Pod, mapped_state
+
+_TICK_SECONDS = 2
+_MOST_STARTING = 32
+_PORT_BLOCK = 3
+
+
+class Scheduler:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._loopback_only = True
+        self._work = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def actions(self) -> dict[str, Callable[[Json], Any]]:
+        return {
+            "start_gateway": self._start_gateway,
+            "stop_gateway": self._stop_gateway,
+            "drain_pod": self._drain_pod,
+            "inspect_pods": lambda _: {
+                "pods": [pod.view() for pod in self._state.pods.by_id.values()],
+                "gateways": [binding.view() for binding in self._state.pods.bindings.values()],
+            },
+        }
+
+    def start(self, *, loopback_only: bool) -> None:
+        """A mock that listens on loopback also calls only pods on loopback."""
+        self._loopback_only = loopback_only
+        self._task = asyncio.create_task(self._run())
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _start_gateway(self, fields: Json) -> Json:
+        instance_id = fields["instance_id"]
+        if instance_id not in self._state.instances:
+            self._state.instances.add(instance_id)
+        binding = self._state.pods.bindings.setdefault(instance_id, Binding(instance_id, fields))
+        await self._delete(binding)
+        binding.options, binding.generation, binding.state = (
+            fields,
+            binding.generation + 1,
+            "pending",
+        )
+        self._work.set()
+        return binding.view()
+
+    async def _stop_gateway(self, fields: Json) -> Json:
+        binding = self._state.pods.bindings.get(fields.get("instance_id", 0))
+        if binding is None:
+            raise Refusal(404, "there is no such Lite instance")
+        await self._delete(binding)
+        return binding.view()
+
+    async def _drain_pod(self, fields: Json) -> Json:
+        pod = self._state.pods.by_id.get(fields["pod_id"])
+        if pod is None:
+            raise Refusal(404, f"there is no pod {fields['pod_id']}")
+        async with self._calling(pod) as client:
+            await client.drain(fields.get("draining", True))
+        return pod.view()
+
+    async def _delete(self, binding: Binding) -> None:
+        pod = self._state.pods.by_id.get(binding.pod_id or 0)
+        if pod and binding.gateway_id:
+            async with self._calling(pod) as client:
+                await client.delete_gateway(binding.gateway_id)
+        binding.release("stopped")
+
+    async def _run(self) -> None:
+        while True:
+            self._work.clear()
+            self._state.pods.fail_over()
+            pending = [b for b in self._state.pods.bindings.values() if b.state == "pending"]
+            await asyncio.gather(*map(self._place, pending))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._work.wait(), _TICK_SECONDS)
+
+    async def _place(self, binding: Binding) -> None:
+        pods = self._state.pods
+        for pod in list(pods.by_id.values()):
+            held = pods.on(pod)
+            ready = pod.fields["state"] == "ready" and not pod.fields.get("draining")
+            starting = sum(other.state == "creating" for other in held)
+            if (
+                ready
+                and pod.fields.get("agent_endpoint")
+                and len(held) < CAPACITY
+                and starting < _MOST_STARTING
+            ):
+                try:
+                    return await self._create_on(pod, binding)
+                except Refusal as refusal:
+                    binding.release()
+                    binding.error_message = str(refusal)
+        return None
+
+    async def _create_on(self, pod: Pod, binding: Binding) -> None:
+        async with self._calling(pod) as client:
+            for port in self._state.config.gateway_ports[::_PORT_BLOCK]:
+                if any(other.port == port for other in self._state.pods.on(pod)):
+                    continue
+                binding.pod_id, binding.port, binding.state = pod.id, port, "creating"
+                if gateway := await self._try_port(client, pod, binding):
+                    binding.gateway_id, binding.confirmed = (
+                        gateway.gateway_id,
+                        self._state.clock.now(),
+                    )
+                    if (
+                        mapped_state(gateway.status) in ("running", "creating")
+                        and gateway.port == port
+                    ):
+                        return
+                    await client.delete_gateway(gateway.gateway_id)
+                    raise Refusal(502, f"the pod answered {gateway.status} on port {gateway.port}")
+        raise Refusal(409, "no free port")
+
+    async def _try_port(
+        self, client: AsyncControlClient, pod: Pod, binding: Binding
+    ) -> Gateway | None:
+        try:
+            return await client.create_gateway(self._request(pod, binding))
+        except RejectedError as error:
+            text = error.reason.lower()
+            busy = "requested gateway port" in text and (
+                "unavailable" in text or "no free port" in text
+            )
+            if error.status == 409 and busy:
+                return None
+            raise
+
+    def _request(self, pod: Pod, binding: Binding) -> CreateGateway:
+        state, options = self._state, binding.options
+        kind, user_id = pod.fields["runtime_type"].strip().lower(), options.get("user_id", 1)
+        workspace = (
+            f"{state.config.workspace_root}/{kind}/user-{user_id}/instance-{binding.instance_id}"
+        )
+        urls = ("CLAWMANAGER_LLM_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE")
+        keys = ("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN")
+        environment = {
+            **dict.fromkeys(urls, f"{state.url}/api/v1/gateway/llm"),
+            **dict.fromkeys(keys, binding.token),
+            "CLAWMANAGER_LLM_MODEL": json.dumps(["auto"]),
+            "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
+            "OPENAI_MODEL": "auto",
+        }
+        if options.get("instance_agent"):
+            instance = state.instance(binding.instance_id)
+            environment.update(state.agent_variables(instance, f"{workspace}/home/.{kind}"))
+        uid, ports = options.get("uid", 200_000 + binding.instance_id), state.config.gateway_ports
+        return CreateGateway.model_construct(
+            instance_id=binding.instance_id,
+            user_id=user_id,
+            generation=binding.generation,
+            agent_type=kind,
+            workspace_path=workspace,
+            gateway_port=binding.port,
+            port_range=PortRange(start=ports[0], end=ports[-1]),
+            uid=uid,
+            gid=options.get("gid") or uid,
+            cpu_cores=options.get("cpu_cores"),
+            memory_mb=options.get("memory_mb"),
+            environment={**environment, **options.get("environment", {})},
+        )
+
+    @asynccontextmanager
+    async def _calling(self, pod: Pod) -> AsyncIterator[AsyncControlClient]:
+        endpoint = pod.fields.get("agent_endpoint", "")
+        try:
+            if self._loopback_only and urlsplit(endpoint).hostname not in (
+                "127.0.0.1",
+                "localhost",
+                "::1",
+            ):
+                raise ValueError("a mock on loopback calls only pods on loopback")
+            async with AsyncControlClient(endpoint, self._state.config.control_token) as client:
+                yield client
+        except (ClawManagerError, ValueError) as error:
+            raise Refusal(409, f"pod {pod.id}: {error}") from None

@@ -1,0 +1,26 @@
+import logging
+import threading
+
+import pytest
+
+from clawmanager_client.agent import Agent
+
+
+@pytest.fixture
+def host(clawmanager_env):
+    """`host(runtime, env={}, **options)` runs an agent on a thread of the test's own process."""
+    running = []
+    logger = logging.getLogger("clawmanager")
+    before = logger.handlers[:], logger.level, logger.propagate
+
+    def start(runtime, env=(), **options):
+        agent = Agent(runtime, environ={**clawmanager_env, **dict(env)}, **options)
+        running.append((agent, thread := threading.Thread(target=agent.run)))
+        thread.start()
+        return agent
+
+    yield start
+    for agent, thread in running:
+        agent.stop()
+        thread.join()
+    logger.handlers, logger.level, logger.propagate = before

@@ -1,0 +1,188 @@
+"""The whole engine inside the test's process, with a runtime that the test steers."""
+
+import itertools
+import signal
+import subprocess
+import sys
+import threading
+
+import httpx
+import pytest
+
+from clawmanager_client import ClawManagerError
+from clawmanager_client.agent import Applied, Runtime, Status
+from clawmanager_client.agent._core import worker
+from tests.support import injected, wait_for, write_skill
+from tests.support.clock import ManualClock
+
+
+class Puppet(Runtime):
+    name = "puppet"
+
+    def __init__(self):
+        self.pids = itertools.count(101)
+        self.current = Status("running", 100)
+        self.asked = 0
+
+    def status(self):
+        self.asked += 1
+        return self.current
+
+    def start(self, deadline):
+        self.current = Status("running", next(self.pids))
+
+    def stop(self, deadline):
+        self.current = Status("stopped")
+
+
+class Network(httpx.HTTPTransport):
+    is_down = False
+    refused = 0
+
+    def handle_request(self, request):
+        if self.is_down:
+            self.refused += request.url.path.endswith("/heartbeat")
+            raise httpx.ConnectError("no route to host")
+        return super().handle_request(request)
+
+
+def test_a_day_long_outage(world, host):
+    clock, network, runtime = ManualClock(), Network(), Puppet()
+
+    def stop_and_lose_the_network(deadline):
+        runtime.current, network.is_down = Status("stopped"), True
+
+    runtime.stop = stop_and_lose_the_network
+    host(runtime, clock=clock, transport=network)
+    command = world.mock.enqueue("stop_openclaw", timeout_seconds=60)
+    wait_for(lambda: clock.advance(1) or network.is_down)
+    for _ in range(24):
+        before = network.refused
+        clock.advance(3600)
+        wait_for(lambda before=before: clock.advance(1) or network.refused > before)
+    mark, network.is_down = world.mark(), False
+    wait_for(lambda: clock.advance(1) or world.accepted("finishCommand", mark))
+
+    assert world.mock.wait_for_result(command)["status"] == "succeeded"
+    assert len(world.accepted("finishCommand")) == len(world.accepted("register")) == 1
+    reports = wait_for(lambda: clock.advance(1) or world.accepted("reportState", mark))
+    assert {report["request"]["runtime"]["openclaw_status"] for report in reports} == {"stopped"}
+    log = (runtime.state_dir / "logs/agent.log").read_text()
+    assert 2 <= log.count("WARNING heartbeat") <= 8
+
+
+def test_it_reads_only_the_environment_that_it_was_given(world, host, monkeypatch):
+    monkeypatch.setenv("CLAWMANAGER_AGENT_INSTANCE_ID", "not a number")
+    for name, value in injected({"slack": {}}).items():
+        monkeypatch.setenv(name, value)
+    host(Puppet(), injected({"telegram": {}}))
+    assert list(world.health()["channels"]) == ["telegram"]
+
+
+def test_a_status_that_never_returns_becomes_unknown(world, host, monkeypatch):
+    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 1)
+    runtime, released = Puppet(), threading.Event()
+    host(runtime)
+    world.wait_status("running")
+    runtime.status = lambda: released.wait() and runtime.current
+    assert "does not return" in world.wait_status("unknown")["health"]["puppet_process_detail"]
+    assert world.request("heartbeat", world.mark())["request"]["openclaw_status"] == "unknown"
+    released.set()
+    world.wait_status("running")
+    world.wait_health("agent", "ok")
+
+
+@pytest.mark.parametrize("method", ["health", "summary", "skills_changed", "host_info"])
+def test_another_method_that_never_returns_holds_up_nothing(world, host, monkeypatch, method):
+    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 1)
+    runtime, released = Puppet(), threading.Event()
+    setattr(runtime, method, lambda: released.wait() and {})
+    host(runtime)
+    world.request("reportInventory")
+    write_skill(world.skills / "notes")
+    world.wait_listed("notes")
+    assert "no answer" in world.health()["agent_error"]
+    released.set()
+
+
+@pytest.mark.parametrize("error", [ClawManagerError("it is busy"), RuntimeError("a bug")])
+def test_a_stop_that_fails_changes_nothing(world, host, error):
+    def refuse(deadline):
+        raise error
+
+    runtime = Puppet()
+    runtime.stop, runtime.restart = refuse, runtime.start
+    host(runtime)
+    assert str(error) in world.fail("stop_openclaw")
+    runtime.apply = lambda *_: Applied(["a key"], restart_needed=True)
+    assert world.succeed("reload_config")["restarted"] is True
+
+
+def test_a_start_that_fails_leaves_a_stop_in_force(world, host):
+    def refuse(deadline):
+        raise ClawManagerError("no licence")
+
+    host(runtime := Puppet())
+    world.succeed("stop_openclaw")
+    runtime.start = refuse
+    world.fail("start_openclaw")
+    assert '"stopped": true' in (runtime.state_dir / "control.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["process", "new file", "edited file", "file in a new folder"])
+def test_a_runtime_that_says_what_to_wait_for_is_not_polled(world, host, tmp_path, kind):
+    """The clock stands still, so that only the change itself can cause a report."""
+    runtime, path = Puppet(), tmp_path / ("run/state" if "folder" in kind else "state")
+    if kind == "edited file":
+        path.touch()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        runtime.status_depends_on = lambda: [child.pid, path] if child.poll() is None else []
+        host(runtime, clock=(clock := ManualClock()))
+        wait_for(lambda: clock.advance(0.1) or (runtime.asked and world.accepted("reportState")))
+        runtime.current = Status("error")
+        if kind == "process":
+            child.kill()
+        else:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text("failed")
+        began = clock.now()
+        wait_for(lambda: clock.advance(0.01) or world.runtime()["openclaw_status"] == "error")
+        assert clock.now() - began < 2
+
+
+@pytest.mark.parametrize(("depends_on", "least", "most"), [([], 4, 9), (None, 15, 40)])
+def test_how_often_the_status_is_asked_for(world, host, depends_on, least, most):
+    runtime, clock = Puppet(), ManualClock()
+    runtime.status_depends_on = lambda: depends_on
+    host(runtime, clock=clock)
+    wait_for(lambda: clock.advance(0.25) or len(world.accepted("reportState")) > 2)
+    before, until = runtime.asked, clock.now() + 25
+    wait_for(lambda: clock.advance(0.25) or clock.now() >= until)
+    assert least <= runtime.asked - before <= most
+
+
+def test_the_hosts_signal_handlers_come_back(world):
+    code = """
+import signal
+from clawmanager_client.agent import Agent, Runtime, Status
+
+class Minimal(Runtime):
+    name = "minimal"
+    status = lambda self: Status("running")
+
+signal.signal(signal.SIGINT, lambda *_: print("the host's handler", flush=True))
+Agent(Minimal()).run()
+signal.raise_signal(signal.SIGINT)
+signal.raise_signal(signal.SIGTERM)
+"""
+    agent = world.start(command=[sys.executable, "-c", code])
+    assert agent.stop() == -signal.SIGTERM
+    assert "the host's handler" in agent.output()
+
+
+def test_our_own_words_are_never_masked(world, host):
+    payload = {"credentials": {"type": "installed", "first": "succeeded", "second": "running"}}
+    host(Puppet(), injected({"pigeon": payload}))
+    package = world.mock.add_skill({"wx/SKILL.md": "# Weather"})
+    assert world.succeed("install_skill", package)["status"] == "installed"
+    assert world.succeed("restart_openclaw")["status"] == "running"

@@ -1,0 +1,1 @@
+"""Programs that keep the project in order. They are not installed."""
