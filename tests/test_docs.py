@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
+    if page.name != "api.md"  # Its blocks are signatures.
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 }
 
@@ -28,7 +29,7 @@ def test_an_example_runs(world, tmp_path, name):
         return
     world.mock.enqueue("health_check")
     program = world.launch(command=[sys.executable, str(script)])
-    if "Agent(" in code:
+    if "(Runtime)" in code:
         world.settle()
         program.stop()
     wait_for(lambda: program.exit_code is not None)

@@ -69,8 +69,9 @@ def test_a_stop_is_saved_once_there_is_room(world):
     world.with_fake_hermes()
     world.start()
     world.succeed("start_openclaw")
-    wait_for(lambda: not any((world.state / "journal").iterdir()))  # Its going would make room.
-    fill(world.home, inodes=True)
+    wait_for(lambda: not any((world.state / "journal").iterdir()))
+    (world.home / "kept").hardlink_to(world.home / "gateway.pid")  # Its deletion would make room.
+    fill(world.home, inodes=False)
     assert world.succeed("stop_openclaw") == {"status": "stopped"}
     assert "control.json: cannot be written" in world.health()["agent_error"]
     make_room(world.home)
