@@ -21,6 +21,7 @@ _MASK = (
     | (_ONLYDIR | _DONT_FOLLOW)
 )
 _NAME_MASK = _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _MOVE_SELF
+_LOCAL_FILE_SYSTEMS = {"btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 _EVENT = struct.Struct("iIII")
 _OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -155,6 +156,24 @@ class TreeWatch(_Inotify):
             if f"{folder}/".startswith(prefixes):
                 self._libc.inotify_rm_watch(self._descriptor, watch)
                 del self._folders[watch]
+
+
+def are_local(folders: Iterable[str], mounts: Path = Path("/proc/self/mountinfo")) -> bool:
+    """Whether these real paths, and all under them, are on disks that only this machine writes."""
+    try:
+        lines = [line.split() for line in os.fsdecode(mounts.read_bytes()).splitlines()]
+    except OSError:
+        return False
+    kinds = {
+        fields[4].replace("\\040", " ").rstrip("/") + "/": fields[fields.index("-") + 1]
+        for fields in lines
+    }
+    for folder in (f"{folder}/" for folder in folders):
+        holder = max(filter(folder.startswith, kinds), key=len, default="")
+        inside = [point for point in kinds if point.startswith(folder)]
+        if any(kinds.get(point) not in _LOCAL_FILE_SYSTEMS for point in (holder, *inside)):
+            return False
+    return True
 
 
 def _checked(result: int) -> int:

@@ -72,7 +72,8 @@ class Agent:
             options = Options.read(env)
             self._runtime.home = options.home
             configure_logging(options.logging, self._runtime.state_dir / "logs", env.environ)
-            shared = Shared(options, self._clock, self._stop, FaultLog(self._clock.now))
+            faults = FaultLog(self._clock.now)
+            shared = Shared(options, self._clock, self._stop, faults, self._clock.now())
             with self._stopping_on_signals():
                 Engine(self._runtime, shared, self._transport).run()
         except SettingsError as error:

@@ -37,7 +37,7 @@ class Poller:
     def _step(self) -> float:
         if self._take_one(_POLL_SECONDS):
             return 0
-        return self._connection.poll_interval
+        return self._shared.until_next(self._connection.poll_interval)
 
     def _take_one(self, timeout: float) -> bool:
         if not self._polling.acquire(timeout=timeout):

@@ -17,7 +17,15 @@ class Shared:
     clock: Clock
     stop: threading.Event
     faults: FaultLog
+    started_at: float
     events: Events = field(default_factory=Events)
+
+    def until_next(self, interval: float) -> float:
+        """The wait until the next multiple of `interval`.
+
+        Most of an idle call's cost is waking up with cold caches, so periodic calls wake together.
+        """
+        return interval - (self.clock.now() - self.started_at) % interval
 
     def deadline(self, seconds: float, now: Callable[[], float] | None = None) -> Deadline:
         """One that ends when the agent stops. It counts by `now`, or else by our clock."""

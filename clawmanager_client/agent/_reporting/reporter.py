@@ -93,7 +93,6 @@ class Reporter:
 
     def _heartbeat(self) -> float:
         # Only cached values, so that a runtime or a disk that hangs cannot delay it.
-        began = self._shared.clock.now()
         self.heartbeats.backoff.cap = min(max(self._connection.heartbeat_interval, 2), 10)
         status, name = self._monitor.status, self._runtime_name
         summary: dict[str, Any] = {
@@ -121,14 +120,13 @@ class Reporter:
             self._shared.events.emit(Event.RECONNECTED)
         if reply.has_pending_command:
             self._shared.events.emit(Event.COMMAND_PENDING)
-        return max(0, began + self._connection.heartbeat_interval - self._shared.clock.now())
+        return self._shared.until_next(self._connection.heartbeat_interval)
 
     def _periodic_report(self) -> float:
         with self._reporting:
-            began = self._shared.clock.now()
-            is_recent = began - self._sampled_at < _LEAST_SAMPLE_AGE
+            is_recent = self._shared.clock.now() - self._sampled_at < _LEAST_SAMPLE_AGE
             self._report((is_recent and self._sample) or self._take_sample(), periodic=True)
-        return max(0, began + STATE_INTERVAL - self._shared.clock.now())
+        return self._shared.until_next(STATE_INTERVAL)
 
     def _take_sample(self) -> Sample:
         self._sample, self._sampled_at = self._metrics.sample(), self._shared.clock.now()

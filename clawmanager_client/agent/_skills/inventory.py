@@ -168,7 +168,8 @@ class Inventory:
             return self._scanned_at + self._poll_seconds
         if self._events_missed or not self.watcher.works:
             return self._scanned_at + max(5, self._scan_cost * 50)
-        return self._scanned_at + pause_after(self._scan_cost, least=60)
+        least = 300 if self.watcher.is_local else 60
+        return self._scanned_at + pause_after(self._scan_cost, least=least)
 
     def _schedule_cleaning(self, *, soon: bool) -> None:
         """The causes can be frequent, and each full report is a risk, so they share one."""

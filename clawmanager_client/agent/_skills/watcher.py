@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from clawmanager_client._base.inotify import EventsLost, TreeWatch
+from clawmanager_client._base.inotify import EventsLost, TreeWatch, are_local
 from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.skills._discovery import destination
 from clawmanager_client.skills._store.store import SkillStore
@@ -40,6 +40,8 @@ class Watcher:
             os.set_blocking(descriptor, False)
             weakref.finalize(self, os.close, descriptor)
         self.works = True
+        self.is_local = False
+        """Whether all that it watches is on this machine, where every writer causes events."""
 
     def watch(self) -> float:
         """Watch until the folders to be watched are other ones, and return the pause after that."""
@@ -71,7 +73,7 @@ class Watcher:
         self._watched = tops, (stamps := _stamp(tops) | before)
         for top in tops & stamps.keys():
             tree.add(top)
-        self.works = True
+        self.works, self.is_local = True, are_local(tops)
         self._warning.clear("skills are watched again")
         self._on_change(None)  # It covers the time before.
         waiting = select.poll()

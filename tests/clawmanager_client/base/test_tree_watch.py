@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from clawmanager_client._base.inotify import EventsLost, TreeWatch
+from clawmanager_client._base.inotify import EventsLost, TreeWatch, are_local
 
 
 @pytest.fixture
@@ -106,3 +106,17 @@ def test_an_overflow_ends_the_watch(watch, root):
         files[number % 2].touch()
     with pytest.raises(EventsLost):
         all(iter(watch.changes, set()))
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"),
+    [("/config/skills", True), ("/my share/a", False), ("/my shares", True), ("/data", False)],
+)
+def test_only_a_known_disk_is_trusted_to_send_events(tmp_path, folder, expected):
+    (mounts := tmp_path / "mountinfo").write_text(
+        "1 0 0:1 / / rw - overlay overlay rw\n"
+        "2 1 8:0 / /config rw shared:1 - ext4 /dev/sda rw\n"
+        "3 1 0:3 / /my\\040share rw - nfs4 server:/ rw\n"
+        "4 1 0:4 / /data/team rw - fuse.sshfs host: rw\n"
+    )
+    assert are_local([folder], mounts) is expected
