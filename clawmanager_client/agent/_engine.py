@@ -28,7 +28,6 @@ from clawmanager_client.agent._home.imports import ImportDetector
 from clawmanager_client.agent._home.state_directory import StateDirectory
 from clawmanager_client.agent._housekeeping import Housekeeping
 from clawmanager_client.agent._reporting.disk_use import DiskUse
-from clawmanager_client.agent._reporting.metrics import Metrics
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.agent._reporting.reporter import Reporter
 from clawmanager_client.agent._runtime import Runtime
@@ -99,7 +98,7 @@ class Engine:
             runtime.name,
             connection,
             monitor,
-            Metrics(runtime.name, disk_use),
+            disk_use,
             control,
             shared,
             health_from=[control, inventory, sources],

@@ -85,21 +85,23 @@ def main(
         *commands,
     ]
     by_name = {command.name: command for command in every}
-    parser = _parser(program, by_name.values())
-    arguments = parser.parse_args(argv)
+    program = program or os.path.basename(sys.argv[0])
+    arguments = argparse.Namespace(command=None, version=False)
+    if sys.argv[1:] if argv is None else argv:  # A container starts us with none, and waits for us.
+        arguments = _parser(program, by_name.values()).parse_args(argv)
     if arguments.version:
         from clawmanager_client._version import __version__
 
-        print(f"{parser.prog} {__version__}")
+        print(f"{program} {__version__}")
         sys.exit(0)
     name = arguments.command or (_POD_COMMAND if launcher and _is_in_pod() else "run")
     print_any_text()
     require_extra("pod" if name == _POD_COMMAND else "agent")
-    context = Context(runtime if callable(runtime) else lambda _: runtime, arguments, parser.prog)
+    context = Context(runtime if callable(runtime) else lambda _: runtime, arguments, program)
     sys.exit(_exit_code(by_name[name], context))
 
 
-def _parser(program: str | None, commands: Iterable[Command]) -> argparse.ArgumentParser:
+def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParser:
     description = "An agent for ClawManager. With no command, it runs as the agent."
     parser = argparse.ArgumentParser(prog=program, description=description, epilog=_EXIT_CODES)
     parser.add_argument("--version", action="store_true", help="print the version")

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
@@ -13,9 +14,12 @@ from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._reporting.metrics import Metrics, Sample
+from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.toolkit._process import Status
+
+if TYPE_CHECKING:
+    from clawmanager_client.agent._reporting.metrics import Metrics, Sample
 
 STATE_INTERVAL = 5
 _LEAST_GAP = 0.25  # A burst of changes makes one extra report.
@@ -36,7 +40,7 @@ class Reporter:
         runtime_name: str,
         connection: Connection,
         monitor: RuntimeMonitor,
-        metrics: Metrics,
+        disk_use: DiskUse,
         control: Control,
         shared: Shared,
         *,
@@ -46,7 +50,7 @@ class Reporter:
         self._runtime_name = runtime_name
         self._connection = connection
         self._monitor = monitor
-        self._metrics = metrics
+        self._disk_use = disk_use
         self._control = control
         self._shared = shared
         self._health_from = health_from
@@ -67,6 +71,12 @@ class Reporter:
             "health_check": Handler("checks", self._health_check),
         }
 
+    @cached_property
+    def _metrics(self) -> "Metrics":
+        from clawmanager_client.agent._reporting.metrics import Metrics  # Not before registering.
+
+        return Metrics(self._runtime_name, self._disk_use)
+
     def _collect_system_info(self, job: Job) -> dict[str, Any]:
         sample, reported = self._report_now()
         info = sample.system_info.model_dump(mode="json", exclude_none=True)
@@ -81,7 +91,7 @@ class Reporter:
             "reported": reported,
         }
 
-    def _report_now(self) -> tuple[Sample, bool]:
+    def _report_now(self) -> tuple["Sample", bool]:
         """A fresh sample, and whether the server took its report."""
         with self._reporting:
             sample = self._take_sample()
@@ -128,11 +138,11 @@ class Reporter:
             self._report((is_recent and self._sample) or self._take_sample(), periodic=True)
         return self._shared.until_next(STATE_INTERVAL)
 
-    def _take_sample(self) -> Sample:
+    def _take_sample(self) -> "Sample":
         self._sample, self._sampled_at = self._metrics.sample(), self._shared.clock.now()
         return self._sample
 
-    def _report(self, sample: Sample, *, periodic: bool) -> None:
+    def _report(self, sample: "Sample", *, periodic: bool) -> None:
         status = self._monitor.refresh()
         self.health = self._gather_health(status, sample)
         state = models.RuntimeState(
@@ -147,7 +157,7 @@ class Reporter:
             client.report_state(runtime=state, system_info=sample.system_info, health=self.health)
         self._shared.events.emit(Event.STATE_REPORTED)
 
-    def _gather_health(self, status: Status, sample: Sample) -> dict[str, Any]:
+    def _gather_health(self, status: Status, sample: "Sample") -> dict[str, Any]:
         process = f"{self._runtime_name}_process"
         health: dict[str, Any] = {
             process: "ok" if status.state == "running" else status.state,
