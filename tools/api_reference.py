@@ -122,7 +122,8 @@ def _format(value: inspect.Signature | inspect.Parameter) -> str:
     text = re.sub(r"ForwardRef\('([^']*)'\)", r"\1", text)
     text = re.sub(r"(: |-> |\[|, (?='[A-Z]))'([A-Z][^']*|httpx[^']*)'", r"\1\2", text)
     text = text.replace(repr(importlib.import_module(PACKAGES[0]).__version__), "__version__")
-    return _MODULE_PREFIX.sub("", text).replace("~", "")
+    text = _MODULE_PREFIX.sub("", text).replace("~", "").replace("NoneType", "None")
+    return re.sub(r"-> Call\[(.*)\]$", r"-> \1", text)  # A client's method makes the call.
 
 
 def _docstring(value: object, name: str) -> str:

@@ -34,6 +34,8 @@ class Notifier:
                 return True
             self._watching = None
             self._open.close()
+            if not hasattr(os, "pidfd_open") and any(isinstance(t, int) for t in targets):
+                raise OSError("this build of Python cannot wait for a process")
             self._names = self._names or NameWatch()
             self._names.watch([target for target in targets if isinstance(target, Path)])
             self._register(self._names.fileno())

@@ -88,7 +88,7 @@ def walk_status(folder: Path, skip: Container[str] = ()) -> Iterator[tuple[str, 
         with suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:
                 try:
-                    yield entry.name, entry.stat(follow_symlinks=False)
+                    yield entry.path, entry.stat(follow_symlinks=False)
                 except OSError:
                     continue
                 if entry.is_dir(follow_symlinks=False) and entry.path not in skip:

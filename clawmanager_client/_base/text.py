@@ -12,8 +12,6 @@ _TOKEN_SHAPES = re.compile(
 )
 _SECRET_NAME = re.compile(r"token|secret|passw(or)?d|webhook|credential|(api|access|_)key$", re.I)
 _SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
-# Under `credentials` and the like, these fields describe a secret and are none themselves.
-_DESCRIPTIVE_NAME = re.compile(r"(^|_)(type|kind|mode|provider|source|scopes?|format)$", re.I)
 # Others act on these values, and masking one would give away that it is the secret.
 _OWN_WORDS = {
     *("absent", "applied", "blocked", "configured", "connected", "disabled", "enabled", "expired"),
@@ -38,8 +36,7 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
     global _known_secrets
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            inherited = secret and not _DESCRIPTIVE_NAME.search(str(name))
-            register_secrets(inner, secret=inherited or is_secret_name(str(name)))
+            register_secrets(inner, secret=secret or is_secret_name(str(name)))
     elif isinstance(value, list):
         for inner in value:
             register_secrets(inner, secret=secret)

@@ -12,7 +12,7 @@ from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.variables import Variables
 
 if TYPE_CHECKING:
-    from clawmanager_client.agent import Applied, Bootstrap, Runtime
+    from clawmanager_client.agent import Applied, Bootstrap, Runtime, Status
     from clawmanager_client.skills._store.store import SkillStore
 
 _APPLY_SECONDS = 120
@@ -123,6 +123,16 @@ class Context:
         from clawmanager_client._base.terminal import print_error
 
         print_error(text)
+
+    def _runtime_status(self) -> "Status":
+        """Only the agent, which was there, can tell a crash from a stop."""
+        from clawmanager_client.agent import Status
+        from clawmanager_client.agent._home.records import read_status
+
+        status, agent = self.runtime.status(), read_status(self.runtime.state_dir)
+        if status.state == "stopped" and agent["running"] and agent["runtime"]["state"] == "error":
+            return Status("error", None, status.version, agent["runtime"]["detail"])
+        return status
 
     @property
     def _instance_id(self) -> int | None:

@@ -96,7 +96,7 @@ def _check_payloads(bootstrap: Bootstrap) -> Iterator[Finding]:
     for problem in bootstrap.problems:
         yield Finding("payloads", "error", problem, "Correct it in ClawManager, and restart.")
     if not bootstrap.problems:
-        yield Finding("payloads", "ok", ", ".join(bootstrap._payloads) or "none were injected")
+        yield Finding("payloads", "ok", ", ".join(bootstrap._payloads) or "this shell has none")
     env = Variables()
     configured_sources(env)
     for problem in env.problems:
@@ -154,12 +154,12 @@ def _check_config(context: Context) -> Iterator[Finding]:
 
 
 def _check_process(context: Context) -> Iterator[Finding]:
-    status = context.runtime.status()
+    status = context._runtime_status()
     if status.state == "running":
         yield Finding("gateway", "ok", "running" + (f", pid {status.pid}" if status.pid else ""))
     else:
         detail = f"the gateway is not running ({status.detail or status.state})"
-        remedy = f"Start it from ClawManager, and read {context.runtime.name}'s own log."
+        remedy = "Start it from ClawManager. Its output is in the container's log."
         yield Finding("gateway", "error" if status.state == "error" else "warning", detail, remedy)
 
 

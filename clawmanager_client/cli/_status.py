@@ -16,7 +16,7 @@ def run(context: Context) -> int:
     with read_only_state():
         runtime = context.runtime
         status = {**read_status(runtime.state_dir), "home": runtime.home}
-        status["gateway"] = vars(runtime.status())
+        status["gateway"] = vars(context._runtime_status())
     _show(status, context.program, as_json=context.arguments.json)
     if context.arguments.alive:
         return 0 if status["running"] or not Variables().flag("CLAWMANAGER_AGENT_ENABLED") else 1
@@ -51,7 +51,8 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
         yield "Agent", "offline", f"it is not running{ever}; try `{program} doctor`"
     yield "Last contact", "", _when(status["last_contact"]) if status["last_contact"] else "none"
     gateway, health = status["gateway"], status.get("health", {})
-    facts = (gateway["pid"] and f"pid {gateway['pid']}", gateway["version"], gateway["detail"])
+    version = gateway["version"] and f"version {gateway['version']}"
+    facts = (gateway["pid"] and f"pid {gateway['pid']}", version, gateway["detail"])
     yield "Gateway", gateway["state"], ", ".join(filter(None, facts))
     if not status["running"]:
         return

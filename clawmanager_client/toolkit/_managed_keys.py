@@ -46,8 +46,8 @@ class ManagedValue:
     """
     essential: bool = False
     """Whether it comes back after the user deletes it."""
-    secret: bool = False
-    """Whether to keep it out of `changes`. A key such as `apiKey` or `token` is kept out anyway."""
+    public: bool = False
+    """Whether `changes` may show the value. Otherwise it is taken for a secret."""
 
 
 class ManagedKeys:
@@ -55,7 +55,7 @@ class ManagedKeys:
 
     If the user edits or deletes a value, it is left alone until ClawManager sends a different one.
     A value that is no longer injected is removed, and the user's value that it replaced comes
-    back. Every other key is untouched.
+    back. If the user had the very same value, it counts as ours. Every other key is untouched.
 
     Make one in each `Runtime.apply`, from `self.state_dir` and the bootstrap. With `dry_run` it
     writes nothing. `keep(kind, key)` can name more resources whose values must stay for now.
@@ -97,13 +97,11 @@ class ManagedKeys:
         }
         name = file.path.name
         entries, edits = _merge(file, values, self.recall(name), self.must_keep)
-        for key, value in edits:
-            file.put(key, value)
         if not self._dry_run:
             file.save(private=private)
         for key, value in edits:
             # A value that comes back is the user's own, and may be a secret of theirs.
-            secret = values[key].secret if key in values else True
+            secret = key not in values or not values[key].public
             self.changes.append(f"{name}: {_describe(key, value, secret)}")
         self.remember(name, entries)
         return [key for key, _ in edits]
@@ -132,7 +130,10 @@ def _merge(
     entries: _Entries,
     must_keep: Callable[[str, str | None], bool],
 ) -> tuple[_Entries, list[tuple[Key, Any]]]:
-    """Returns what to remember (our value's digest, the user's that it displaced), and edits."""
+    """Edits `file`, and returns the edits and what to remember of each key.
+
+    That is a digest of our value, and the user's value that it displaced.
+    """
     known = {
         tuple(json.loads(key)): entry
         for key, entry in entries.items()
@@ -141,6 +142,20 @@ def _merge(
     written = [key for key, entry in known.items() if entry["digest"] != _digest(None)]
     wiped = all(file.get(key) is None for key in written)
     remembered, edits = {}, []
+
+    def edit(key: Key, value: Any) -> None:
+        file.put(key, value)
+        edits.append((key, value))
+
+    # Removals come first, since a new key may lie inside an old one.
+    for key, entry in known.items():
+        if key in wanted:
+            continue
+        current = file.get(key)
+        if must_keep(*entry["owner"]):
+            remembered[key] = entry
+        elif entry["digest"] == _digest(current) and current != entry["displaced"]:
+            edit(key, entry["displaced"])
     for key, want in wanted.items():
         last, current = known.get(key), file.get(key)
         displaced = last and last["displaced"]
@@ -149,20 +164,12 @@ def _merge(
         if current != want.value and (injected_anew or gone):
             if current is not None and (last is None or last["digest"] != _digest(current)):
                 displaced = json.loads(json.dumps(current, default=str))
-            edits.append((key, want.value))
+            edit(key, want.value)
         remembered[key] = {
             "digest": _digest(want.value),
             "owner": list(want.owner),
             "displaced": displaced,
         }
-    for key, last in known.items():
-        if key in wanted:
-            continue
-        current = file.get(key)
-        if must_keep(*last["owner"]):
-            remembered[key] = last
-        elif last["digest"] == _digest(current) and current != last["displaced"]:
-            edits.append((key, last["displaced"]))
     return {json.dumps(key): entry for key, entry in remembered.items()}, edits
 
 

@@ -106,19 +106,22 @@ class Process:
         self._child: subprocess.Popen[bytes] | None = None
         self._expected = self._id is not None and self._id.is_alive()
         self._was_ready = False
+        self._lock = threading.Lock()  # Keeps `status` from mixing up an old child and a new one.
 
     def status(
         self, ready: Callable[[], bool] = lambda: True, version: str | None = None
     ) -> Status:
         """`starting` until `ready` first returns true, and `error` if it ended unasked."""
-        if self._id is not None and self._id.is_alive():
+        with self._lock:
+            process, child, expected = self._id, self._child, self._expected
+        if process is not None and process.is_alive():
             self._was_ready = self._was_ready or ready()
             if not self._record.path.exists():
                 self._remember()
-            return Status("running" if self._was_ready else "starting", self._id.pid, version)
-        if not self._expected:
+            return Status("running" if self._was_ready else "starting", process.pid, version)
+        if not (expected and self._expected):
             return Status("stopped", version=version)
-        code = self._child.wait() if self._child else None
+        code = child.wait() if child else None
         how = "" if code is None else f" with signal {-code}" if code < 0 else f" with code {code}"
         return Status("error", None, version, f"it ended{how}")
 
@@ -133,7 +136,10 @@ class Process:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
     ) -> None:
-        """Start it unless it runs. By default it gets `runtime_environment()`."""
+        """Start it unless it runs. By default it gets `runtime_environment()`.
+
+        Its output goes where the agent's does, which is the container's log.
+        """
         if self._id is not None and self._id.is_alive():
             return
         env = runtime_environment() if env is None else env
@@ -143,8 +149,9 @@ class Process:
             )
         except OSError as error:
             raise ClawManagerError(f"cannot start {argv[0]}: {error.strerror}") from None
-        self._was_ready = False
-        self._id, self._child, self._expected = ProcessId.of(child.pid), child, True
+        with self._lock:
+            self._was_ready = False
+            self._id, self._child, self._expected = ProcessId.of(child.pid), child, True
         threading.Thread(target=child.wait, name="reaper", daemon=True).start()
         self._remember()
 

@@ -18,6 +18,7 @@ PLUGIN = "clawmanager"
 # the environment of the model's terminal.
 KEY_VARIABLE = "AUXILIARY_CLAWMANAGER_API_KEY"
 
+_POLICY = ("_USERS", "_CHATS", "_CHANNELS", "_POLICY", "_MENTION")
 _CONTEXT_LENGTH = 128_000  # ClawManager sends none that we can use. Hermes would assume 256,000.
 
 
@@ -33,10 +34,13 @@ def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, ManagedValue]:
         **{(*provider, "models", model): {} for model in llm.models},
     }
     wanted = {
-        key: ManagedValue(value, ("llm", None), essential=True) for key, value in essentials.items()
+        key: ManagedValue(value, ("llm", None), essential=True, public=True)
+        for key, value in essentials.items()
     }
     if config.get(("model", "context_length")) in (None, _CONTEXT_LENGTH):
-        wanted["model", "context_length"] = ManagedValue(_CONTEXT_LENGTH, ("llm", None))
+        wanted["model", "context_length"] = ManagedValue(
+            _CONTEXT_LENGTH, ("llm", None), public=True
+        )
     return wanted
 
 
@@ -65,7 +69,7 @@ def personality_settings(agents: Sequence[Resource]) -> dict[Key, ManagedValue]:
     # `/personality` lowers what the user types, and Hermes would expand ${NAME} to a secret.
     return {
         ("agent", "personalities", agent.key.lower()): ManagedValue(
-            prompt.replace("${", "$ {"), ("agents", agent.key), secret=True
+            prompt.replace("${", "$ {"), ("agents", agent.key)
         )
         for agent in agents
         if (prompt := prompt_of(agent))
@@ -74,7 +78,7 @@ def personality_settings(agents: Sequence[Resource]) -> dict[Key, ManagedValue]:
 
 def channel_variables(channels: Mapping[str, MappedChannel]) -> dict[Key, ManagedValue]:
     return {
-        (name,): ManagedValue(value, ("channels", key))
+        (name,): ManagedValue(value, ("channels", key), public=name.endswith(_POLICY))
         for key, channel in channels.items()
         for name, value in channel.variables.items()
     }

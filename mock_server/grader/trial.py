@@ -210,7 +210,9 @@ class Trial:
         }
         wrong = [path for path, content in files.items() if found.get(path) != _as_bytes(content)]
         self.check(
-            not wrong, expected, f"missing or different in {folder.name}: {', '.join(wrong)}"
+            not wrong,
+            expected,
+            f"missing or different in {folder} (see --skills-dir): {', '.join(wrong)}",
         )
 
     def listed(self) -> dict[str, Json]:

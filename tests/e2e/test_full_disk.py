@@ -38,13 +38,15 @@ def make_room(home):
 def test_skills_can_be_removed_and_switched_off(world, inodes):
     notes = read_tree(write_skill(world.skills / "notes"))
     world.start()
-    for name in ("wx", "risky", "unwanted"):
+    for name in ("wx", "risky", "unwanted", "edited"):
         world.install(name)
+    edited = read_tree(write_skill(world.skills / "edited", "My own words."))
     world.settle()
     for command, name in [
         ("disable_skill", "unwanted"),
         ("quarantine_skill", "risky"),
         ("uninstall_skill", "notes"),
+        ("uninstall_skill", "edited"),
         ("uninstall_skill", "wx"),
     ]:
         fill(world.home, inodes=inodes)
@@ -57,11 +59,39 @@ def test_skills_can_be_removed_and_switched_off(world, inodes):
 
     make_room(world.home)
     world.restart()
-    for name in ("notes", "unwanted"):
+    for name in ("notes", "unwanted", "edited"):
         assert world.cli("skills", "restore", name).returncode == 0
-    assert read_tree(world.skills / "notes") == notes
+    assert [read_tree(world.skills / name) for name in ("notes", "edited")] == [notes, edited]
     wait_for(
         lambda: world.listed().get("unwanted", {}).get("source_type") == "injected_by_clawmanager"
+    )
+
+
+def test_a_skill_on_another_mount_can_be_quarantined(world, tmp_path):
+    root = write_skill(tmp_path / "extra" / ("天气" * 12), name="wx").parent
+    world.env["HERMES_SKILL_DIRS"] = str(root)
+    world.start()
+    world.settle()
+    wait_for(lambda: not any((world.state / "journal").iterdir()))
+    fill(world.home, inodes=True)
+    world.succeed("quarantine_skill", {"target_name": "天气" * 12})
+    world.wait_listed()
+    make_room(world.home)
+    assert world.cli("skills", "restore", "天气" * 12).returncode == 0
+    assert (root / ("天气" * 12) / "SKILL.md").exists()
+
+
+def test_a_parked_skill_does_not_come_back_as_its_namesake(world):
+    write_skill(world.skills / "notes", "Mine.")
+    world.start()
+    world.settle()
+    fill(world.home, inodes=True)
+    world.succeed("disable_skill", {"target_name": "notes"})
+    make_room(world.home)
+    world.install("notes")
+    assert world.cli("skills", "restore", "notes").returncode == 0
+    assert (
+        json.loads(world.cli("skills", "list", "--json").stdout)["skills"][0]["source"] == "local"
     )
 
 

@@ -8,6 +8,8 @@ import psutil
 import pytest
 import yaml
 
+from clawmanager_client.toolkit import Variables
+from hermes_agent.runtime import Hermes
 from tests.support import LLM_KEY, injected, llm_env, wait_for, write_tree
 
 CHANNELS = {
@@ -134,3 +136,16 @@ def test_config_revisions(world):
         lambda: world.accepted("heartbeat")[-1]["request"].get("current_config_revision_id") == 1
     )
     assert world.runtime()["current_config_revision_id"] == 1
+
+
+def test_a_crash_is_waited_for_and_shown_as_one(world):
+    world.start()
+    pid = world.succeed("start_openclaw")["pid"]
+    hermes = Hermes(Variables(world.env))
+    hermes.home = world.home
+    assert hermes.status().pid == pid
+    assert {pid, world.home / "gateway.pid"} <= set(hermes.status_depends_on())
+    os.kill(pid, signal.SIGKILL)
+    wait_for(
+        lambda: json.loads(world.cli("status", "--json").stdout)["gateway"]["state"] == "error"
+    )

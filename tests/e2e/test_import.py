@@ -136,11 +136,16 @@ def test_touching_the_state_files_is_no_import(world, touch):
     wait_for((world.state / "session.json").exists)
     for path in [world.state, *world.state.glob("*.json")]:
         touch(path)
-    for _ in range(2):  # Each report is followed by a look at the files, and then by a save.
-        command = world.mock.run("health_check")
-        wait_for(lambda id=command["id"]: saved_commands(world)[-1:] == [id])
+    wait_for_a_look(world)
     assert APPLIED not in world.agent.output()
     assert world.runtime()["openclaw_pid"] == pid
+
+
+def wait_for_a_look(world):
+    """Each report is followed by a look at the files, and then by a save."""
+    for _ in range(2):
+        command = world.mock.run("health_check")
+        wait_for(lambda id=command["id"]: saved_commands(world)[-1:] == [id])
 
 
 def saved_commands(world):
@@ -164,3 +169,15 @@ def test_files_that_arrive_after_a_stall_are_configured_too(world, tmp_path):
 
     wait_for(is_configured)
     assert (world.home / "config.yaml").read_text().startswith("theme: dark\n")
+
+
+def test_an_old_file_that_is_copied_in_afterwards_is_no_import(world, tmp_path):
+    old = write_tree(tmp_path, {"template": "text"}) / "template"
+    world.start(llm_env("http://127.0.0.1:9/ours"))
+    wipe(*world.home.iterdir())
+    wait_for(lambda: APPLIED in world.agent.output())
+    world.install("wx")
+    shutil.copy2(old, world.home)
+    shutil.copy2(old, world.skills / "wx/SKILL.md")
+    wait_for_a_look(world)
+    assert world.agent.output().count(APPLIED) == 1

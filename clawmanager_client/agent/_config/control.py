@@ -175,7 +175,7 @@ class Control:
                 job.remember(restart_pid=self._monitor.refresh().pid)
             restarted = may_restart and self._restart_if_pending(job.deadline)
         if applied.problems:
-            raise ClawManagerError(f"the rest was applied, but: {'; '.join(applied.problems)}")
+            raise ClawManagerError(f"not all was applied: {'; '.join(applied.problems)}")
         return {
             "changes": applied.changes,
             "restarted": restarted,

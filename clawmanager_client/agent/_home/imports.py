@@ -5,9 +5,10 @@ announces that, and the stream can stall for any time.
 """
 
 import os
-import stat
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from os.path import basename
 from pathlib import Path
 
 from clawmanager_client._base.deadline import Deadline
@@ -18,6 +19,7 @@ from clawmanager_client.agent._home.state_directory import StateDirectory
 
 _QUIET_SECONDS = 2
 _LATE_SECONDS = 600
+_MOST_WATCHED = 100  # Configuration lies near the top, so the shortest paths are watched.
 
 
 class ImportDetector:
@@ -26,11 +28,11 @@ class ImportDetector:
     ) -> None:
         self._directory = directory
         self._shared = shared
-        # The runtime copies skills in with their old times, and we watch both of these anyway.
         self._ignored = {*map(os.fspath, skill_roots), os.fspath(directory.path)}
         self._noticed_at_ns = 0
-        self._unpacked: set[tuple[int, int]] = set()
-        self._watch_until = self._next_look = 0.0
+        self._watch_until = 0.0
+        self._written_here: set[str] = set()
+        self._arrived_late: set[str] = set()
         self._is_pending = False
 
     @property
@@ -48,13 +50,13 @@ class ImportDetector:
 
     def look(self) -> None:
         """The checks that cost too much for `is_importing`. Call it every few seconds."""
-        if self.is_importing_or_restoring():
+        if self.is_importing_or_restoring() or self._shared.clock.now() >= self._watch_until:
             return
-        if self._next_look <= self._shared.clock.now() < self._watch_until:
-            began = time.thread_time()
-            if not self._unpacked_files() <= self._unpacked:  # The stream had only stalled.
-                self._notice()
-            self._next_look = self._shared.clock.now() + 50 * (time.thread_time() - began)
+        # An archive's files keep their old times. If one replaces a file that we have just
+        # written, the stream had only stalled.
+        if late := set(filter(self._is_old, self._written_here)):
+            self._arrived_late |= late
+            self._notice(is_new=False)
 
     def wait_until_unpacked(self, deadline: Deadline) -> None:
         """Return once nothing has been added for a while, or the time is up."""
@@ -62,27 +64,26 @@ class ImportDetector:
         seen, quiet_since = None, now()
         while now() - quiet_since < _QUIET_SECONDS and deadline.remaining() > 1:
             files = walk_status(self._directory.home)
-            sizes = [status.st_size for name, status in files if ".log" not in name]
+            sizes = [status.st_size for path, status in files if ".log" not in basename(path)]
             if (len(sizes), sum(sizes)) != seen:
                 seen, quiet_since = (len(sizes), sum(sizes)), now()
             deadline.sleep(0.25)
-        self._unpacked = self._unpacked_files()
 
     def finish(self) -> None:
+        """Call it once the configuration has been applied."""
+        files = walk_status(self._directory.home, skip=self._ignored)
+        new = {path for path, status in files if status.st_mtime_ns >= self._noticed_at_ns}
+        self._written_here = set(sorted(new - self._arrived_late, key=len)[:_MOST_WATCHED])
         self._is_pending = False
-        self._watch_until = self._shared.clock.now() + _LATE_SECONDS
 
-    def _notice(self) -> None:
-        if self._shared.clock.now() >= self._watch_until or self._directory.was_replaced():
-            self._noticed_at_ns = time.time_ns()
+    def _notice(self, *, is_new: bool = True) -> None:
+        if is_new:
+            self._noticed_at_ns, self._arrived_late = time.time_ns(), set()
+            self._watch_until = self._shared.clock.now() + _LATE_SECONDS
         self._is_pending = True
         self._shared.events.emit(Event.HOME_REPLACED)
 
-    def _unpacked_files(self) -> set[tuple[int, int]]:
-        """An archive's files keep their old times, while all that is written here has a new one."""
-        files = walk_status(self._directory.home, skip=self._ignored)
-        return {
-            (status.st_ino, status.st_mtime_ns)
-            for _, status in files
-            if status.st_mtime_ns < self._noticed_at_ns and not stat.S_ISDIR(status.st_mode)
-        }
+    def _is_old(self, path: str) -> bool:
+        with suppress(OSError):
+            return os.path.isfile(path) and os.lstat(path).st_mtime_ns < self._noticed_at_ns
+        return False

@@ -10,12 +10,13 @@ import re
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, cast
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import unquote
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.storage import make_folder, remove_tree
@@ -24,7 +25,7 @@ from clawmanager_client.skills._model import Provenance
 from clawmanager_client.skills._store.ledger import parse_provenance
 
 Reason = Literal["backup", "disabled", "quarantined"]
-_PARKED = "set-aside-"
+PARKED = "set-aside-"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class Shelved:
 
 
 class Shelf:
-    def __init__(self, folder: Path, instance_id: int | None) -> None:
+    def __init__(self, folder: Path, instance_id: int | None, scratch: Sequence[Path]) -> None:
+        """A skill may also be parked in one of the `scratch` folders."""
+        self._parking = [folder.parent, *scratch]
         self._folder = folder
         self._instance_id = instance_id
 
@@ -73,14 +76,16 @@ class Shelf:
     def park(self, path: Path, reason: Reason) -> Path:
         """Set a skill aside on a full disk, where no folder or file can be made.
 
-        One rename puts it beside the shelf, under a name that says all that `item.json` would.
+        One rename moves it, to a name that says all that `item.json` would.
         """
-        make_folder(self._folder.parent)
-        prefix = f"{_PARKED}{reason}.{time.time_ns()}."
-        names = (prefix + quote(os.fsencode(text), safe="") for text in (path, path.name))
-        name = next((name for name in names if len(name) <= 240), f"{prefix}skill")
-        move(path, parked := self._folder.with_name(name))
-        return parked
+        prefix = f"{PARKED}{reason}.{time.time_ns()}."
+        whole = os.fspath(path).replace("%", "%25").replace("/", "%2F")
+        names = (prefix + text for text in (whole, path.name.replace("%", "%25"), "skill"))
+        name = next(name for name in names if len(os.fsencode(name)) <= 255)
+        folder = next((f for f in self._parking if same_mount(f, path.parent)), self._parking[0])
+        make_folder(folder)
+        os.rename(path, folder / name)
+        return folder / name
 
     def items(self) -> list[Shelved]:
         """Newest first."""
@@ -102,7 +107,7 @@ class Shelf:
         return size
 
     def _parked(self) -> list[Path]:
-        return list(self._folder.parent.glob(f"{_PARKED}*"))
+        return [path for folder in self._parking for path in folder.glob(f"{PARKED}*")]
 
     def _load(self, folder: Path) -> Shelved | None:
         def parse(data: Any) -> Shelved:
@@ -117,14 +122,22 @@ class Shelf:
 
 
 def _load_parked(folder: Path) -> Shelved | None:
-    found = re.fullmatch(
-        rf"{_PARKED}(backup|disabled|quarantined)\.(\d{{1,19}})\.(.+)", folder.name
-    )
-    if found is None or folder.suffix == ".partial":
+    found = re.fullmatch(rf"{PARKED}(backup|disabled|quarantined)\.(\d{{1,19}})\.(.+)", folder.name)
+    if found is None:
         return None
-    path, reason = Path(os.fsdecode(unquote_to_bytes(found[3]))), cast(Reason, found[1])
+    path, reason = Path(unquote(found[3])), cast(Reason, found[1])
     moment = datetime.fromtimestamp(int(found[2]) / 1e9, UTC).isoformat()
     return Shelved(folder, path.name, path, reason, moment, None, folder)
+
+
+def same_mount(one: Path, other: Path) -> bool:
+    """Whether a rename can cross. Device numbers would not tell two bind mounts apart."""
+    one, other = (next(p for p in (path, *path.parents) if p.exists()) for path in (one, other))
+    try:  # Linux compares the mounts before it looks for the file.
+        os.rename(one / ".clawmanager-absent", other / ".clawmanager-absent")
+    except OSError as error:
+        return error.errno != errno.EXDEV
+    return True
 
 
 def move(source: Path, destination: Path) -> None:

@@ -40,8 +40,8 @@ from clawmanager_client.skills._model import (
 )
 from clawmanager_client.skills._store.index import Index
 from clawmanager_client.skills._store.ledger import Ledger
-from clawmanager_client.skills._store.shelf import Reason, Shelf, Shelved, copy
-from clawmanager_client.skills._store.swap import Workspace, same_mount
+from clawmanager_client.skills._store.shelf import PARKED, Reason, Shelf, Shelved, copy, same_mount
+from clawmanager_client.skills._store.swap import Workspace
 
 log = logging.getLogger("clawmanager")
 
@@ -84,7 +84,8 @@ class SkillStore:
         self.layout = layout
         self.state_dir = state_dir
         self.owner = None if instance_id is None else {"instance_id": instance_id}
-        self.shelf = Shelf(state_dir / "shelf", instance_id)
+        self._scratch = [root / layout.scratch for root in layout.roots]
+        self.shelf = Shelf(state_dir / "shelf", instance_id, self._scratch)
         self.skills: tuple[Skill, ...] = ()
         """The result of the last scan. Reading it never waits."""
         self.problems: dict[str, str] = {}
@@ -137,8 +138,8 @@ class SkillStore:
 
     def is_switched_off(self, path: Path) -> bool:
         """Whether the skill that was there is disabled or quarantined, and so must stay away."""
-        items = self.shelf.items()
-        return any(item.original_path == path and item.reason != "backup" for item in items)
+        names = (path, Path(path.name))  # A parked skill with a long path has only its name.
+        return any(i.original_path in names and i.reason != "backup" for i in self.shelf.items())
 
     def note_upload(self, skill: Skill, skill_id: str) -> None:
         with self._lock:
@@ -249,9 +250,10 @@ class SkillStore:
             self.scan([str(target)])
             copy(item.content, workspace.new)  # The shelf keeps its copy until the swap is done.
             self._check_name_conflicts(workspace.new, target)
-            # A skill that was set aside on a full disk has its provenance only in the ledger.
-            is_parked = item.content == item.folder
-            record = self._ledger.records.get(str(target)) if is_parked else item.provenance
+            record = item.provenance
+            if item.content == item.folder:  # It was parked, and only the ledger knows its origin.
+                known = self._ledger.records.get(str(target))
+                record = known if known and known.absent else None
             backup = self._swap(
                 workspace, target, record and replace(record, absent=False), "backup"
             )
@@ -349,11 +351,10 @@ class SkillStore:
             yield
 
     def _recover(self) -> None:
-        areas = [self.state_dir / "staging", *(r / self.layout.scratch for r in self.layout.roots)]
         folders: list[Path] = []
-        for area in areas:
+        for area in (self.state_dir / "staging", *self._scratch):
             with suppress(OSError):
-                folders += area.iterdir()
+                folders += (path for path in area.iterdir() if not path.name.startswith(PARKED))
         settled = []
         for folder in folders:
             with suppress(OSError):

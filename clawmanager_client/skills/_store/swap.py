@@ -4,7 +4,6 @@ A workspace holds `new` (the staged skill), `intent.json` (written just before t
 after it, the displaced folder. Whoever finds an abandoned workspace settles it from those.
 """
 
-import errno
 import os
 import tempfile
 from contextlib import suppress
@@ -123,16 +122,6 @@ def _matches(path: Path, sha256: str | None) -> bool:
     with suppress(OSError):
         return sha256 is not None and (path.is_symlink() or tree_sha256(path) == sha256)
     return False
-
-
-def same_mount(one: Path, other: Path) -> bool:
-    """Whether a rename can cross. Device numbers would not tell two bind mounts apart."""
-    one, other = (next(p for p in (path, *path.parents) if p.exists()) for path in (one, other))
-    try:  # Linux compares the mounts before it looks for the file.
-        os.rename(one / ".clawmanager-absent", other / ".clawmanager-absent")
-    except OSError as error:
-        return error.errno != errno.EXDEV
-    return True
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -1,6 +1,7 @@
 """The whole engine inside the test's process, with a runtime that the test steers."""
 
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -79,17 +80,39 @@ def test_it_reads_only_the_environment_that_it_was_given(world, host, monkeypatc
     assert list(world.health()["channels"]) == ["telegram"]
 
 
-def test_a_status_that_never_returns_becomes_unknown(world, host, monkeypatch):
-    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 1)
+def test_a_status_that_never_returns_becomes_unknown(world, host):
     runtime, released = Puppet(), threading.Event()
     host(runtime)
     world.wait_status("running")
     runtime.status = lambda: released.wait() and runtime.current
-    assert "does not return" in world.wait_status("unknown")["health"]["puppet_process_detail"]
+    health = world.wait_status("unknown", timeout=30)["health"]
+    assert "does not return" in health["puppet_process_detail"]
     assert world.request("heartbeat", world.mark())["request"]["openclaw_status"] == "unknown"
+    assert "timed out" in world.fail("stop_openclaw", timeout_seconds=1)  # Nobody saw it stop.
     released.set()
-    world.wait_status("running")
+    world.wait_status("stopped")
     world.wait_health("agent", "ok")
+
+
+def test_without_pidfd_the_runtime_is_polled(world, host, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
+    runtime = Puppet()
+    runtime.status_depends_on = lambda: [os.getpid()]
+    host(runtime)
+    world.request("heartbeat")
+    wait_for((runtime.state_dir / "session.json").exists)
+    assert world.health()["agent"] == "ok"
+
+
+def test_the_safety_scan_finds_a_change_that_raised_no_event(world, host, tmp_path):
+    os.link(write_skill(world.skills / "notes") / "SKILL.md", tmp_path / "elsewhere")
+    world.mock.operate("scanner", mode="enabled", collect=False)
+    host(Puppet(), clock=(clock := ManualClock()))
+    wait_for(lambda: clock.advance(1) or (clock.now() > 40 and world.accepted("reportInventory")))
+    mark, began = world.mark(), clock.now()
+    (tmp_path / "elsewhere").write_text("Edited.")
+    wait_for(lambda: clock.advance(10) or world.accepted("reportInventory", mark))
+    assert clock.now() - began < 600
 
 
 @pytest.mark.parametrize("method", ["health", "summary", "skills_changed", "host_info"])
@@ -131,7 +154,7 @@ def test_a_start_that_fails_leaves_a_stop_in_force(world, host):
 
 @pytest.mark.parametrize("kind", ["process", "new file", "edited file", "file in a new folder"])
 def test_a_runtime_that_says_what_to_wait_for_is_not_polled(world, host, tmp_path, kind):
-    """The clock stands still, so that only the change itself can cause a report."""
+    """The report must come well before the next periodic one."""
     runtime, path = Puppet(), tmp_path / ("run/state" if "folder" in kind else "state")
     if kind == "edited file":
         path.touch()
@@ -139,6 +162,7 @@ def test_a_runtime_that_says_what_to_wait_for_is_not_polled(world, host, tmp_pat
         runtime.status_depends_on = lambda: [child.pid, path] if child.poll() is None else []
         host(runtime, clock=(clock := ManualClock()))
         wait_for(lambda: clock.advance(0.1) or (runtime.asked and world.accepted("reportState")))
+        wait_for(lambda: clock.advance(0.05) or 1.5 < clock.now() % 5 < 2)  # Start-up is over.
         runtime.current = Status("error")
         if kind == "process":
             child.kill()

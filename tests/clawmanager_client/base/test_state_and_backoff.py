@@ -98,6 +98,12 @@ def test_a_common_password_garbles_no_field_name_and_no_path(monkeypatch):
     }
 
 
+def test_all_under_a_secret_name_is_masked(monkeypatch):
+    monkeypatch.setattr(masking, "_known_secrets", ())
+    masking.register_secrets({"credentials": {"provider": {"key": "sk-123456"}}, "to": "public"})
+    assert masking.mask_secrets("sk-123456 public") == "*** public"
+
+
 def test_a_write_survives_a_sweep_just_before_its_lock(tmp_path, monkeypatch):
     def make_and_sweep(*arguments):
         monkeypatch.undo()

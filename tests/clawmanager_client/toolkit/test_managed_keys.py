@@ -33,14 +33,14 @@ def config(request, tmp_path):
 
 def test_the_users_value_comes_back_when_ours_is_withdrawn(config):
     config.write(own := {"theme": "dark", "gateway": {"port": 1}})
-    assert config.apply({PORT: 2, TOKEN: "xoxb-secret"}) == [
+    assert config.apply({PORT: ManagedValue(2, public=True), TOKEN: "xoxb-secret"}) == [
         "config: set gateway.port = 2",
         "config: set channels.slack.token = ***",
     ]
     assert config.read()["gateway"] == {"port": 2}
     assert config.apply({PORT: 2, TOKEN: "xoxb-secret"}) == []
     config.apply({PORT: 3})
-    config.apply({})
+    assert config.apply({}) == ["config: set gateway.port = ***"]
     assert config.read() == own
 
 
@@ -73,7 +73,7 @@ def test_a_payload_that_cannot_be_read_removes_nothing_of_its_own(config):
 
 
 def test_a_dry_run_writes_nothing(config, tmp_path):
-    assert config.apply({PORT: 2}, dry_run=True) == ["config: set gateway.port = 2"]
+    assert config.apply({PORT: 2}, dry_run=True) == ["config: set gateway.port = ***"]
     assert read_tree(tmp_path) == {}
 
 
@@ -82,3 +82,9 @@ def test_a_value_in_the_way_of_a_section_is_not_destroyed(config):
     with pytest.raises(FileError, match="has a value at gateway"):
         config.apply({("name",): "bot", PORT: 2})
     assert config.read() == {"gateway": "local"}
+
+
+def test_a_key_can_move_into_a_section_that_we_wrote_whole(config):
+    config.apply({("name",): "bot", ("gateway",): {"port": 1}})
+    config.apply({("name",): "bot", PORT: 2})
+    assert config.read() == {"name": "bot", "gateway": {"port": 2}}

@@ -24,6 +24,7 @@ def test_all_are_listed_and_uploaded(world):
     world.start()
     wait_for(lambda: len(world.listed()) == 177)
     assert [command["status"] for command in world.settle(200)] == ["succeeded"] * 177
+    wait_for(lambda: len(world.listed()) == 177, "the uploads' extra rows to go")
     assert all(
         skill["package_stored"] and skill["install_path"] for skill in world.listed().values()
     )
