@@ -1,68 +1,111 @@
 """What `doctor` checks for Hermes, beyond the library's own checks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from clawmanager_client.cli import Context, SkillInfo
-from clawmanager_client.toolkit import Finding
+from clawmanager_client.toolkit import FileError, Finding, YamlFile
 from hermes_agent import installation
-from hermes_agent.config.apply import Outcome, map_resources
-from hermes_agent.health import Health
+from hermes_agent.config.apply import map_resources
+from hermes_agent.gateway import DRAIN_SECONDS
+from hermes_agent.official import OfficialHome
+from hermes_agent.runtime import Hermes
 
-# By platform: the module that its adapter needs, and the extra that brings it.
-_EXTRAS = {
-    "telegram": ("telegram", "messaging"),
-    "slack": ("slack_bolt", "messaging"),
-    "discord": ("discord", "messaging"),
-    "feishu": ("lark_oapi", "feishu"),
-    "dingtalk": ("dingtalk_stream", "dingtalk"),
-    "wecom": ("aiohttp", "messaging"),
-}
+# By a text in the reason. The first that fits counts.
+_CHANNEL_REMEDIES = (
+    ("lacks its", "Install that in Hermes's own environment, and restart the gateway."),
+    ("no longer in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
+    ("cannot enforce", "Change the channel in ClawManager, or switch it off."),
+    ("approved.json", "Run `hermes pairing revoke`, or add them to allowFrom in ClawManager."),
+    (" in .env", "Mend or remove that line, and restart the gateway."),
+    (" in config.yaml", "Mend or remove that line, and restart the gateway."),
+    (" beats ", "Remove that setting, and restart the gateway."),
+    ("", "Check the channel's token in ClawManager, and restart the instance."),
+)
 
 
 def check_hermes(context: Context) -> Iterator[Finding]:
-    plan = map_resources(context.bootstrap)
-    yield from _check_mapping(plan)
-    yield from _check_installation(plan)
+    hermes = context.runtime
+    assert isinstance(hermes, Hermes)
+    health = hermes.examine(context.bootstrap)
+    yield from _check_installation()
+    yield from _check_resources(context, health)
+    yield from _check_settings(hermes.home)
     yield from _check_skills(context.skills())
-    yield from _check_plugins(context.runtime.home)
+    yield from _check_plugins(health["plugins"]["user"])
 
 
-def _check_mapping(plan: Outcome) -> Iterator[Finding]:
-    for kind, mapped in (("channel", plan.channels), ("task", plan.tasks)):
-        for key, item in mapped.items():
-            if item.reasons and item.status in ("configured", "applied", "unsupported"):
-                detail = f"{key}: {'; '.join(item.reasons)}"
-                yield Finding(
-                    kind, "warning", detail, "If that is not meant, change it in ClawManager."
-                )
-
-
-def _check_plugins(home: Path) -> Iterator[Finding]:
-    plugins = Health(home, 0).describe(None, None)["plugins"]["user"]
-    broken = {name: plugin["reason"] for name, plugin in plugins.items() if "reason" in plugin}
-    for name, reason in broken.items():
-        cause, _, remedy = reason.partition("; ")
-        yield Finding("plugins", "warning", f"{name}: {cause}", remedy or "Add or mend that file.")
-    if not broken:
-        yield Finding("plugins", "ok", ", ".join(plugins) or "none")
-
-
-def _check_installation(plan: Outcome) -> Iterator[Finding]:
-    script, packages = installation.executable(), installation.site_packages()
-    if script is None:
+def _check_installation() -> Iterator[Finding]:
+    if script := installation.executable():
+        detail = f"version {installation.version() or 'unknown'} at {script}"
+        yield Finding("hermes", "ok", detail)
+    else:
         remedy = "Install hermes-agent in a venv of its own, and link `hermes` or set HERMES_BIN."
         yield Finding("hermes", "error", "Hermes is not installed: no `hermes` on PATH", remedy)
-        return
-    yield Finding("hermes", "ok", f"version {installation.version() or 'unknown'} at {script}")
-    for key, channel in plan.channels.items():
-        module, extra = _EXTRAS.get(channel.platform or "", ("", ""))
-        if packages and channel.status == "configured" and not (packages / module).exists():
-            remedy = f"In Hermes's venv: pip install 'hermes-agent[{extra}]'"
-            yield Finding("extras", "error", f"{key} needs Hermes's {extra} extra", remedy)
+
+
+def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Finding]:
+    """One that could not be mapped at all is among the findings about the config."""
+    plan = map_resources(context.bootstrap)
+    for kind, mapped, entries in (
+        ("channel", plan.channels, health["channels"]),
+        ("task", plan.tasks, health["scheduled_tasks"]),
+    ):
+        for key, item in mapped.items():
+            status, reason = entries[key]["status"], entries[key]["reason"]
+            if status == "error" and item.status != "error":
+                remedy = next(text for sign, text in _CHANNEL_REMEDIES if sign in reason)
+                if kind == "task":
+                    remedy = "Read its last file in cron/output, and check its delivery."
+                yield Finding(kind, "error", f"{key}: {reason}", remedy)
+            elif item.reasons and item.status in ("configured", "applied", "unsupported"):
+                remedy = "If that is not meant, change it in ClawManager."
+                yield Finding(kind, "warning", f"{key}: {'; '.join(item.reasons)}", remedy)
+    if health.get("access_policy") == "ok":
+        yield Finding("access", "ok", "Hermes admits just those whom the channels allow")
+    elif why := health.get("access_policy_detail"):
+        remedy = "Set HERMES_BIN to the `hermes` in Hermes's venv, and see that it starts."
+        yield Finding("access", "warning", f"not checked: {why}", remedy)
+    if (llm := health.get("llm")) and llm["status"] == "error" and "refused" in llm["reason"]:
+        remedy = "Check the key in .env, and in ClawManager the model and its risk rules."
+        yield Finding("llm", "error", llm["reason"], remedy)
+
+
+def _check_settings(home: Path) -> Iterator[Finding]:
+    with suppress(FileError):
+        config = YamlFile(home / "config.yaml")
+        if config.get(("approvals", "mode")) in ("off", False):
+            by = ", as the official image set it" if OfficialHome.find(home) else ""
+            detail = f"approvals.mode is off{by}, so dangerous commands run without asking"
+            remedy = (
+                "To be asked, remove approvals.mode, approvals.cron_mode and "
+                "delegation.subagent_auto_approve from config.yaml."
+            )
+            yield Finding("approvals", "warning", detail, remedy)
+        drain = config.get(("agent", "restart_drain_timeout"))
+        if isinstance(drain, int | float) and not 0 < drain <= DRAIN_SECONDS:
+            detail = f"agent.restart_drain_timeout is {drain}, so a restart can cut a turn short"
+            yield Finding("restart", "warning", detail, "Remove that line from config.yaml.")
+
+
+def _check_plugins(plugins: Mapping[str, Any]) -> Iterator[Finding]:
+    broken = {name: plugin["reason"] for name, plugin in plugins.items() if "reason" in plugin}
+    for name, reason in broken.items():
+        if reason.startswith("Hermes cannot load"):
+            remedy = f"Mend its code, or run: hermes plugins disable {name}"
+            yield Finding("plugins", "error", f"{name}: {reason}", remedy)
+        else:
+            cause, _, remedy = reason.partition("; ")
+            yield Finding(
+                "plugins", "warning", f"{name}: {cause}", remedy or "Add or mend that file."
+            )
+    if not broken:
+        yield Finding("plugins", "ok", ", ".join(plugins) or "none")
 
 
 def _check_skills(skills: Sequence[SkillInfo]) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """`clawmanager-hermes`. Each part is imported only when a subcommand needs it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from clawmanager_client import cli
@@ -19,8 +19,15 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         ),
         cli.Command("tenant", "", _tenant),  # The pod agent's own way of starting a gateway.
     ]
-    program = "clawmanager-hermes"
-    cli.main(_hermes, argv, program=program, checks=_checks, commands=commands, launcher=_launcher)
+    cli.main(
+        _hermes,
+        argv,
+        program="clawmanager-hermes",
+        checks=_checks,
+        details=_details,
+        commands=commands,
+        launcher=_launcher,
+    )
 
 
 def _hermes(variables: Variables) -> "Runtime":
@@ -39,6 +46,12 @@ def _checks(context: cli.Context) -> Iterable[Finding]:
     from hermes_agent.checks import check_hermes
 
     return check_hermes(context)
+
+
+def _details(context: cli.Context) -> Mapping[str, object]:
+    from hermes_agent.bundle import hermes_details
+
+    return hermes_details(context)
 
 
 def _gateway(context: cli.Context) -> int:

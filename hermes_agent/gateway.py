@@ -2,25 +2,48 @@
 
 import os
 import signal
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Deadline, Process, Status, runtime_environment
 from clawmanager_client.cli import Context
-from clawmanager_client.toolkit import CachedFile, ProcessId, S6Service
+from clawmanager_client.toolkit import (
+    CachedFile,
+    EnvFile,
+    FileError,
+    ProcessId,
+    S6Service,
+    Variables,
+)
 from hermes_agent import installation
 
-_DRAIN_SECONDS = 60
+DRAIN_SECONDS = 45
+_END_SECONDS = 60  # The service's `timeout-kill` is the same.
 _STAY_DOWN = 78  # The service's `finish` script knows this code.
+_OFF = ("0", "false", "no", "n", "off", "disabled")
 
 
-def launch_command() -> list[str]:
-    return [installation.require_executable(), "gateway", "run", "--no-supervise"]
+def launch_command(home: Path) -> list[str]:
+    # Without `-p`, `hermes profile use` would move the gateway to a home that has no channels.
+    profile = [] if home.parent.name == "profiles" else ["-p", "default"]
+    return [installation.require_executable(), *profile, "gateway", "run", "--no-supervise"]
 
 
 def launch_environment(home: Path) -> dict[str, str]:
-    return {**runtime_environment(), "HERMES_HOME": str(home)}
+    # By default, Hermes interrupts running turns when it is restarted.
+    drain = {"HERMES_RESTART_DRAIN_TIMEOUT": str(DRAIN_SECONDS)}
+    return {**drain, **runtime_environment(), "HERMES_HOME": str(home)}
+
+
+def why_switched_off(home: Path) -> str | None:
+    name, value = "HERMES_GATEWAY_ENABLED", None
+    with suppress(FileError):
+        value = EnvFile(home / ".env").get((name,))
+    is_off = (value or Variables().text(name, default="")).lower() in _OFF
+    return f"{name} switches the gateway off" if is_off else None
 
 
 def become_gateway(context: Context) -> int:
@@ -31,8 +54,12 @@ def become_gateway(context: Context) -> int:
     if installation.executable() is None:
         context.warn("Hermes is not installed, so there is no gateway to run")
         return _STAY_DOWN
-    command = launch_command()
-    return os.execve(command[0], command, launch_environment(context.runtime.home))
+    home = context.runtime.home
+    if why := why_switched_off(home):
+        print(f"{why}.")
+        return _STAY_DOWN
+    command = launch_command(home)
+    return os.execve(command[0], command, launch_environment(home))
 
 
 class Gateway:
@@ -84,35 +111,39 @@ class Gateway:
         if self._find() is not None and not self._service.process():
             return
         if self._find() is None:
+            if why := why_switched_off(self._home):
+                raise ClawManagerError(why)
             self._expect_a_new_one()
         if self._service.exists():
             self._service.start()
         else:
             self._home.mkdir(parents=True, exist_ok=True)
             self._child.start(
-                launch_command(), env=launch_environment(self._home), cwd=self._home.parent
+                launch_command(self._home),
+                env=launch_environment(self._home),
+                cwd=self._home.parent,
             )
 
     def stop(self, deadline: Deadline) -> None:
         if self._service.exists():
             self._service.stop()
-        self._end(deadline, drain=False)
+        self._end(deadline, restart=False)
 
     def restart(self, deadline: Deadline) -> None:
         if self._service.process():  # It stays wanted, so it comes back even if we do not.
             self._service.start()
         else:
             installation.require_executable()
-        self._end(deadline, drain=True)
+        self._end(deadline, restart=True)
         self.start(deadline)
 
-    def _end(self, deadline: Deadline, *, drain: bool) -> None:
+    def _end(self, deadline: Deadline, *, restart: bool) -> None:
         process, ready = self._find(), self._seen_running
         if process is not None:
-            # SIGUSR1 lets conversations finish. SIGINT is Hermes's clean stop; SIGTERM is not.
-            first = signal.SIGTERM if not ready else signal.SIGUSR1 if drain else signal.SIGINT
+            # Hermes takes SIGUSR1 for a restart and SIGINT for a stop. Both let turns finish.
+            first = signal.SIGTERM if not ready else signal.SIGUSR1 if restart else signal.SIGINT
             self._ending = process
-            process.end(deadline, first, _DRAIN_SECONDS if drain else 20)
+            process.end(deadline, first, _END_SECONDS if ready else 20)
         self._child.stop(deadline)
         self._expect_a_new_one()
         self._should_run = False
@@ -140,7 +171,7 @@ class Gateway:
         if self._seen is not None and self._seen == self._ending:
             return Status("stopped")
         if said == "startup_failed":
-            return Status("error", detail=f"it refused to start: {state.get('exit_reason')}"[:300])
+            return Status("error", detail=f"it refused to start: {state.get('exit_reason')}")
         if said == "stopped" and self._seen_running:
             return Status("stopped")
         if own.state == "error":

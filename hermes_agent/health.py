@@ -1,63 +1,171 @@
 """The Hermes part of a state report's `health`."""
 
+import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.toolkit import CachedFile, FileError, YamlFile, is_listening
+from clawmanager_client.toolkit import (
+    CachedFile,
+    EnvFile,
+    FileError,
+    YamlFile,
+    is_listening,
+    mask_secrets,
+)
+from hermes_agent import installation
 from hermes_agent.config.apply import Outcome
-from hermes_agent.config.channels import CREDENTIALS, MappedChannel
-from hermes_agent.config.env_file import EnvFile
-from hermes_agent.config.wanted import PLUGIN
-from hermes_agent.plugins import describe_plugins
+from hermes_agent.config.channels import MappedChannel
+from hermes_agent.config.platforms import Platform
+from hermes_agent.config.tasks import MappedTask
+from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
+from hermes_agent.plugins import describe_plugins, with_loaders_word
+from hermes_agent.policy.inspector import Inspector, Verdict
+from hermes_agent.user_secrets import UserSecrets
+from hermes_agent.webhooks import Webhooks
 
 _PLUGIN_SECONDS = 60
+_Entry = dict[str, str]
 
 
 class Health:
-    def __init__(self, home: Path, desktop_port: int) -> None:
+    def __init__(
+        self, home: Path, desktop_port: int, secrets: UserSecrets, *, asks_hermes: bool
+    ) -> None:
         self._home = home
         self._desktop_port = desktop_port
+        self._secrets = secrets
+        self._inspector = Inspector(home) if asks_hermes else None
         self._config = CachedFile(home / "config.yaml", _read_config)
-        self._credentials = CachedFile(home / ".env", _platforms_with_credentials)
+        self._variables = CachedFile(home / ".env", _variables_with_values)
+        self._jobs = CachedFile[dict[str, Any]](home / "cron/jobs.json")
         self._usage = CachedFile[dict[str, Any]](home / "plugins" / PLUGIN / "usage.json")
         self._plugin_folder = CachedFile(home / "plugins", lambda _: object())
         self._plugins: tuple[object, dict[str, Any]] = (None, {})
+        self._complete: set[str] = set()
 
-    def describe(self, outcome: Outcome | None, live: Mapping[str, Any] | None) -> dict[str, Any]:
-        """`live` is what a running gateway says of its platforms."""
-        config = self._config.get()
+    def describe(
+        self,
+        outcome: Outcome | None,
+        live: Mapping[str, Any] | None,
+        webhooks: Webhooks | None,
+        *,
+        wait: bool = False,
+    ) -> dict[str, Any]:
+        """`live` is what a running gateway says of its platforms. `wait` is for the probe."""
+        found = self._config.get()
+        config = found if isinstance(found, YamlFile) else None
+        plugins, usage = self._describe_plugins(config), self._usage.get().get("data", "")
+        channels = outcome.channels if outcome else {}
+        verdict = self._verdict(channels, plugins, wait=wait)
         health: dict[str, Any] = {
-            "hermes_config": str(config) if isinstance(config, FileError) else "ok",
-            "plugins": self._describe_plugins(config if isinstance(config, YamlFile) else None),
-            "usage": self._usage.get().get("data", ""),
+            "hermes_config": "ok" if config else str(found),
+            "plugins": with_loaders_word(plugins, verdict.plugins, self._quote),
+            "usage": usage,
         }
         if self._desktop_port:
             health["desktop"] = "ok" if is_listening(self._desktop_port) else "error"
-        if outcome is not None:
-            health["channels"] = {
-                key: self._channel(channel, live) for key, channel in outcome.channels.items()
-            }
-            tasks = {key: _entry(task.status, task.reasons) for key, task in outcome.tasks.items()}
-            health.update(scheduled_tasks=tasks or "", agents=outcome.agents or "")
+        if outcome is None:
+            return health
+        health["channels"] = {
+            key: self._channel(channel, live, verdict.broken.get(key, []))
+            for key, channel in channels.items()
+        }
+        if any(channel.status == "configured" for channel in channels.values()):
+            is_broken = any(verdict.broken.values()) or any(
+                c.access.unenforced for c in channels.values()
+            )
+            health["access_policy"] = (
+                "error" if is_broken else "unknown" if verdict.unknown else "ok"
+            )
+            health["access_policy_detail"] = verdict.unknown and self._quote(verdict.unknown)
+        if outcome.has_llm:
+            health["llm"] = self._llm(config, usage)
+        tasks = {key: self._task(task, webhooks) for key, task in outcome.tasks.items()}
+        health.update(scheduled_tasks=tasks or "", agents=outcome.agents or "")
         return health
 
-    def _channel(self, channel: MappedChannel, live: Mapping[str, Any] | None) -> dict[str, str]:
-        if channel.status != "configured":
-            return _entry(channel.status, channel.reasons)
-        entry = (live or {}).get(channel.platform or "", {})
-        if channel.platform not in self._credentials.get():
-            status, reason = "error", "its credentials are no longer in .env"
-        elif entry.get("state") == "connected":
-            status, reason = "connected", ""
-        elif entry.get("error_message") or entry.get("state") in ("retrying", "fatal"):
-            status, reason = "error", str(entry.get("error_message") or entry["state"])[:300]
-        elif live is None:
-            status, reason = "configured", "the gateway is not running"
-        else:
-            status, reason = "configured", "the gateway has not connected it"
-        return _entry(status, [reason, *channel.reasons])
+    def _verdict(
+        self, channels: Mapping[str, MappedChannel], plugins: Mapping[str, Any], *, wait: bool
+    ) -> Verdict:
+        """Our own plugin alone is not worth loading Hermes for."""
+        has_questions = plugins["user"].keys() - {PLUGIN} or any(
+            c.variables for c in channels.values()
+        )
+        if self._inspector is None or not has_questions:
+            return Verdict()
+        return self._inspector.ask(channels) if wait else self._inspector.latest(channels)
+
+    def _channel(
+        self, channel: MappedChannel, live: Mapping[str, Any] | None, broken: list[str]
+    ) -> _Entry:
+        if channel.status != "configured" or channel.platform is None:
+            return _entry("error", broken) if broken else _entry(channel.status, channel.reasons)
+        entry = (live or {}).get(channel.platform.name, {})
+        credentials = channel.variables.keys() & set(channel.platform.credentials)
+        if not credentials <= self._variables.get():
+            return _entry("error", ["its credentials are no longer in .env", *channel.reasons])
+        errors = [*broken, *(f"Hermes cannot enforce {rule}" for rule in channel.access.unenforced)]
+        is_connected = entry.get("state") == "connected"
+        if not is_connected:
+            errors += self._missing_parts(channel.platform)
+            if entry.get("error_message") or entry.get("state") in ("retrying", "fatal"):
+                errors.append(self._quote(entry.get("error_message") or entry["state"]))
+        if errors or is_connected:
+            return _entry("error" if errors else "connected", [*errors, *channel.reasons])
+        why = "is not running" if live is None else "has not connected it"
+        return _entry("configured", [f"the gateway {why}", *channel.reasons])
+
+    def _missing_parts(self, platform: Platform) -> list[str]:
+        """Hermes only logs these, and then runs without the platform."""
+        packages = platform.name not in self._complete and installation.site_packages()
+        missing = list(_missing_parts(platform, packages, self._home)) if packages else []
+        if not missing:
+            self._complete.add(platform.name)
+        return missing
+
+    def _llm(self, config: YamlFile | None, usage: Any) -> _Entry:
+        provider = config and config.get(("model", "provider"))
+        keys = [
+            ("model", "provider"),
+            *(("providers", PROVIDER, k) for k in ("base_url", "key_env")),
+        ]
+        missing = [f"{'.'.join(k)} in config.yaml" for k in keys if not (config and config.get(k))]
+        missing += [] if KEY_VARIABLE in self._variables.get() else [f"{KEY_VARIABLE} in .env"]
+        if missing:
+            return _entry(
+                "error", [f"{', '.join(missing)} is missing", "reload_config puts it back"]
+            )
+        status = usage.get("last_api_status") if isinstance(usage, dict) else None
+        if status in (401, 403):
+            return _entry("error", [f"Hermes's last request to a model was refused with {status}"])
+        return _entry(
+            "ok", [] if provider == PROVIDER else ["the user has chosen another provider"]
+        )
+
+    def _task(self, task: MappedTask, webhooks: Webhooks | None) -> _Entry:
+        if task.status not in ("applied", "expired"):
+            return _entry(task.status, task.reasons)
+        jobs = self._jobs.get().get("jobs")
+        found = (j for j in jobs if isinstance(j, dict)) if isinstance(jobs, list) else ()
+        job = next((job for job in found if job.get("id") == task.job_id), None)
+        errors = [webhooks.error(task)] if webhooks and webhooks.error(task) else []
+        if job and job.get("last_status") == "error":
+            errors.append(f"its last run failed: {self._quote(job.get('last_error'))}")
+        if job and job.get("last_delivery_error"):
+            errors.append(
+                f"its output was not delivered: {self._quote(job['last_delivery_error'])}"
+            )
+        is_recurring = task.job is not None and task.job["schedule"]["kind"] != "once"
+        if job is None and is_recurring and isinstance(jobs, list):
+            return _entry("disabled", ["it was deleted in Hermes"])
+        return _entry("error" if errors else task.status, [*errors, *task.reasons])
+
+    def _quote(self, text: object) -> str:
+        """Masked before it is cut, since half a secret would not be recognised."""
+        self._secrets.refresh()
+        return mask_secrets(str(text))[:300]
 
     def _describe_plugins(self, config: YamlFile | None) -> dict[str, Any]:
         occasion = config, self._plugin_folder.get(), time.monotonic() // _PLUGIN_SECONDS
@@ -66,7 +174,18 @@ class Health:
         return self._plugins[1]
 
 
-def _entry(status: str, reasons: list[str]) -> dict[str, str]:
+def _missing_parts(platform: Platform, packages: Path, home: Path) -> Iterator[str]:
+    if platform.package and not (packages / platform.package[0]).exists():
+        yield f"Hermes lacks its extra: pip install 'hermes-agent[{platform.package[1]}]'"
+    if platform.name == "whatsapp":
+        folders = (home, packages, packages.parents[3])  # The last is a checkout around its venv.
+        if not any((folder / "scripts/whatsapp-bridge/bridge.js").exists() for folder in folders):
+            yield f"Hermes lacks its WhatsApp bridge: put it in {home}/scripts/whatsapp-bridge"
+        if not shutil.which("node"):
+            yield "its bridge needs Node.js, which is not on PATH"
+
+
+def _entry(status: str, reasons: list[str]) -> _Entry:
     return {"status": status, "reason": "; ".join(filter(None, reasons))}
 
 
@@ -77,9 +196,9 @@ def _read_config(path: Path) -> YamlFile | FileError:
         return error
 
 
-def _platforms_with_credentials(path: Path) -> set[str]:
+def _variables_with_values(path: Path) -> set[str]:
     try:
         env = EnvFile(path)
     except FileError:
         return set()
-    return {name for name, needed in CREDENTIALS.items() if all(env.get((v,)) for v in needed)}
+    return {name for name in env.names() if env.get((name,))}

@@ -2,12 +2,15 @@
 
 import ast
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from clawmanager_client import ClawManagerError
+
+_HIDES_OUR_KEY = (0, 18)
 
 
 def executable() -> str | None:
@@ -33,6 +36,23 @@ def version() -> str | None:
     )
 
 
+def python() -> Path | None:
+    """The interpreter of Hermes's own environment."""
+    metadata = _metadata()
+    return metadata and next(metadata.parents[3].glob("bin/python"), None)
+
+
+def why_too_old() -> str | None:
+    found = version() or ""
+    numbers = tuple(map(int, re.findall(r"\d+", found)[:2]))
+    if numbers and numbers < _HIDES_OUR_KEY:
+        return (
+            f"Hermes {found} shows the LLM key to the model's terminal; "
+            "install 0.18.0 or later, which hides it"
+        )
+    return None
+
+
 def stock_soul() -> str:
     """The `SOUL.md` that Hermes writes into a new home."""
     packages = site_packages()
@@ -51,10 +71,9 @@ def _metadata() -> Path | None:
 
 
 def _prefixes() -> Iterator[Path]:
-    """The environment that holds the script, and the one that its `#!` line names."""
+    """The environment that holds the script, or that its `#!` line or a wrapper's `exec` names."""
     if script := executable():
         yield Path(script).resolve().parent.parent
         with suppress(OSError), open(script, "rb") as file:
-            line = file.readline(512).strip()
-            if line.startswith(b"#!/"):
-                yield Path(os.fsdecode(line[2:].split()[0])).parent.parent
+            for prefix in re.findall(rb"""(/[^\n"'=]*?)/bin/(?:hermes|python)""", file.read(4096)):
+                yield Path(os.fsdecode(prefix))

@@ -1,16 +1,15 @@
 """Which of the user's plugins Hermes will load, and why not the others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from clawmanager_client.toolkit import YamlFile
+from clawmanager_client.toolkit import FileError, YamlFile
 
 _MOST = 50
+_ENABLED = {"status": "enabled"}
 
 
 def describe_plugins(home: Path, config: YamlFile | None) -> dict[str, Any]:
@@ -19,11 +18,31 @@ def describe_plugins(home: Path, config: YamlFile | None) -> dict[str, Any]:
     described = {}
     with suppress(OSError):
         for name, path in islice(_candidates(home / "plugins"), _MOST):
-            reason = _why_not_loaded(name, path, config, provider)
-            described[name] = (
-                {"status": "error", "reason": reason} if reason else {"status": "enabled"}
-            )
+            reason, own_name = _why_not_loaded(name, path, config, provider), _own_name(path)
+            entry = {"status": "error", "reason": reason} if reason else _ENABLED
+            is_renamed = own_name not in (None, name) and "/" not in name
+            described[name] = {**entry, "name": own_name} if is_renamed else entry
     return {"user": described, "memory_provider": provider or None}
+
+
+def with_loaders_word(
+    described: dict[str, Any], loaded: list[dict[str, Any]] | None, quote: Callable[[object], str]
+) -> dict[str, Any]:
+    """Only Hermes's own loader can tell whether a plugin's code runs."""
+    if not loaded:
+        return described
+    by_key = {plugin["key"]: plugin for plugin in loaded}
+    plugins: dict[str, Mapping[str, str]] = dict(described["user"])
+    for name, entry in plugins.items():
+        plugin = by_key.get(entry.get("name", name))
+        if plugin is None or plugin["kind"] == "exclusive":  # A memory provider loads elsewhere.
+            continue
+        if plugin["enabled"]:
+            plugins[name] = {key: entry[key] for key in entry.keys() - {"reason"}} | _ENABLED
+        elif entry["status"] == "enabled":
+            reason = f"Hermes cannot load it: {quote(plugin['error'])}"
+            plugins[name] = {**entry, "status": "error", "reason": reason}
+    return {**described, "user": plugins}
 
 
 def _candidates(root: Path) -> Iterator[tuple[str, Path]]:
@@ -52,14 +71,22 @@ def _why_not_loaded(name: str, path: Path, config: YamlFile | None, provider: An
         return "it has no __init__.py"
     if manifest is None or name == provider:
         return None
-    try:
-        names = {name, str(yaml.safe_load(manifest.read_bytes()[:65536]).get("name") or name)}
-    except (OSError, yaml.YAMLError, AttributeError, ValueError, RecursionError):
+    if (own_name := _own_name(path)) is None:
         return "its plugin.yaml is not a YAML mapping"
+    # Hermes knows it by the name in its manifest, or in a category by its path too.
+    key = name if "/" in name else own_name
 
     def listed(section: str) -> bool:
-        return bool(config and any(config.get(("plugins", section, "[]", n)) for n in names))
+        names = config and config.get(("plugins", section))
+        return isinstance(names, list) and (key in names or own_name in names)
 
     if listed("disabled") or not listed("enabled"):
-        return f"it is not enabled; run: hermes plugins enable {name}"
+        return f"it is not enabled; run: hermes plugins enable {key}"
+    return None
+
+
+def _own_name(folder: Path) -> str | None:
+    with suppress(FileError):
+        manifest = folder.is_dir() and _manifest(folder)
+        return str(YamlFile(manifest).get(("name",)) or folder.name) if manifest else None
     return None

@@ -1,15 +1,13 @@
 """Hermes, as the agent engine sees it."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
-from clawmanager_client.toolkit import PodGateway, Variables
+from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
 from hermes_agent import installation, skills
 from hermes_agent.gateway import Gateway
 
@@ -17,8 +15,8 @@ from hermes_agent.gateway import Gateway
 if TYPE_CHECKING:
     from hermes_agent.config.apply import Outcome
     from hermes_agent.health import Health
-
-log = logging.getLogger("clawmanager")
+    from hermes_agent.user_secrets import UserSecrets
+    from hermes_agent.webhooks import Webhooks
 
 
 class Hermes(Runtime):
@@ -33,7 +31,9 @@ class Hermes(Runtime):
         )
         self._service = env.path("HERMES_GATEWAY_SERVICE", default="/run/service/hermes-gateway")
         self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
+        self._environ = env.environ
         self._outcome: Outcome | None = None
+        self._webhooks: Webhooks | None = None
         self._version: tuple[int | None, str | None] | None = None
 
     @cached_property
@@ -44,7 +44,15 @@ class Hermes(Runtime):
     def _health(self) -> "Health":
         from hermes_agent.health import Health
 
-        return Health(self.home, self._desktop_port)
+        # Loading Hermes takes seconds, which a pod of a hundred tenants cannot spare.
+        asks_hermes = self._pod_gateway is None
+        return Health(self.home, self._desktop_port, self._secrets, asks_hermes=asks_hermes)
+
+    @cached_property
+    def _secrets(self) -> "UserSecrets":
+        from hermes_agent.user_secrets import UserSecrets
+
+        return UserSecrets(self.home)
 
     @property
     def has_llm_key(self) -> bool:
@@ -56,6 +64,9 @@ class Hermes(Runtime):
         if self._version is None or self._version[0] != status.pid:  # An upgrade needs a restart.
             version = installation.version()
             self._version = status.pid, version and f"hermes-{version}"
+        if status.detail:  # It may be Hermes's own text.
+            self._secrets.refresh()
+            status = replace(status, detail=mask_secrets(status.detail)[:300])
         return replace(status, version=self._version[1])
 
     def status_depends_on(self) -> Sequence[int | Path]:
@@ -64,19 +75,22 @@ class Hermes(Runtime):
     def skill_layout(self) -> SkillLayout:
         return skills.layout(self.home)
 
-    def skills_changed(self) -> None:
-        if self._gateway.status().pid:
-            try:
-                skills.refresh_index(self.home, self.state_dir)
-            except (ClawManagerError, OSError) as error:
-                log.warning("the model sees changed skills only after a restart: %s", error)
-
     def host_info(self) -> Mapping[str, Any]:
         return {"desktop_base": "webtop", "port": self._desktop_port} if self._desktop_port else {}
 
     def health(self) -> Mapping[str, Any]:
-        live = self._gateway.platforms() if isinstance(self._gateway, Gateway) else None
-        return self._health.describe(self._outcome, live)
+        if self._outcome and self._webhooks:
+            self._webhooks.send_in_background(self._outcome.tasks)
+        return self._health.describe(self._outcome, self._live_platforms(), self._webhooks)
+
+    def examine(self, bootstrap: Bootstrap) -> Mapping[str, Any]:
+        """For `doctor`: the health that the agent would report, with nothing left to wait for."""
+        from hermes_agent.config.apply import map_resources
+
+        self._secrets.refresh()
+        self.status()
+        outcome, webhooks = map_resources(bootstrap), self._load_webhooks(bootstrap)
+        return self._health.describe(outcome, self._live_platforms(), webhooks, wait=True)
 
     def summary(self) -> Mapping[str, Any]:
         if self._outcome is None:
@@ -90,16 +104,19 @@ class Hermes(Runtime):
 
     def preview_apply(self, bootstrap: Bootstrap) -> Applied:
         outcome = self._write_config(bootstrap, dry_run=True)
-        return Applied(outcome.changes, outcome.restart_needed, outcome.problems)
+        return Applied(outcome.changes, outcome.restart_needed, outcome.problems, outcome.warnings)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
         outcome = self._write_config(bootstrap, dry_run=False)
         if self._pod_gateway:
             outcome.mark_unserved("Hermes Lite runs only the dashboard, not the messaging gateway")
+        if not bootstrap.is_unreadable("scheduled_tasks"):
+            self._webhooks = self._webhooks or self._load_webhooks(bootstrap)
+            self._webhooks.follow(outcome.tasks, after_import=bootstrap.after_import)
         self._outcome = outcome
         # After an import the running gateway has the old home's channels, whatever we changed.
         restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_gateway
-        return Applied(outcome.changes, restart, outcome.problems)
+        return Applied(outcome.changes, restart, outcome.problems, outcome.warnings)
 
     def start(self, deadline: Deadline) -> None:
         self._gateway.start(deadline)
@@ -110,8 +127,20 @@ class Hermes(Runtime):
     def restart(self, deadline: Deadline) -> None:
         self._gateway.restart(deadline)
 
+    def _live_platforms(self) -> dict[str, Any] | None:
+        return self._gateway.platforms() if isinstance(self._gateway, Gateway) else None
+
+    def _load_webhooks(self, bootstrap: Bootstrap) -> "Webhooks":
+        from hermes_agent.webhooks import Webhooks
+
+        return Webhooks(self.home, self.state_dir, bootstrap.instance_id)
+
     def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
         from hermes_agent.config.apply import Target, apply
 
-        target = Target(self.home, self.state_dir, self.skill_layout().roots, self._with_plugin)
-        return apply(target, bootstrap, dry_run=dry_run)
+        roots = self.skill_layout().roots
+        target = Target(self.home, self.state_dir, roots, self._with_plugin, self._environ)
+        outcome = apply(target, bootstrap, dry_run=dry_run)
+        if bootstrap.llm and (why := installation.why_too_old()):
+            outcome.problems.append(why)
+        return outcome

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from clawmanager_client.agent import SkillLayout
-from clawmanager_client.toolkit import file_lock
 from hermes_agent import installation
+from hermes_agent.official import OfficialHome
 
 _SKIPPED = frozenset(
     {
@@ -18,13 +18,14 @@ _SKIPPED = frozenset(
     }
 )
 _SUPPORT = frozenset({"references", "templates", "assets", "scripts"})
-_INDEX_MARK = "clawmanager-index-"
 
 
 def layout(home: Path) -> SkillLayout:
     default = home / "skills"
     entries = (entry.strip() for entry in os.environ.get("HERMES_SKILL_DIRS", "").split(":"))
     listed = [Path(os.path.abspath(os.path.expanduser(entry))) for entry in entries if entry]
+    if not listed and (official := OfficialHome.find(home)):
+        listed = [default, *official.skill_roots()]
     return SkillLayout(
         roots=sorted(dict.fromkeys(listed or [default]), key=lambda root: root != default),
         skip=_SKIPPED,
@@ -34,26 +35,13 @@ def layout(home: Path) -> SkillLayout:
         bundled_names=partial(_bundled_names, home),
         soul=home / "SOUL.md",
         stock_soul=installation.stock_soul,
+        injected_earlier=partial(_official_skills, home),
     )
 
 
-def refresh_index(home: Path, state_dir: Path) -> None:
-    """Make a running gateway rebuild the model's list of skills, with no restart.
-
-    Hermes caches that list by the content of `skills.disabled`, so one entry there, which names
-    no skill, is replaced by a new one.
-    """
-    from clawmanager_client.toolkit import YamlFile  # The agent registers before PyYAML is loaded.
-
-    disabled = ("skills", "disabled")
-    with file_lock(state_dir / "apply.lock", timeout=5, create=True):
-        config = YamlFile(home / "config.yaml")
-        names = config.get(disabled)
-        config.put((*disabled, "[]", _INDEX_MARK + os.urandom(4).hex()), True)
-        for name in names if isinstance(names, list) else [names]:
-            if str(name).startswith(_INDEX_MARK):
-                config.put((*disabled, "[]", name), None)
-        config.save()
+def _official_skills(home: Path) -> list[Path]:
+    official = OfficialHome.find(home)
+    return official.config_skills() if official else []
 
 
 def _claimed_names(folder: Path) -> Iterator[str]:

@@ -57,12 +57,15 @@ class StateFile:
     def load(self, parse: Callable[[Any], T]) -> T | None:
         """What `parse` makes of the data, or None if there is none.
 
-        If `parse` raises, the file counts as damaged, and is renamed to `<name>.damaged`.
+        If `parse` raises, the file counts as damaged, and is renamed to `<name>.damaged`. Another
+        agent's file reads as absent. When we need its place, it is renamed to `<name>.foreign`.
         """
         try:
             with self.path.open("rb") as file:
                 identity = _identity(file.fileno())
                 document = json.load(file)
+            if _is_foreign(document):
+                return None
             if document["format"] > FORMAT:
                 self._switch_to_own_file()
                 return self.load(parse)
@@ -115,12 +118,17 @@ class StateFile:
             self.path.unlink(missing_ok=True)
 
     def _is_newer(self) -> bool:
+        """Whether a newer release wrote it. Another agent's file is moved out of the way."""
         try:
             with self.path.open("rb") as file:
                 start = file.read(16)
                 if start.startswith(b'{"format": %d,' % FORMAT):
                     return False
-                return bool(json.loads(start + file.read())["format"] > FORMAT)
+                document = json.loads(start + file.read())
+            if _is_foreign(document):
+                self.path.replace(self.path.with_name(f"{self.path.name}.foreign"))
+                return False
+            return bool(document["format"] > FORMAT)
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             return False
 
@@ -143,6 +151,10 @@ def has_owner(path: Path) -> bool:
     file = StateFile(path)
     file.load(bool)
     return bool(file._found_owner)
+
+
+def _is_foreign(document: Any) -> bool:
+    return isinstance(document, dict) and document.keys().isdisjoint(("format", "data"))
 
 
 def _identity(descriptor: int) -> dict[str, int | None]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote
 
 MASK = "***"
 _TOKEN_SHAPES = re.compile(
@@ -42,7 +43,9 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
             register_secrets(inner, secret=secret)
     elif secret and isinstance(value, str) and len(value.strip()) >= _SHORTEST_SECRET:
         # Longest first, since one secret may contain another.
-        _known_secrets = tuple(sorted({*_known_secrets, value.strip()}, key=len, reverse=True))
+        forms = {value.strip(), quote(value.strip(), safe="", errors="replace")}  # As in a URL.
+        if not forms.issubset(_known_secrets):
+            _known_secrets = tuple(sorted({*_known_secrets, *forms}, key=len, reverse=True))
 
 
 def register_own_word(word: str) -> None:

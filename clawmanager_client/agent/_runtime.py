@@ -23,6 +23,8 @@ class Applied:
     """Whether a running runtime must be restarted to take the changes up. The agent does that."""
     problems: Sequence[str] = ()
     """What could not be applied. Any entry turns `health.bootstrap_config` to `error`."""
+    warnings: Sequence[str] = ()
+    """What `apply` and `doctor` should point out, though nothing has failed."""
 
 
 class Runtime(ABC):

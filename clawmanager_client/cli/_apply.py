@@ -16,6 +16,8 @@ def run(context: Context) -> int:
     else:
         for change in applied.changes:
             say("would" if dry_run else "done", change)
+        for warning in applied.warnings:
+            say("warning", warning)
         for problem in applied.problems:
             say("error", problem)
         if not (applied.changes or applied.problems):
@@ -43,4 +45,6 @@ def _preview(context: Context) -> Applied:
             plan = Applied(problems=[f"{context.runtime.name} cannot preview its own files"])
         steps = pending_steps(context._store(read_only=True), bootstrap, Deadline(120))
         changes = [*plan.changes, *(change for change, _ in steps)]
-    return Applied(changes, plan.restart_needed, [*bootstrap.problems, *plan.problems])
+    return Applied(
+        changes, plan.restart_needed, [*bootstrap.problems, *plan.problems], plan.warnings
+    )

@@ -15,6 +15,12 @@ def for_apply(parser: ArgumentParser) -> None:
     _add_dry_run(add_json(parser))
 
 
+def for_doctor(parser: ArgumentParser) -> None:
+    add_json(parser).add_argument(
+        "--bundle", metavar="FILE", help="also write a report for a maintainer, with no secret"
+    )
+
+
 def for_status(parser: ArgumentParser) -> None:
     add_json(parser).add_argument(
         "--alive", action="store_true", help="exit 0 if it runs or is disabled, even when offline"

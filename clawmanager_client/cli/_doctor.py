@@ -19,9 +19,10 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.agent._core.options import Options
 from clawmanager_client.agent._home.records import read_status
+from clawmanager_client.cli import _bundle
 from clawmanager_client.cli._apply import preview_runtime
 from clawmanager_client.cli._context import Context
-from clawmanager_client.cli._route_checks import check_route
+from clawmanager_client.cli._route_checks import check_llm, check_route
 from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.toolkit._finding import Finding
 
@@ -29,7 +30,11 @@ _IMPORT_BYTES = 50 << 20
 _LITTLE_SPACE = 100 << 20
 
 
-def run(context: Context, checks: Callable[[Context], Iterable[Finding]] | None) -> int:
+def run(
+    context: Context,
+    checks: Callable[[Context], Iterable[Finding]] | None,
+    details: _bundle.Details | None,
+) -> int:
     findings, as_json = [], context.arguments.json
     with read_only_state() as damaged:
         runtime = context.runtime
@@ -38,6 +43,7 @@ def run(context: Context, checks: Callable[[Context], Iterable[Finding]] | None)
             _check_agent(runtime.state_dir),
             _check_home(runtime.home),
             _check_payloads(context.bootstrap),
+            check_llm(context.bootstrap.llm),
             _check_config(context),
             _check_process(context),
             _check_skills(context),
@@ -50,6 +56,9 @@ def run(context: Context, checks: Callable[[Context], Iterable[Finding]] | None)
                 if finding.remedy:
                     print(" " * 22, paint(f"-> {finding.remedy}"))
                 sys.stdout.flush()
+        if path := context.arguments.bundle:
+            _bundle.write(Path(path), context, findings, details)
+            print(f"Wrote {path}. Read it before you pass it on.", file=sys.stderr)
     healthy = all(finding.status != "error" for finding in findings)
     if as_json:
         print_json({"ok": healthy, "findings": list(map(asdict, findings))})
@@ -146,10 +155,12 @@ def _check_config(context: Context) -> Iterator[Finding]:
         return
     for problem in plan.problems:
         yield Finding("config", "error", problem, f"Mend that, then run {apply}`.")
+    for warning in plan.warnings:
+        yield Finding("config", "warning", warning, "If that is not meant, put the value back.")
     if plan.changes:
         detail = f"{len(plan.changes)} changes are not applied yet"
         yield Finding("config", "warning", detail, f"See {apply} --dry-run`.")
-    elif not plan.problems:
+    elif not (plan.problems or plan.warnings):
         yield Finding("config", "ok", "all that was injected is applied")
 
 

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -40,6 +40,7 @@ def main(
     *,
     program: str | None = None,
     checks: Checks | None = None,
+    details: Callable[[Context], Mapping[str, object]] | None = None,
     commands: Sequence[Command] = (),
     launcher: "Callable[[], Launcher] | None" = None,
 ) -> NoReturn:
@@ -48,8 +49,9 @@ def main(
     `runtime` may be a function that makes one from the `Variables`. It is called only when needed,
     and bad values of your own variables are then named together with the agent's.
 
-    `checks` yields more findings for `doctor`. `commands` are more subcommands. With a function
-    that makes a `launcher` there is also `runtime-pod`, which is the default in a Lite pod.
+    `checks` yields more findings for `doctor`, and `details` returns more for its `--bundle`.
+    `commands` are more subcommands. With a function that makes a `launcher` there is also
+    `runtime-pod`, which is the default in a Lite pod.
     """
     every = [
         Command("run", "run the instance agent; this is the default", Context.run_agent),
@@ -73,8 +75,8 @@ def main(
         Command(
             "doctor",
             "find out why it does not work",
-            partial(_load, "doctor", checks=checks),
-            _arguments.add_json,
+            partial(_load, "doctor", checks=checks, details=details),
+            _arguments.for_doctor,
         ),
         Command(
             "skills",

@@ -1,4 +1,4 @@
-"""Checks the way to the server: proxy, DNS, TLS, the reply and the clock."""
+"""Checks the way to the server: proxy, DNS, TLS, the reply and the clock. And the LLM gateway."""
 
 import email.utils
 import time
@@ -8,9 +8,11 @@ from itertools import islice
 import httpcore
 import httpx
 
-from clawmanager_client._base.errors import SettingsError
+from clawmanager_client._base.errors import ClawManagerError, SettingsError
+from clawmanager_client._wire.outside import request_status
 from clawmanager_client._wire.settings import API_PREFIX, Settings
 from clawmanager_client._wire.transport import blocking_transport, deadline_at, resolve
+from clawmanager_client.agent._config.bootstrap import Llm
 from clawmanager_client.toolkit._finding import Finding
 
 _SECONDS = 5.0
@@ -48,6 +50,28 @@ def check_route(settings: Settings) -> Iterator[Finding]:
             yield Finding("server", "error", detail, bypass if settings.proxy else remedy)
     else:
         yield from _check_reply(settings, response, body)
+
+
+def check_llm(llm: Llm | None) -> Iterator[Finding]:
+    """Listing the models costs nothing, and needs the key."""
+    if llm is None:
+        return
+    headers = {"Authorization": f"Bearer {llm.api_key}"}
+    try:
+        status = request_status(httpx.Request("GET", f"{llm.base_url}/models", headers=headers), 5)
+    except ClawManagerError as error:
+        yield Finding("llm", "error", str(error), "Check CLAWMANAGER_LLM_BASE_URL and NO_PROXY.")
+        return
+    if status in (401, 403):
+        remedy = "Restart the instance from ClawManager, which gives it its current token."
+        yield Finding(
+            "llm", "error", f"the LLM gateway refuses the injected key ({status})", remedy
+        )
+    elif status != 200:
+        remedy = "Check CLAWMANAGER_LLM_BASE_URL, and that ClawManager has an active model."
+        yield Finding("llm", "warning", f"the LLM gateway's /models answered {status}", remedy)
+    else:
+        yield Finding("llm", "ok", "the LLM gateway accepts the injected key")
 
 
 def _probe(settings: Settings) -> tuple[httpx.Response, bytes]:

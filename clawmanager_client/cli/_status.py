@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -66,6 +67,12 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
         # A runtime's own health may have any shape.
         fields = channel if isinstance(channel, dict) else {"status": channel}
         yield f"Channel {key}", fields.get("status", ""), fields.get("reason", "")
+    tasks = health.get("scheduled_tasks")
+    for key, task in tasks.items() if isinstance(tasks, dict) else ():
+        if isinstance(task, dict) and task.get("status") == "error":
+            yield f"Task {key}", "error", task.get("reason", "")
+    with suppress(LookupError, TypeError, AttributeError, ValueError):
+        yield from list(_usage_rows(health["usage"]["models"]))
     problems = [f"{name}: {text}" for name, text in health.get("skill_problems", {}).items()]
     yield (
         "Skills",
@@ -76,6 +83,13 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
         yield f"Source {name}", source["status"], "; ".join(source["problems"][:3])
     if health.get("agent") == "error":
         yield "Faults", "error", health["agent_error"]
+
+
+def _usage_rows(models: dict[str, dict[str, int]]) -> Iterator[tuple[str, str, str]]:
+    for model, counts in models.items():
+        names = ("total_tokens", "input_tokens", "output_tokens", "requests")
+        numbers = (counts.get(name, 0) for name in names)
+        yield f"Tokens {model}", "", "{:,} ({:,} in, {:,} out) in {:,} requests".format(*numbers)
 
 
 def _when(moment: str) -> str:

@@ -55,6 +55,9 @@ class SkillLayout:
     stock_soul: Callable[[], str] = str
     """The text that the runtime puts there by itself, and that may be replaced."""
 
+    injected_earlier: Callable[[], Collection[Path]] = frozenset
+    """The config skills that another agent installed. They go when they are no longer injected."""
+
 
 @dataclass(frozen=True, slots=True)
 class Manifest:

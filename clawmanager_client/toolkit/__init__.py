@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from clawmanager_client._base.text import mask_secrets, register_secrets
     from clawmanager_client._base.variables import Variables
     from clawmanager_client.toolkit._cached_file import CachedFile
+    from clawmanager_client.toolkit._env_file import EnvFile
     from clawmanager_client.toolkit._finding import Finding
     from clawmanager_client.toolkit._json_file import JsonFile
     from clawmanager_client.toolkit._managed_keys import ManagedKeys, ManagedValue
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from clawmanager_client.toolkit._process import Process, ProcessId, is_listening
     from clawmanager_client.toolkit._s6 import S6Service
     from clawmanager_client.toolkit._user_file import FileError, UserFile
+    from clawmanager_client.toolkit._webhook import post_webhook
     from clawmanager_client.toolkit._yaml_file import YamlFile
 else:
     __getattr__ = lazy_exports(
@@ -27,6 +29,7 @@ else:
             "_base.text": "mask_secrets register_secrets",
             "_base.variables": "Variables",
             "toolkit._cached_file": "CachedFile",
+            "toolkit._env_file": "EnvFile",
             "toolkit._finding": "Finding",
             "toolkit._json_file": "JsonFile",
             "toolkit._managed_keys": "ManagedKeys ManagedValue",
@@ -34,12 +37,14 @@ else:
             "toolkit._process": "Process ProcessId is_listening",
             "toolkit._s6": "S6Service",
             "toolkit._user_file": "FileError UserFile",
+            "toolkit._webhook": "post_webhook",
             "toolkit._yaml_file": "YamlFile",
         },
     )
 
 __all__ = [
     "CachedFile",
+    "EnvFile",
     "FileError",
     "Finding",
     "JsonFile",
@@ -56,5 +61,6 @@ __all__ = [
     "file_lock",
     "is_listening",
     "mask_secrets",
+    "post_webhook",
     "register_secrets",
 ]

@@ -3,16 +3,18 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.text import MASK, is_secret_name, mask_secrets, shorten
-from clawmanager_client.toolkit._user_file import Key
+from clawmanager_client.toolkit._user_file import FileError, Key
 
 _Entries = dict[str, dict[str, Any]]
 _ENTRY_FIELDS = {"digest", "owner", "displaced"}
+_UNDER_WAY = " (being written)"
 
 
 class _Bootstrap(Protocol):
@@ -27,6 +29,7 @@ class _Bootstrap(Protocol):
 
 class _Document(Protocol):
     path: Path
+    text: str
 
     def get(self, key: Key) -> Any: ...
     def put(self, key: Key, value: Any) -> None: ...
@@ -63,6 +66,8 @@ class ManagedKeys:
 
     changes: list[str]
     """What has changed so far, in words that hold no secret. Put it in `Applied.changes`."""
+    overridden: list[str]
+    """The values that the user has edited or deleted, in words. Put it in `Applied.warnings`."""
 
     def __init__(
         self,
@@ -81,30 +86,48 @@ class ManagedKeys:
         # A record that came with this instance's own export describes the files that came with it.
         outdated = bootstrap.after_import and not self._file.is_copy
         self._records = {} if outdated else dict(self._stored)
-        self.changes = []
+        self.changes, self.overridden = [], []
 
     def apply(
         self, file: _Document, wanted: Mapping[Key, Any], *, private: bool = False
     ) -> list[Key]:
-        """Merge `wanted` into a `JsonFile` or `YamlFile`, save it, and return the changed keys.
+        """Merge `wanted` into a file of this toolkit, save it, and return the changed keys.
 
         `wanted` has every value that this file should get, by key. Call this once for each file,
         even if it should get none. Files are told apart by their names. Raises `FileError`.
         """
-        values = {
-            key: value if isinstance(value, ManagedValue) else ManagedValue(value)
-            for key, value in wanted.items()
-        }
-        name = file.path.name
-        entries, edits = _merge(file, values, self.recall(name), self.must_keep)
+        return self.apply_together((file, wanted), private=[file] if private else [])[0]
+
+    def apply_together(
+        self, *wanted: tuple[_Document, Mapping[Key, Any]], private: Sequence[_Document] = ()
+    ) -> list[list[Key]]:
+        """Like `apply`, for files that must change together or not at all. They are saved in order.
+
+        If the process is killed on the way, the next run finishes the work and loses nothing.
+        """
+        plans = [self._plan(file, values) for file, values in wanted]
         if not self._dry_run:
-            file.save(private=private)
-        for key, value in edits:
-            # A value that comes back is the user's own, and may be a secret of theirs.
-            secret = key not in values or not values[key].public
-            self.changes.append(f"{name}: {_describe(key, value, secret)}")
-        self.remember(name, entries)
-        return [key for key, _ in edits]
+            # The intent is recorded first, since only it holds the values that are displaced.
+            self._store({p.name + _UNDER_WAY: p.entries for p in plans if p.edits})
+            _save_all(plans, private)
+        for plan in plans:
+            self._records.pop(plan.name + _UNDER_WAY, None)
+            self.changes += plan.changes
+            self.overridden += plan.overridden
+        self._store({plan.name: plan.entries for plan in plans})
+        return [plan.edits for plan in plans]
+
+    def adopt(self, file: _Document, owners: Mapping[Key, tuple[str, str | None]]) -> None:
+        """Treat these keys as ours, because an earlier agent wrote them. Call it before `apply`.
+
+        It has no effect on a file that has been applied to before.
+        """
+        entries = {
+            json.dumps(key): {"digest": _digest(value), "owner": list(owner), "displaced": None}
+            for key, owner in owners.items()
+            if (value := file.get(key)) is not None
+        }
+        self._records.setdefault(file.path.name, entries)
 
     def must_keep(self, kind: str, key: str | None) -> bool:
         """Whether a resource may be missing only because it could not be read."""
@@ -118,59 +141,90 @@ class ManagedKeys:
 
     def remember(self, name: str, entries: _Entries) -> None:
         """Store JSON objects by id, for the file of that name. An import may void them."""
-        self._records[name] = entries
+        self._store({name: entries})
+
+    def _store(self, records: Mapping[str, _Entries]) -> None:
+        self._records.update(records)
         if not self._dry_run and self._records != self._stored:
             self._file.save(self._records)
             self._stored = dict(self._records)
 
+    def _plan(self, file: _Document, wanted: Mapping[Key, Any]) -> "_Plan":
+        known = _by_key(self.recall(file.path.name))
+        for key, entry in _by_key(self.recall(file.path.name + _UNDER_WAY)).items():
+            if entry["digest"] == _digest(file.get(key)):  # An interrupted run did write it.
+                known[key] = entry
+        values = {
+            k: v if isinstance(v, ManagedValue) else ManagedValue(v) for k, v in wanted.items()
+        }
+        return _Plan(file, values, known, self.must_keep)
 
-def _merge(
-    file: _Document,
-    wanted: Mapping[Key, ManagedValue],
-    entries: _Entries,
-    must_keep: Callable[[str, str | None], bool],
-) -> tuple[_Entries, list[tuple[Key, Any]]]:
-    """Edits `file`, and returns the edits and what to remember of each key.
 
-    That is a digest of our value, and the user's value that it displaced.
+class _Plan:
+    """Edits a file in memory, and works out what to remember of each key.
+
+    That is a digest of our value, its owner, and the user's value that it displaced.
     """
-    known = {
-        tuple(json.loads(key)): entry
-        for key, entry in entries.items()
-        if entry.keys() >= _ENTRY_FIELDS
-    }
-    written = [key for key, entry in known.items() if entry["digest"] != _digest(None)]
-    wiped = all(file.get(key) is None for key in written)
-    remembered, edits = {}, []
 
-    def edit(key: Key, value: Any) -> None:
-        file.put(key, value)
-        edits.append((key, value))
+    def __init__(
+        self,
+        file: _Document,
+        wanted: Mapping[Key, ManagedValue],
+        known: Mapping[Key, dict[str, Any]],
+        must_keep: Callable[[str, str | None], bool],
+    ) -> None:
+        self.file, self.name, self.text_before = file, file.path.name, file.text
+        self.entries: _Entries = {}
+        self.edits: list[Key] = []
+        self.changes: list[str] = []
+        self.overridden: list[str] = []
+        written = [key for key, entry in known.items() if entry["digest"] != _digest(None)]
+        self._is_wiped = all(file.get(key) is None for key in written)
+        # Removals come first, since a new key may lie inside an old one.
+        for key, last in known.items():
+            if key not in wanted and must_keep(*last["owner"]):
+                self.entries[json.dumps(key)] = last
+            elif key not in wanted and last["digest"] == _digest(file.get(key)):
+                self._edit(key, ManagedValue(last["displaced"]))
+        for key, want in wanted.items():
+            self._merge(key, want, known.get(key))
+        file.text  # noqa: B018  # This raises if the edits cannot be made.
 
-    # Removals come first, since a new key may lie inside an old one.
-    for key, entry in known.items():
-        if key in wanted:
-            continue
-        current = file.get(key)
-        if must_keep(*entry["owner"]):
-            remembered[key] = entry
-        elif entry["digest"] == _digest(current) and current != entry["displaced"]:
-            edit(key, entry["displaced"])
-    for key, want in wanted.items():
-        last, current = known.get(key), file.get(key)
-        displaced = last and last["displaced"]
+    def _merge(self, key: Key, want: ManagedValue, last: dict[str, Any] | None) -> None:
+        current, displaced = self.file.get(key), last and last["displaced"]
         injected_anew = last is None or last["digest"] != _digest(want.value)
-        gone = current is None and (wiped or want.essential)
+        gone = current is None and (self._is_wiped or want.essential)
         if current != want.value and (injected_anew or gone):
             if current is not None and (last is None or last["digest"] != _digest(current)):
                 displaced = json.loads(json.dumps(current, default=str))
-            edit(key, want.value)
-        remembered[key] = {
-            "digest": _digest(want.value),
-            "owner": list(want.owner),
-            "displaced": displaced,
-        }
-    return {json.dumps(key): entry for key, entry in remembered.items()}, edits
+            self._edit(key, want)
+        elif current != want.value:
+            done = "deleted" if current is None else "edited"
+            self.overridden.append(f"{self.name}: {'.'.join(key)} was {done}, and is left so")
+        entry = {"digest": _digest(want.value), "owner": list(want.owner), "displaced": displaced}
+        self.entries[json.dumps(key)] = entry
+
+    def _edit(self, key: Key, want: ManagedValue) -> None:
+        if self.file.get(key) != want.value:
+            self.file.put(key, want.value)
+            self.edits.append(key)
+            self.changes.append(f"{self.name}: {_describe(key, want.value, not want.public)}")
+
+
+def _save_all(plans: Sequence[_Plan], private: Sequence[_Document]) -> None:
+    for done, plan in enumerate(plans):
+        try:
+            plan.file.save(private=plan.file in private)
+        except FileError:
+            for saved in plans[:done]:
+                with suppress(FileError):
+                    saved.file.text = saved.text_before
+                    saved.file.save()
+            raise
+
+
+def _by_key(entries: _Entries) -> dict[Key, dict[str, Any]]:
+    return {tuple(json.loads(k)): e for k, e in entries.items() if e.keys() >= _ENTRY_FIELDS}
 
 
 def _digest(value: Any) -> str:

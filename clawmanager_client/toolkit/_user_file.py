@@ -1,13 +1,14 @@
 """A text file that belongs to the user, and is written back the way it was saved."""
 
+import re
 import stat
 from pathlib import Path
-from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import write_atomically
 
 Key = tuple[str, ...]
+UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class FileError(ClawManagerError):
@@ -28,15 +29,15 @@ class UserFile:
     newline: str
     """The line end that it uses. Use the same for lines that you add."""
 
+    _most_bytes = 64 << 20
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        raw = self._raw()
-        if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise self.error("is UTF-16; save it as UTF-8")
-        text = raw.decode(errors="surrogateescape")
-        self._original = raw
+        self._original = self._raw()
+        text = self._decode(self._original)
         self._bom = "\ufeff" if text.startswith("\ufeff") else ""
-        self.newline = "\r\n" if "\r\n" in text else "\n"
+        line_end = re.search(r"\r\n?|\n", text)
+        self.newline = line_end[0] if line_end else "\n"
         self.text = text.removeprefix("\ufeff")
 
     def error(self, why: str) -> FileError:
@@ -48,7 +49,7 @@ class UserFile:
 
         A new file gets mode 0600, and with `private` so does an old one.
         """
-        content = (self._bom + self.text).encode(errors="surrogateescape")
+        content = self._encode(self.text)
         if content == self._original:
             return
         if self._raw() != self._original:
@@ -61,29 +62,22 @@ class UserFile:
             raise self.error(f"cannot be written: {error.strerror}") from None
         self._original = content
 
+    def _decode(self, content: bytes) -> str:
+        if content.startswith(UTF16_MARKS):
+            raise self.error("is UTF-16; save it as UTF-8")
+        return content.decode(errors="surrogateescape")
+
+    def _encode(self, text: str) -> bytes:
+        return (self._bom + text).encode(errors="surrogateescape")
+
     def _raw(self) -> bytes:
         try:
-            if not stat.S_ISREG(self.path.stat().st_mode):
+            if not stat.S_ISREG((status := self.path.stat()).st_mode):
                 raise self.error("is not a regular file")
+            if status.st_size > self._most_bytes:
+                raise self.error(f"is over the limit of {self._most_bytes >> 20} MiB")
             return self.path.read_bytes()
         except FileNotFoundError:
             return b""
         except (OSError, RuntimeError) as error:
             raise self.error(f"cannot be read: {getattr(error, 'strerror', error)}") from None
-
-
-def look_up(data: Any, key: Key) -> Any:
-    for name in key:
-        data = data.get(name) if isinstance(data, dict) else None
-    return data
-
-
-def with_value(data: Any, key: Key, value: Any) -> Any:
-    """A copy of `data`. A value of None removes the key, and any section that is then empty."""
-    if not key:
-        return value
-    changed = dict(data) if isinstance(data, dict) else {}
-    changed[key[0]] = with_value(changed.get(key[0]), key[1:], value)
-    if changed[key[0]] is None:
-        del changed[key[0]]
-    return changed or None

@@ -101,7 +101,8 @@ class OpenClaw(Runtime):
                 wanted["channels", key, name] = ManagedValue(value, ("channels", key))
         keys = ManagedKeys(self.state_dir, bootstrap, dry_run=dry_run)
         changed = keys.apply(config, wanted, private=True)
-        return Applied(keys.changes, restart_needed=bool(changed) or bootstrap.after_import)
+        restart_needed = bool(changed) or bootstrap.after_import
+        return Applied(keys.changes, restart_needed, warnings=keys.overridden)
 
 
 def model_keys(llm: Llm) -> Iterator[tuple[Key, ManagedValue]]:

@@ -1,27 +1,34 @@
 """Applies a bootstrap to a Hermes home, or says what that would change."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.agent import Bootstrap
+from clawmanager_client.agent import Bootstrap, Llm
 from clawmanager_client.toolkit import (
+    EnvFile,
     FileError,
+    JsonFile,
     ManagedKeys,
     ManagedValue,
     UserFile,
+    Variables,
     YamlFile,
     file_lock,
 )
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
-from hermes_agent.config.env_file import EnvFile, why_unfit
+from hermes_agent.config.env_values import why_unfit
 from hermes_agent.config.jobs_file import JobsFile
+from hermes_agent.config.overrides import Overrides
 from hermes_agent.config.tasks import MappedTask, map_task
+from hermes_agent.official import OfficialHome
 
+_INDEX_MARK = "clawmanager-index-"  # The first release kept such an entry in `skills.disabled`.
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
 _PLUGIN_FILES = ("plugin.yaml", "__init__.py")
 
@@ -31,8 +38,10 @@ class Outcome:
     channels: dict[str, MappedChannel]
     tasks: dict[str, MappedTask]
     agents: dict[str, str]
+    has_llm: bool
     changes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     restart_needed: bool = False
     llm_in_place: bool = False
 
@@ -52,6 +61,7 @@ class Target:
     state_dir: Path
     skill_roots: Sequence[Path]
     with_plugin: bool
+    environ: Mapping[str, str]
 
 
 def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> Outcome:
@@ -64,6 +74,7 @@ def map_resources(bootstrap: Bootstrap) -> Outcome:
         map_channels(bootstrap.channels),
         {resource.key: map_task(resource) for resource in bootstrap.scheduled_tasks},
         {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
+        has_llm=bootstrap.llm is not None,
     )
 
 
@@ -75,24 +86,35 @@ class _Run:
         self._keys = ManagedKeys(
             target.state_dir, bootstrap, dry_run=dry_run, keep=self._is_refused
         )
-        self._provider_in_place = False
+        self._overrides = Overrides.read(Variables(target.environ))
+        self._official = OfficialHome.find(target.home)
+        self._llm = bootstrap.llm
+        self._keeps_llm = False
         self._outcome = map_resources(bootstrap)
-        self._outcome.changes = self._keys.changes
+        self._outcome.changes, self._outcome.warnings = self._keys.changes, self._keys.overridden
 
     def run(self) -> Outcome:
         outcome = self._outcome
+        outcome.problems += self._overrides.problems
         for kind, mapped in (("channel", outcome.channels), ("task", outcome.tasks)):
             for key, item in mapped.items():
                 if item.status == "error":
                     outcome.problems.append(f"{kind} {key}: {item.reasons[0]}")
+        if self._llm and (why := _why_unfit(self._llm, self._overrides)):
+            outcome.problems.append(why)
+            self._llm, self._keeps_llm = None, True
         self._attempt(self._install_plugin)
-        if self._attempt(self._edit_config):
-            outcome.agents = dict.fromkeys(outcome.agents, "error")
-        for step, items in ((self._edit_env, outcome.channels), (self._edit_jobs, outcome.tasks)):
-            if problem := self._attempt(step):
-                for item in items.values():
-                    if item.status in ("configured", "applied"):
-                        item.status, item.reasons = "error", [problem]
+        self._attempt(self._edit_gateway_settings)
+        # The key goes first, since it means nothing to Hermes without the provider.
+        if self._attempt(partial(self._edit, self._env, self._config)) is None:
+            outcome.llm_in_place = self._llm is not None
+        else:  # The provider and its key both stay as they are, but the rest may still work.
+            self._llm, self._keeps_llm = None, True
+            if self._attempt(partial(self._edit, self._config)):
+                outcome.agents = dict.fromkeys(outcome.agents, "error")
+            _fail_all(outcome.channels, self._attempt(partial(self._edit, self._env)))
+        _fail_all(outcome.tasks, self._attempt(self._edit_jobs))
+        outcome.problems = list(dict.fromkeys(outcome.problems))
         return outcome
 
     def _attempt(self, step: Callable[[], None]) -> str | None:
@@ -109,49 +131,79 @@ class _Run:
 
     def _is_refused(self, kind: str, key: str | None) -> bool:
         """A resource that we cannot map keeps what was applied for it before."""
+        if kind in ("llm", "overrides"):
+            return self._keeps_llm if kind == "llm" else bool(self._overrides.problems)
         mapped = {"channels": self._outcome.channels, "scheduled_tasks": self._outcome.tasks}
         items: Any = mapped.get(kind, {})
         return key in items and items[key].status == "error"
 
-    def _edit_config(self) -> None:
-        config, llm = YamlFile(self._target.home / "config.yaml"), self._bootstrap.llm
-        if llm and "${" in llm.base_url + "".join(llm.models):
-            raise config.error("would expand the '${' in the LLM's address or a model's name")
+    def _edit(self, *readers: Callable[[], tuple[EnvFile | YamlFile, wanted.Settings]]) -> None:
+        files = dict(read() for read in readers)
+        private = [file for file in files if isinstance(file, EnvFile)]
+        for file, edited in zip(
+            files, self._keys.apply_together(*files.items(), private=private), strict=True
+        ):
+            # Hermes reads the model and the personalities anew for each session.
+            live = () if file in private else ("model", "providers", "agent", "skills")
+            self._outcome.restart_needed |= any(key[0] not in live for key in edited)
+
+    def _config(self) -> tuple[YamlFile, wanted.Settings]:
+        config, llm = YamlFile(self._target.home / "config.yaml"), self._llm
+        if self._official:
+            self._keys.adopt(config, self._official.keys_in_config(config))
         if llm and isinstance(model := config.get(("model",)), str) and model:
             config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
-        keys = {
-            **(wanted.provider_settings(llm, config) if llm else {}),
+        disabled = config.get(("skills", "disabled"))
+        for name in disabled if isinstance(disabled, list) else ():
+            if str(name).startswith(_INDEX_MARK):
+                config.put(("skills", "disabled", "[]", name), None)
+        urls = [config.get(("providers", name, "base_url")) for name in (wanted.PROVIDER, "custom")]
+        twin = bool(self._official and urls[0] and urls[0] == urls[1])
+        return config, {
+            **(wanted.provider_settings(llm, self._overrides, config, twin=twin) if llm else {}),
             **wanted.root_settings(self._target.skill_roots, self._target.home),
+            **wanted.skill_settings(self._overrides),
             **(wanted.plugin_settings() if self._target.with_plugin else {}),
             **wanted.personality_settings(self._bootstrap.agents),
+            **wanted.channel_settings(self._outcome.channels, config),
         }
-        edited = self._keys.apply(config, keys)
-        self._provider_in_place = llm is not None
-        self._outcome.restart_needed |= any(key[0] == "plugins" for key in edited)
 
-    def _edit_env(self) -> None:
-        keys, llm = wanted.channel_variables(self._outcome.channels), self._bootstrap.llm
-        if llm and (why := why_unfit(wanted.KEY_VARIABLE, llm.api_key)):
-            self._outcome.problems.append(f"the LLM key holds {why}")
-        elif llm and self._provider_in_place:
-            keys[wanted.KEY_VARIABLE,] = ManagedValue(llm.api_key, ("llm", None), essential=True)
-        edited = self._keys.apply(EnvFile(self._target.home / ".env"), keys, private=True)
-        self._outcome.restart_needed |= bool(edited)
-        self._outcome.llm_in_place = (wanted.KEY_VARIABLE,) in keys
+    def _env(self) -> tuple[EnvFile, wanted.Settings]:
+        env, keys = (
+            EnvFile(self._target.home / ".env"),
+            wanted.channel_variables(self._outcome.channels),
+        )
+        if self._official:
+            self._keys.adopt(env, self._official.keys_in_env(env))
+        if self._llm:
+            keys[wanted.KEY_VARIABLE,] = ManagedValue(self._llm.api_key, wanted.LLM, essential=True)
+        return env, keys
+
+    def _edit_gateway_settings(self) -> None:
+        keys = wanted.nested_settings(self._overrides.gateway_config)
+        if keys or self._keys.recall("gateway.json"):
+            file = JsonFile(self._target.home / "gateway.json")
+            self._outcome.restart_needed |= bool(self._keys.apply(file, keys, private=True))
 
     def _edit_jobs(self) -> None:
         tasks, records = self._outcome.tasks, self._keys.recall("jobs.json")
-        if not records and not any(task.job for task in tasks.values()):
-            return
         cron = self._target.home / "cron"
+        may_have_official_jobs = self._official and (cron / "jobs.json").exists()
+        if not (records or may_have_official_jobs or any(task.job for task in tasks.values())):
+            return
         lock = file_lock(cron / ".jobs.lock", timeout=10, create=True)
         with nullcontext() if self._dry_run else lock:
             file = JobsFile(cron / "jobs.json")
-            records, changes = file.merge(tasks, records, self._keys.must_keep)
-            if not self._dry_run:
+            if self._official:
+                records = {**file.records_for_official_jobs(), **records}
+            new_records, changes = file.merge(tasks, records, self._keys.must_keep)
+            if changes and not self._dry_run:
+                # Noted first, so that a job that was written just before a kill can be removed.
+                new_ids = {job_id: {"key": new_records[job_id]["key"]} for job_id in new_records}
+                self._keys.remember("jobs.json", {**new_ids, **records})
                 file.save(private=True)
         self._outcome.changes += changes
-        self._keys.remember("jobs.json", records)
+        self._keys.remember("jobs.json", new_records)
 
     def _install_plugin(self) -> None:
         folder = self._target.home / "plugins" / wanted.PLUGIN
@@ -171,3 +223,16 @@ class _Run:
                 file.save()
             self._outcome.changes.append("install the usage plugin")
             self._outcome.restart_needed = True
+
+
+def _why_unfit(llm: Llm, overrides: Overrides) -> str | None:
+    if "${" in "".join([llm.base_url, *llm.models, overrides.default_model]):
+        return "Hermes would expand the '${' in the LLM's address or a model's name"
+    why = why_unfit(wanted.KEY_VARIABLE, llm.api_key)
+    return why and f"the LLM key holds {why}"
+
+
+def _fail_all(items: Mapping[str, MappedChannel | MappedTask], problem: str | None) -> None:
+    for item in items.values() if problem else ():
+        if item.status in ("configured", "applied"):
+            item.status, item.reasons = "error", [str(problem)]

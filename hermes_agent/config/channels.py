@@ -1,194 +1,128 @@
-"""Turns ClawManager's channels into Hermes's variables, never granting more than the payload."""
+"""Turns ClawManager's channels into Hermes's variables, and names what it has to leave out."""
 
-import re
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from clawmanager_client.models.bootstrap import Channel
-from hermes_agent.config.env_file import why_unfit
+from hermes_agent.config.access import Access, map_access
+from hermes_agent.config.env_values import why_unfit
+from hermes_agent.config.fields import Fields, Unusable, as_text
+from hermes_agent.config.platforms import Platform, platform_named
 
-# By platform: each variable, and the payload's fields that can fill it.
-CREDENTIALS: dict[str, dict[str, tuple[str, ...]]] = {
-    "telegram": {"TELEGRAM_BOT_TOKEN": ("botToken", "token")},
-    "slack": {"SLACK_BOT_TOKEN": ("botToken",), "SLACK_APP_TOKEN": ("appToken",)},
-    "feishu": {"FEISHU_APP_ID": ("appId",), "FEISHU_APP_SECRET": ("appSecret",)},
-    "dingtalk": {"DINGTALK_CLIENT_ID": ("clientId",), "DINGTALK_CLIENT_SECRET": ("clientSecret",)},
-    "wecom": {"WECOM_BOT_ID": ("botId",), "WECOM_SECRET": ("secret",)},
-    "discord": {"DISCORD_BOT_TOKEN": ("token", "botToken")},
-}
-_ROOM_LISTS = {
-    "telegram": "TELEGRAM_ALLOWED_CHATS",
-    "slack": "SLACK_ALLOWED_CHANNELS",
-    "dingtalk": "DINGTALK_ALLOWED_CHATS",
-    "discord": "DISCORD_ALLOWED_CHANNELS",
-}
-_ROOM_IDS = {"slack": r"[CGD][A-Z0-9]+", "telegram": r"-?\d+", "discord": r"\d+"}
-_NO_ROOM = "none"  # Hermes reads an empty list as "all", so this stands for an id that nobody has.
-_DM_POLICIES = ("open", "allowlist", "pairing", "disabled")
+HOME_FIELDS = "homeChannel homeChannelId channelId chatId roomId room conversationId recipient"
+_SHORTEST_API_KEY = 16
 
 
 @dataclass
 class MappedChannel:
-    platform: str | None
+    platform: Platform | None
     status: str = "configured"
     reasons: list[str] = field(default_factory=list)
     variables: dict[str, str | None] = field(default_factory=dict)
-
-
-class _Unusable(Exception):
-    pass
-
-
-def platform_of(key: str) -> str | None:
-    first = re.split(r"[-_]", key.lower())[0]
-    return "feishu" if first == "lark" else first if first in CREDENTIALS else None
+    access: Access = field(default_factory=Access)
 
 
 def map_channels(channels: Mapping[str, Channel]) -> dict[str, MappedChannel]:
     mapped: dict[str, MappedChannel] = {}
     taken: dict[str, str] = {}
     # `feishu` goes before `feishu-ops`.
-    for key in sorted(channels, key=lambda key: key not in (*CREDENTIALS, "dingtalk-connector")):
-        channel, platform = channels[key], platform_of(key)
-        if channel.enabled is False:
+    for key in sorted(channels, key=lambda key: not _is_plain_name(key)):
+        values = channels[key].model_dump(mode="json", exclude_none=True)
+        platform = platform_of(key, Fields(values))
+        if channels[key].enabled is False:
             mapped[key] = MappedChannel(platform, "disabled", ["switched off in ClawManager"])
         elif platform is None:
-            mapped[key] = MappedChannel(
-                None, "unsupported", ["there is no mapping to Hermes for it"]
+            mapped[key] = MappedChannel(None, "unsupported", ["Hermes has no such platform"])
+        elif platform.name in taken:
+            reason = (
+                f"Hermes serves one {platform.name} account, and that is {taken[platform.name]}"
             )
-        elif platform in taken:
-            reason = f"Hermes serves one {platform} account, and that is {taken[platform]}"
             mapped[key] = MappedChannel(platform, "unsupported", [reason])
         else:
             try:
-                mapped[key] = _map(platform, channel.model_dump(mode="json", exclude_none=True))
+                mapped[key] = _map(key, platform, values)
                 if mapped[key].status == "configured":
-                    taken[platform] = key
-            except _Unusable as unusable:
+                    taken[platform.name] = key
+            except Unusable as unusable:
                 mapped[key] = MappedChannel(platform, "error", [str(unusable)])
     for off in mapped.values():
         # Only the absence of its credentials keeps Hermes off some platforms.
-        if off.status == "disabled" and off.platform and off.platform not in taken:
-            off.variables = dict.fromkeys(CREDENTIALS[off.platform])
+        if off.status == "disabled" and off.platform and off.platform.name not in taken:
+            off.variables = dict.fromkeys(off.platform.credentials)
     return mapped
 
 
-def _map(platform: str, fields: dict[str, Any]) -> MappedChannel:
-    channel = MappedChannel(platform)
-    fields = _with_account(fields, channel)
-    if channel.status == "disabled":
-        return channel
-    for variable, names in CREDENTIALS[platform].items():
-        value = next(filter(None, (_text(fields.get(name)) for name in names)), None)
-        if value is None:
-            raise _Unusable(f"{names[0]} is empty")
-        channel.variables[variable] = value
-    everyone = _map_senders(platform, fields, channel)
-    _map_rooms(platform, fields, channel, everyone)
-    if platform == "feishu" and (domain := _text(fields.get("domain"))):
-        channel.variables["FEISHU_DOMAIN"] = "lark" if "lark" in domain.lower() else "feishu"
-    if isinstance(fields.get("requireMention"), bool):
-        if platform == "wecom":
-            channel.reasons.append("Hermes has no requireMention for WeCom")
-        else:
-            mention = str(fields["requireMention"]).lower()
-            channel.variables[f"{platform.upper()}_REQUIRE_MENTION"] = mention
-    for variable, value in channel.variables.items():
-        if why := why_unfit(variable, value or ""):
-            raise _Unusable(f"the value for {variable} holds {why}")
-    return channel
+def platform_of(key: str, fields: Fields) -> Platform | None:
+    for name in ("platform", "type", "provider", "channel", "kind"):
+        if platform := platform_named(as_text(fields.peek(name))):
+            fields.take(name)
+            return platform
+    return platform_named(key) or platform_named(as_text(fields.peek("domain")))
 
 
-def _with_account(fields: dict[str, Any], channel: MappedChannel) -> dict[str, Any]:
-    listed = fields.get("accounts")
+def with_account(values: Mapping[str, Any]) -> tuple[Fields | None, list[str]]:
+    """Its fields with those of the chosen account, if any is enabled, and the other accounts."""
+    listed = values.get("accounts")
     if not isinstance(listed, dict) or not listed:
-        return fields
+        return Fields(values), []
     accounts = {
         name: account
         for name, account in listed.items()
         if isinstance(account, dict) and account.get("enabled") is not False
     }
     if not accounts:
-        channel.status, channel.reasons = "disabled", ["none of its accounts is enabled"]
-        return fields
-    default = _text(fields.get("defaultAccount"))
+        return None, []
+    default = as_text(Fields(values).peek("defaultAccount"))
     chosen = default if default in accounts else next(iter(accounts))
-    if others := [name for name in accounts if name != chosen]:
+    fields = Fields({**values, **accounts[chosen]})
+    fields.take("accounts")
+    fields.take("defaultAccount")
+    return fields, [name for name in accounts if name != chosen]
+
+
+def _is_plain_name(key: str) -> bool:
+    platform = platform_named(key)
+    return platform is not None and key.removesuffix("-connector") == platform.name
+
+
+def _map(key: str, platform: Platform, values: Mapping[str, Any]) -> MappedChannel:
+    fields, others = with_account(values)
+    if fields is None:
+        return MappedChannel(platform, "disabled", ["none of its accounts is enabled"])
+    platform_of(key, fields)
+    fields.take("enabled")
+    variables, access = _settings(platform, fields), map_access(platform, fields)
+    channel = MappedChannel(platform, variables={**variables, **access.variables}, access=access)
+    if others:
         channel.reasons.append(f"Hermes serves one account; unsupported: {', '.join(others)}")
-    return {**fields, **accounts[chosen]}
+    channel.reasons += access.reasons
+    if unused := fields.unused():
+        channel.reasons.append(f"Hermes has no use for {', '.join(unused)}")
+    for variable, value in channel.variables.items():
+        if why := why_unfit(variable, value or ""):
+            raise Unusable(f"the value for {variable} holds {why}")
+    return channel
 
 
-def _map_senders(platform: str, fields: dict[str, Any], channel: MappedChannel) -> bool:
-    """Returns whether everyone is admitted."""
-    policy, listed = fields.get("dmPolicy"), fields.get("allowFrom") or []
-    if not isinstance(listed, list):
-        raise _Unusable("allowFrom is not a list")
-    senders = [sender for item in listed if (sender := _text(item))]
-    if any("," in sender for sender in senders):
-        raise _Unusable("an entry of allowFrom holds a comma; list each sender by itself")
-    if policy is not None and policy not in _DM_POLICIES:
-        channel.reasons.append("its dmPolicy is unknown, so nobody is admitted")
-        policy = "pairing"
-    if policy in ("pairing", "disabled"):
-        senders = []
-    everyone = "*" in senders or (policy == "open" and not senders)
-    prefix = platform.upper()
-    # Both are ours: a leftover allow-all would beat the list, and Feishu takes `*` literally.
-    channel.variables[f"{prefix}_ALLOW_ALL_USERS"] = "true" if everyone else None
-    channel.variables[f"{prefix}_ALLOWED_USERS"] = None if everyone else ",".join(senders) or None
-    if platform == "wecom":
-        implied = "open" if everyone else "allowlist" if senders else "pairing"
-        channel.variables["WECOM_DM_POLICY"] = "disabled" if policy == "disabled" else implied
-    if policy == "disabled":
-        if platform != "wecom":
-            channel.reasons.append("Hermes cannot shut direct messages here, so nobody is admitted")
-    elif not everyone and not senders:
-        remedy = (
-            "allowFrom lists someone"
-            if platform == "discord"
-            else "paired (hermes pairing approve)"
-        )
-        channel.reasons.append(f"answers nobody until {remedy}")
-    return everyone
-
-
-def _map_rooms(
-    platform: str, fields: dict[str, Any], channel: MappedChannel, everyone: bool
-) -> None:
-    policy = fields.get("groupPolicy")
-    if policy is None:
-        return
-    if policy not in ("open", "allowlist", "disabled"):
-        channel.reasons.append("its groupPolicy is unknown, so groups are shut")
-        policy = "disabled"
-    if platform == "wecom" and policy == "open" and not everyone:
-        channel.reasons.append("Hermes opens WeCom groups only to everyone, so they are shut")
-        policy = "disabled"  # `open` here would abort the whole gateway.
-    if platform not in _ROOM_LISTS:
-        channel.variables[f"{platform.upper()}_GROUP_POLICY"] = policy
-        return
-    rooms = fields.get("channels", fields.get("groups"))
-    rooms = dict.fromkeys(map(_text, rooms)) if isinstance(rooms, list) else rooms
-    listed = rooms.items() if isinstance(rooms, dict) and policy == "allowlist" else ()
-    allowed = [name for name, room in listed if _is_allowed(room)]
-    if policy == "open" or "*" in allowed:
-        return
-    ids = [name for name in allowed if re.fullmatch(_ROOM_IDS.get(platform, r"[^,\s]+"), name)]
-    channel.variables[_ROOM_LISTS[platform]] = ",".join(ids) or _NO_ROOM
-    if names := [name for name in allowed if name not in ids]:
-        channel.reasons.append(f"Hermes needs ids, so it is silent in {', '.join(names)}")
-    elif policy == "allowlist" and not ids:
-        channel.reasons.append("its allowlist names no group by id, so it is silent in all")
-
-
-def _is_allowed(room: Any) -> bool:
-    if isinstance(room, dict):
-        return room.get("allow") is not False and room.get("enabled") is not False
-    return room is not False
-
-
-def _text(value: Any) -> str:
-    return (
-        str(value).strip() if isinstance(value, str | int) and not isinstance(value, bool) else ""
-    )
+def _settings(platform: Platform, fields: Fields) -> dict[str, str]:
+    sources = {**platform.needs, **platform.one_of, **platform.optional}
+    if platform.home:
+        sources |= {platform.home: HOME_FIELDS, f"{platform.home}_NAME": "homeChannelName"}
+    variables = {platform.switch: "true"} if platform.switch else {}
+    for variable, names in sources.items():
+        value = fields.take(names)
+        # A pattern may hold a comma, so Hermes takes these as JSON.
+        is_patterns = variable.endswith("_PATTERNS") and isinstance(value, list)
+        if text := json.dumps(value, ensure_ascii=False) if is_patterns else as_text(value):
+            variables[variable] = text
+        elif variable in platform.needs:
+            raise Unusable(f"{names.split()[0]} is empty")
+    if platform.one_of and variables.keys().isdisjoint(platform.one_of):
+        raise Unusable(f"it needs {' or '.join(n.split()[0] for n in platform.one_of.values())}")
+    if domain := variables.get("FEISHU_DOMAIN"):
+        variables["FEISHU_DOMAIN"] = "lark" if "lark" in domain.lower() else "feishu"
+    if 0 < len(variables.get("API_SERVER_KEY", "")) < _SHORTEST_API_KEY:
+        raise Unusable(f"Hermes wants an apiKey of at least {_SHORTEST_API_KEY} characters")
+    return variables

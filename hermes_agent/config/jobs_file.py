@@ -28,6 +28,11 @@ class JobsFile(UserFile):
             raise self.error("holds no list of jobs")
         self._jobs: list[_Job] = jobs
 
+    def records_for_official_jobs(self) -> _Records:
+        """The official script names its jobs as we do."""
+        ids = (str(job.get("id")) for job in self._jobs)
+        return {job_id: {"key": job_id} for job_id in ids if job_id.startswith("cm-st-")}
+
     def merge(
         self,
         tasks: Mapping[str, MappedTask],

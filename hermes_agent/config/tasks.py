@@ -7,7 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from clawmanager_client.models.bootstrap import Resource
-from hermes_agent.config.channels import platform_of
+from clawmanager_client.toolkit import register_secrets
+from hermes_agent.config.fields import Unusable, as_text
+from hermes_agent.config.platforms import platform_named
+from hermes_agent.config.targets import chat_target
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _DAYS = "sun mon tue wed thu fri sat"
@@ -28,10 +31,7 @@ class MappedTask:
     status: str = "applied"
     reasons: list[str] = field(default_factory=list)
     job: dict[str, Any] | None = None
-
-
-class _Unusable(Exception):
-    pass
+    webhook: str = field(default="", repr=False)
 
 
 def map_task(resource: Resource) -> MappedTask:
@@ -41,18 +41,18 @@ def map_task(resource: Resource) -> MappedTask:
         task.status, task.reasons = "stored", ["it has no schedule"]
         return task
     try:
-        task.job = _job(resource, _object(config, "config"), task.reasons)
-    except _Unusable as unusable:
+        task.job = _job(resource, _object(config, "config"), task)
+    except Unusable as unusable:
         task.status, task.reasons = "error", [str(unusable)]
     return task
 
 
-def _job(resource: Resource, config: dict[str, Any], reasons: list[str]) -> dict[str, Any]:
-    schedule = _schedule(_object(config.get("schedule"), "schedule"), reasons)
+def _job(resource: Resource, config: dict[str, Any], task: MappedTask) -> dict[str, Any]:
+    schedule = _schedule(_object(config.get("schedule"), "schedule"), task.reasons)
     payload = _object(config.get("payload"), "payload")
     prompt = payload.get("message") or payload.get("text")
     if not isinstance(prompt, str) or not prompt.strip():
-        raise _Unusable("its payload has no message or text")
+        raise Unusable("its payload has no message or text")
     name, model = config.get("name"), payload.get("model")
     once = schedule["kind"] == "once"
     return {
@@ -60,7 +60,7 @@ def _job(resource: Resource, config: dict[str, Any], reasons: list[str]) -> dict
         "prompt": prompt,
         "model": model if isinstance(model, str) and model else None,
         "enabled": config.get("enabled") is not False,
-        "deliver": _destination(_object(config.get("delivery") or {}, "delivery"), reasons),
+        "deliver": _destination(_object(config.get("delivery") or {}, "delivery"), task),
         "schedule": schedule,
         "schedule_display": schedule["display"],
         "repeat": {"times": 1 if once and config.get("deleteAfterRun") else None, "completed": 0},
@@ -72,14 +72,14 @@ def _schedule(schedule: dict[str, Any], reasons: list[str]) -> dict[str, Any]:
     if kind == "cron":
         expression = " ".join(str(schedule.get("expr", "")).split())
         if not _is_cron(expression.lower()):
-            raise _Unusable("its cron expression is not valid")
+            raise Unusable("its cron expression is not valid")
         if schedule.get("tz"):
             reasons.append("Hermes has no per-job time zone, so it runs in Hermes's own")
         return {"kind": "cron", "expr": expression, "display": expression}
     if kind == "every":
         every = schedule.get("everyMs")
         if isinstance(every, bool) or not isinstance(every, int | float) or not 0 < every < 1e13:
-            raise _Unusable("its everyMs is not a positive number")
+            raise Unusable("its everyMs is not a positive number")
         minutes = math.ceil(every / 60_000)
         if every % 60_000:
             reasons.append(f"Hermes counts whole minutes, so it runs every {minutes}")
@@ -88,10 +88,10 @@ def _schedule(schedule: dict[str, Any], reasons: list[str]) -> dict[str, Any]:
         try:
             moment = datetime.fromisoformat(schedule.get("at", ""))
         except (TypeError, ValueError):
-            raise _Unusable("its time is not in ISO 8601 form") from None
+            raise Unusable("its time is not in ISO 8601 form") from None
         run_at = moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
         return {"kind": "once", "run_at": run_at, "display": f"once at {run_at}"}
-    raise _Unusable("its schedule's kind is not cron, every or at")
+    raise Unusable("its schedule's kind is not cron, every or at")
 
 
 def _is_cron(expression: str) -> bool:
@@ -115,27 +115,36 @@ def _is_cron(expression: str) -> bool:
     )
 
 
-def _destination(delivery: dict[str, Any], reasons: list[str]) -> str:
-    mode, channel, to = _keyword(delivery.get("mode")), delivery.get("channel"), delivery.get("to")
+def _destination(delivery: dict[str, Any], task: MappedTask) -> str:
+    mode, channel = _keyword(delivery.get("mode")), _keyword(delivery.get("channel"))
+    to = as_text(delivery.get("to"))
     if mode == "webhook":
-        reasons.append("Hermes has no per-job webhook, so the output stays in cron/output")
-    elif mode == "announce":
-        platform = platform_of(str(channel))
+        if not re.fullmatch(r"https?://[^\s/?#]+\S*", to, re.IGNORECASE):
+            raise Unusable("its delivery.to is not an http or https address")
+        register_secrets(to, secret=True)
+        task.webhook = to
+    elif mode in ("announce", ""):
+        # A target such as `telegram:123` names its platform too.
+        platform = platform_named(to.partition(":")[0] if channel in ("", "last") else channel)
         if platform and to:
-            return f"{platform}:{to}"
+            return f"{platform.name}:{chat_target(platform, to)}"
         if platform:
-            reasons.append(f"it names no chat, so it needs a home channel on {platform}")
-            return platform
-        reasons.append("it names no channel that Hermes has, so the output stays in cron/output")
+            task.reasons.append(f"it names no chat, so it needs a home chat on {platform.name}")
+            return platform.name
+        if channel in ("", "last") and not to:
+            return "origin"  # Hermes then takes the first home chat, if there is one.
+        task.reasons.append("it names no channel of Hermes, so the output stays in cron/output")
+    elif mode != "none":
+        raise Unusable("its delivery's mode is not announce, webhook or none")
     return "local"
 
 
 def _keyword(value: Any) -> str:
     """The server passes these in any letter case, and with spaces around."""
-    return str(value).strip().lower()
+    return as_text(value).lower()
 
 
 def _object(value: Any, name: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise _Unusable(f"its {name} is missing or not an object")
+        raise Unusable(f"its {name} is missing or not an object")
     return value

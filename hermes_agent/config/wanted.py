@@ -1,17 +1,21 @@
-"""Which keys of `config.yaml` and `.env` a bootstrap asks for."""
+"""Which keys of `config.yaml`, `.env` and `gateway.json` a bootstrap asks for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from clawmanager_client.agent import Llm
 from clawmanager_client.models.bootstrap import Resource
 from clawmanager_client.toolkit import ManagedValue, YamlFile
 from hermes_agent.config.channels import MappedChannel
+from hermes_agent.config.overrides import Overrides
 
 Key = tuple[str, ...]
+Settings = dict[Key, ManagedValue]
 
 PROVIDER = "clawmanager"
 PLUGIN = "clawmanager"
+LLM, OVERRIDES = ("llm", None), ("overrides", None)
 
 # Not OPENAI_API_KEY: whenever the provider is missing, Hermes sends that one to OpenRouter.
 # A name of this shape means nothing to Hermes without our provider, and Hermes keeps it out of
@@ -22,29 +26,28 @@ _POLICY = ("_USERS", "_CHATS", "_CHANNELS", "_POLICY", "_MENTION")
 _CONTEXT_LENGTH = 128_000  # ClawManager sends none that we can use. Hermes would assume 256,000.
 
 
-def provider_settings(llm: Llm, config: YamlFile) -> dict[Key, ManagedValue]:
-    provider = ("providers", PROVIDER)
-    essentials: dict[Key, object] = {
-        ("model", "default"): llm.models[0],
-        ("model", "provider"): PROVIDER,
-        (*provider, "name"): "ClawManager",
-        (*provider, "base_url"): llm.base_url,
-        (*provider, "key_env"): KEY_VARIABLE,
-        (*provider, "api_mode"): "chat_completions",
-        **{(*provider, "models", model): {} for model in llm.models},
-    }
-    wanted = {
-        key: ManagedValue(value, ("llm", None), essential=True, public=True)
-        for key, value in essentials.items()
-    }
+def provider_settings(llm: Llm, overrides: Overrides, config: YamlFile, *, twin: bool) -> Settings:
+    """With `twin`, the official image's copy is kept in step, since old sessions name it."""
+    default = overrides.default_model or llm.models[0]
+    essentials: dict[Key, object] = {("model", "default"): default, ("model", "provider"): PROVIDER}
+    if overrides.api_mode:
+        essentials["model", "api_mode"] = overrides.api_mode
+    for provider in (PROVIDER, "custom") if twin else (PROVIDER,):
+        section = ("providers", provider)
+        essentials[*section, "name"] = "ClawManager" if provider == PROVIDER else provider
+        essentials[*section, "base_url"] = llm.base_url
+        essentials[*section, "key_env"] = KEY_VARIABLE
+        essentials[*section, "api_mode"] = overrides.api_mode or "chat_completions"
+        if overrides.default_model or twin:
+            essentials[*section, "default_model"] = default
+        essentials.update({(*section, "models", model): {} for model in llm.models})
+    wanted = {k: ManagedValue(v, LLM, essential=True, public=True) for k, v in essentials.items()}
     if config.get(("model", "context_length")) in (None, _CONTEXT_LENGTH):
-        wanted["model", "context_length"] = ManagedValue(
-            _CONTEXT_LENGTH, ("llm", None), public=True
-        )
+        wanted["model", "context_length"] = ManagedValue(_CONTEXT_LENGTH, LLM, public=True)
     return wanted
 
 
-def root_settings(roots: Sequence[Path], home: Path) -> dict[Key, ManagedValue]:
+def root_settings(roots: Sequence[Path], home: Path) -> Settings:
     return {
         ("skills", "external_dirs", "[]", str(root)): ManagedValue(True, ("roots", None))
         for root in roots
@@ -52,7 +55,27 @@ def root_settings(roots: Sequence[Path], home: Path) -> dict[Key, ManagedValue]:
     }
 
 
-def plugin_settings() -> dict[Key, ManagedValue]:
+def skill_settings(overrides: Overrides) -> Settings:
+    wanted = nested_settings(overrides.skill_config, ("skills", "config"))
+    if overrides.disabled_skills:
+        wanted["skills", "disabled"] = ManagedValue(overrides.disabled_skills, OVERRIDES)
+    return wanted
+
+
+def nested_settings(values: Mapping[str, Any], section: Key = ()) -> Settings:
+    """One key for each value, so that the user's own keys beside them stay."""
+
+    def leaves(value: Any, key: Key) -> Iterator[tuple[Key, ManagedValue]]:
+        if isinstance(value, Mapping):
+            for name, inner in value.items():
+                yield from leaves(inner, (*key, name))
+        else:
+            yield key, ManagedValue(value, OVERRIDES)
+
+    return dict(leaves(values, section))
+
+
+def plugin_settings() -> Settings:
     return {("plugins", "enabled", "[]", PLUGIN): ManagedValue(True, ("plugin", None))}
 
 
@@ -65,7 +88,7 @@ def prompt_of(agent: Resource) -> str | None:
     return next((text for text in texts if isinstance(text, str) and text.strip()), None)
 
 
-def personality_settings(agents: Sequence[Resource]) -> dict[Key, ManagedValue]:
+def personality_settings(agents: Sequence[Resource]) -> Settings:
     # `/personality` lowers what the user types, and Hermes would expand ${NAME} to a secret.
     return {
         ("agent", "personalities", agent.key.lower()): ManagedValue(
@@ -76,7 +99,16 @@ def personality_settings(agents: Sequence[Resource]) -> dict[Key, ManagedValue]:
     }
 
 
-def channel_variables(channels: Mapping[str, MappedChannel]) -> dict[Key, ManagedValue]:
+def channel_settings(channels: Mapping[str, MappedChannel], config: YamlFile) -> Settings:
+    """A stock config has a blank list of Telegram groups, which beats ours and lets all in."""
+    key = ("telegram", "allowed_chats")
+    for name, channel in channels.items():
+        if "TELEGRAM_ALLOWED_CHATS" in channel.variables and not config.get(key):
+            return {key: ManagedValue(None, ("channels", name))}
+    return {}
+
+
+def channel_variables(channels: Mapping[str, MappedChannel]) -> Settings:
     return {
         (name,): ManagedValue(value, ("channels", key), public=name.endswith(_POLICY))
         for key, channel in channels.items()

@@ -1,13 +1,15 @@
-"""Counts usage for the ClawManager agent, which reports the totals in `usage.json`.
+"""Counts usage for the ClawManager agent, and keeps the model's list of skills fresh.
 
 This runs inside Hermes, so it uses only the standard library. A hook only adds to a counter in
-memory; a thread does the writing. No prompt, argument or tool output is ever looked at.
+memory; a thread writes the totals to `usage.json`. No prompt, argument or tool output is ever
+looked at.
 """
 
 import atexit
 import fcntl
 import json
 import os
+import sys
 import threading
 import time
 from collections import Counter
@@ -23,6 +25,7 @@ _MOST_PENDING = 1024
 _TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning", "total")
 
 _pending: Counter[tuple[str, ...]] = Counter()
+_latest: dict[str, int] = {}
 _counting = threading.Lock()  # Guards `_pending`.
 _writing = threading.Lock()  # Held while counts move from `_pending` to the file.
 _news = threading.Event()
@@ -30,9 +33,12 @@ _news = threading.Event()
 
 def register(ctx: Any) -> None:
     ctx.register_hook("post_api_request", _harmless(_on_request))
-    ctx.register_hook("api_request_error", _harmless(lambda _: _count("api_errors")))
+    ctx.register_hook("api_request_error", _harmless(_on_error))
     ctx.register_hook("post_tool_call", _harmless(_on_tool_call))
     ctx.register_hook("on_session_start", _harmless(lambda _: _count("sessions")))
+    # Only the first comes before a prompt is built, so the others clear up after each one.
+    for hook in ("pre_gateway_dispatch", "on_session_start", "pre_llm_call", "pre_api_request"):
+        ctx.register_hook(hook, _harmless(_forget_skill_index))
     threading.Thread(target=_write_for_ever, name="clawmanager-usage", daemon=True).start()
     atexit.register(_write)
 
@@ -45,7 +51,18 @@ def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
     return call
 
 
+def _forget_skill_index(event: dict[str, Any]) -> None:
+    """Hermes would keep it until a restart. It is rebuilt from a file that Hermes checks."""
+    sys.modules["agent.prompt_builder"].clear_skills_system_prompt_cache()
+
+
+def _on_error(event: dict[str, Any]) -> None:
+    _latest["last_api_status"] = int(event.get("status_code") or 0)
+    _count("api_errors")
+
+
 def _on_request(event: dict[str, Any]) -> None:
+    _latest["last_api_status"] = 200
     model, usage = str(event.get("model") or "unknown")[:80], event.get("usage") or {}
     _count("api_requests")
     _count("models", model, "requests")
@@ -103,6 +120,7 @@ def _add_to_file(counts: Counter[tuple[str, ...]]) -> bool:
             totals = dict(stored["data"])
         for path, amount in counts.items():
             _add(totals, path, amount)
+        totals.update(_latest)
         temporary = _FILE.with_suffix(".tmp")
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             json.dump({"format": _FORMAT, "owner": None, "data": totals}, file)

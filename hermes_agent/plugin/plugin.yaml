@@ -1,3 +1,3 @@
 name: clawmanager
-version: 1.0.0
-description: Counts tokens, API errors, tool calls and sessions for ClawManager. Records no content.
+version: 1.1.0
+description: Counts usage for ClawManager, and keeps the list of skills fresh. Records no content.

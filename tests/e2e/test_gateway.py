@@ -6,11 +6,10 @@ import signal
 
 import psutil
 import pytest
-import yaml
 
 from clawmanager_client.toolkit import Variables
 from hermes_agent.runtime import Hermes
-from tests.support import LLM_KEY, injected, llm_env, wait_for, write_tree
+from tests.support import LLM_KEY, fake_hermes, injected, llm_env, wait_for, write_tree
 
 CHANNELS = {
     "telegram": {"botToken": "123456:secret", "allowFrom": ["1"]},
@@ -98,18 +97,66 @@ def test_reload_restarts_only_when_the_change_needs_it(world):
     assert world.health()["bootstrap_config"] == "error"
 
 
-def test_a_new_skill_refreshes_the_index_without_a_restart(world):
-    def marks():
-        return yaml.safe_load((world.home / "config.yaml").read_text())["skills"]["disabled"]
-
-    write_tree(world.home, {"config.yaml": "skills:\n  disabled: mine\n"})
+def test_a_skill_change_never_writes_the_config(world):
     world.start()
-    pid = world.succeed("start_openclaw")["pid"]
+    world.succeed("start_openclaw")
+    (world.home / "config.yaml").write_text("")  # As in the middle of an editor's save.
     world.install("one")
-    first = marks()
-    world.install("two")
-    assert (len(marks()), marks()[0], world.runtime()["openclaw_pid"]) == (2, "mine", pid)
-    assert marks() != first
+    world.succeed("uninstall_skill", {"target_name": "one"})
+    assert (world.home / "config.yaml").read_text() == ""
+
+
+def test_keys_that_go_missing_are_reported_and_can_be_put_back(world):
+    world.start({**llm_env("http://127.0.0.1:9/llm"), **injected(CHANNELS)})
+    assert world.health()["llm"]["status"] == "ok"
+    write_tree(world.home, {"config.yaml": "theme: dark\n", ".env": ""})
+    health = world.health()
+    assert "model.provider in config.yaml" in health["llm"]["reason"]
+    assert "no longer in .env" in health["channels"]["telegram"]["reason"]
+    world.succeed("reload_config")
+    health = world.health()
+    assert (health["llm"]["status"], health["channels"]["telegram"]["status"]) == (
+        "ok",
+        "configured",
+    )
+
+
+def test_the_users_own_secret_is_masked_in_the_gateways_error(world):
+    secrets = {
+        ".env": "OTHER_BOT_TOKEN=777:own-token\n",
+        "config.yaml": "x: {api_key: own-api-key}\n",
+    }
+    echo = f"bot777%3Aown-token, own-api-key, {'.' * 265} 777:own-token"
+    world.start(injected(CHANNELS))
+    for name, text in secrets.items():
+        write_tree(world.home, {name: (world.home / name).read_text() + text})
+    write_tree(world.home, {"telegram-error": echo})
+    world.succeed("start_openclaw")
+    assert world.health()["channels"]["telegram"]["reason"] == f"bot***, ***, {'.' * 265} ***"
+
+
+def test_a_config_with_an_endless_alias_stops_nothing_else(world):
+    write_tree(world.home, {"config.yaml": "a: &a\n  b: *a\n"})
+    world.start()
+    world.install("wx")
+    assert "alias inside its own anchor (line 2)" in world.health()["hermes_config"]
+
+
+@pytest.mark.parametrize(("in_file", "is_off"), [("", True), ("yes", False)])
+def test_a_variable_switches_the_gateway_off_and_the_env_file_wins(world, in_file, is_off):
+    write_tree(world.home, {".env": f"HERMES_GATEWAY_ENABLED={in_file}\n"})
+    world.start(env := {"HERMES_GATEWAY_ENABLED": "Disabled"})
+    assert (world.mock.run("start_openclaw")["status"] == "failed") == is_off
+    assert not is_off or world.cli("gateway", env=env).returncode == 78
+
+
+def test_an_old_hermes_is_found_behind_a_wrapper_and_named(world, tmp_path):
+    real = fake_hermes(tmp_path / "old hermes/venv", version="0.16.0")
+    wrapper = write_tree(tmp_path, {"bin/hermes": f'#!/usr/bin/env bash\nexec "{real}" "$@"\n'})
+    (wrapper / "bin/hermes").chmod(0o755)
+    env = {**llm_env("http://127.0.0.1:9/llm"), "HERMES_BIN": str(wrapper / "bin/hermes")}
+    for command in ("apply", "doctor"):
+        assert "Hermes 0.16.0 shows the LLM key" in world.cli(command, env=env).stdout
 
 
 def test_config_revisions(world):

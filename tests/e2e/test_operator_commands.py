@@ -111,7 +111,7 @@ def test_a_sound_set_up_has_no_error_and_is_not_touched(world, doctor):
         ({"CLAWMANAGER_HERMES_SKILLS_JSON": "{"}, "error payloads", "SKILLS_JSON is not JSON"),
         ({"CLAWMANAGER_SKILLS_TENANT_ID": "acme"}, "error skill sources", "MINIO_ENDPOINT"),
         ({"HERMES_BIN": "nowhere"}, "error hermes", "not installed"),
-        (injected({"discord": {"token": "abc"}}), "error extras", "messaging"),
+        (injected({"discord": {"token": "abc"}}), "error channel", "messaging"),
         (injected({"discord": {"token": ""}}), "error config", "channel discord: token is empty"),
     ],
 )

@@ -19,9 +19,9 @@ from clawmanager_client.agent import Bootstrap
 from clawmanager_client.skills._archive import pack, unpack
 from clawmanager_client.skills._files import fingerprint, portable_files
 from clawmanager_client.skills._manifest import parse_manifest
-from clawmanager_client.toolkit import YamlFile
+from clawmanager_client.toolkit import EnvFile, YamlFile
 from hermes_agent.config.channels import map_channels
-from hermes_agent.config.env_file import EnvFile, why_unfit
+from hermes_agent.config.env_values import why_unfit
 from hermes_agent.config.tasks import map_task
 from mock_server.packages import make_zip, read_package
 from tests.mock_server.test_recordings import SCENARIOS, call_for

@@ -6,13 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
-from dotenv import dotenv_values
 
-from clawmanager_client._base.variables import Variables
-from clawmanager_client.agent import Bootstrap, Deadline
-from clawmanager_client.agent._config.apply import apply_bootstrap
-from clawmanager_client.skills._store.store import SkillStore
-from hermes_agent.runtime import Hermes
+from clawmanager_client.agent import Bootstrap
 from tests.support import LLM_KEY, cli, injected, llm_env, read_tree, write_skill, write_tree
 
 LLM = llm_env("http://127.0.0.1:9/api/v1/gateway/llm")
@@ -33,41 +28,6 @@ EVERYTHING = {
         log_policies={"quiet": {}},
     ),
 }
-
-
-class Home:
-    def __init__(self, path):
-        self.path = path
-
-    def apply(self, env, **options):
-        hermes = Hermes(Variables(options))
-        hermes.home = self.path
-        store = SkillStore(hermes.skill_layout(), hermes.state_dir, None)
-        applied = apply_bootstrap(hermes, store, Bootstrap.from_env(env), Deadline(30))
-        self.outcome = hermes._outcome
-        return applied
-
-    def edit(self, name, old, new):
-        text = (self.path / name).read_text()
-        assert old in text
-        (self.path / name).write_text(text.replace(old, new))
-
-    @property
-    def env(self):
-        return dotenv_values(self.path / ".env", encoding="utf-8-sig")
-
-    @property
-    def config(self):
-        return yaml.safe_load((self.path / "config.yaml").read_bytes())
-
-    @property
-    def jobs(self):
-        return json.loads((self.path / "cron/jobs.json").read_text())["jobs"]
-
-
-@pytest.fixture
-def home(clawmanager_home):
-    return Home(clawmanager_home)
 
 
 def test_everything_and_then_no_byte_more(home):
@@ -231,7 +191,11 @@ def test_forms_of_the_model_variable(text, models):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("config.yaml", "a: [hush"), (".env", 'A="hush\n'), ("cron/jobs.json", "{hush")],
+    [
+        ("config.yaml", "a: [hush"),
+        ("config.yaml", "a: &a\n  hush: *a"),
+        ("cron/jobs.json", "{hush"),
+    ],
 )
 def test_a_file_that_cannot_be_parsed_is_untouched_and_stops_nothing_else(home, name, text):
     write_tree(home.path, {name: text})
@@ -303,6 +267,18 @@ def test_extra_roots_and_a_config_skill_that_clashes(home, monkeypatch, tmp_path
         ("wecom", {"dmPolicy": "open"}, {"DM_POLICY": "open", "ALLOW_ALL_USERS": "true"}, ""),
         ("discord", {}, {}, "answers nobody"),
         (
+            "telegram",
+            {"colour": "red", "streaming": False},
+            {},
+            "no use for appToken, appId, appSecret, botId, secret, colour, streaming",
+        ),
+        (
+            "feishu",
+            {"groupPolicy": "allowlist", "groups": ["oc_1"]},
+            {"GROUP_POLICY": "disabled"},
+            "shut",
+        ),
+        (
             "discord",
             {"groupPolicy": "allowlist", "guilds": {"1": {}}},
             {"ALLOWED_CHANNELS": "none"},
@@ -361,11 +337,10 @@ def task(schedule, message="Hi", **more):
 def test_the_users_jobs_and_run_history_survive(home):
     mine, every = {"id": "mine", "anything": 1}, {"kind": "every", "everyMs": 90_000}
     write_tree(home.path, {"cron/jobs.json": json.dumps({"jobs": [mine]})})
-    home.apply(task(every, delivery={"mode": "webhook"}))
+    home.apply(task(every, delivery={"mode": "none"}))
     assert "next_run_at" not in home.jobs[1]
     assert [reason[:22] for reason in home.outcome.tasks["t"].reasons] == [
         "Hermes counts whole mi",
-        "Hermes has no per-job ",
     ]
     history = {
         "next_run_at": "2030-01-01",
@@ -405,7 +380,7 @@ def test_what_the_newest_server_sends(home):
     assert home.config["agent"]["personalities"] == {"reviewer": "Review."}
     assert home.config["model"]["context_length"] == 128000
     home.apply(task({"kind": "Cron", "expr": "0 9 * * *"}, delivery={"mode": ""}))
-    assert (home.jobs[0]["schedule"]["kind"], home.jobs[0]["deliver"]) == ("cron", "local")
+    assert (home.jobs[0]["schedule"]["kind"], home.jobs[0]["deliver"]) == ("cron", "origin")
 
 
 def test_a_one_shot_runs_once(home):

@@ -3,14 +3,17 @@ import shutil
 import subprocess
 import sys
 
-from clawmanager_client.toolkit._yaml_file import YamlFile
+from clawmanager_client.toolkit import YamlFile
 from hermes_agent.plugins import describe_plugins
 from tests.support import ROOT, write_tree
 
 DRIVER = """
 import types, plugin
 hooks = {}
-plugin.register(types.SimpleNamespace(register_hook=hooks.__setitem__))
+def register_hook(name, hook):
+    earlier = hooks.get(name, lambda *_, **__: None)
+    hooks[name] = lambda *given, **named: (earlier(*given, **named), hook(*given, **named))
+plugin.register(types.SimpleNamespace(register_hook=register_hook))
 for number in range(200):
     hooks["post_api_request"](model=f"m{number}", usage={"total_tokens": 2}, request="private")
     hooks["post_tool_call"](function_name="terminal", args="private", result="private")
@@ -33,7 +36,7 @@ def test_counts_from_many_processes_add_up_stay_bounded_and_hold_no_content(tmp_
 
 
 def test_plugins_that_cannot_load_are_named(tmp_path):
-    whole = {"plugin.yaml": "name: x", "__init__.py": ""}
+    whole = {"plugin.yaml": "version: 1", "__init__.py": ""}
     for name in ("good", "idle", "category/inner"):
         write_tree(tmp_path / "plugins" / name, whole)
     write_tree(

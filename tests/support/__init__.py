@@ -139,9 +139,10 @@ def free_ports(count):
         return range(first, first + count)
 
 
-def fake_hermes(folder, python=sys.executable):
+def fake_hermes(folder, python=sys.executable, version="0.19.0"):
     """An installation of the stand-in. Returns its script."""
     write_tree(folder, {"bin/hermes": f"#!{python} -S\n{FAKE_HERMES.read_text()}"})
-    (folder / "lib/python3.11/site-packages/hermes_agent-0.19.0.dist-info").mkdir(parents=True)
+    for name in (f"hermes_agent-{version}.dist-info", "telegram", "slack_bolt"):
+        (folder / "lib/python3.11/site-packages" / name).mkdir(parents=True)
     (folder / "bin/hermes").chmod(0o755)
     return folder / "bin/hermes"

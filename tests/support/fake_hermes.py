@@ -1,7 +1,7 @@
 """A stand-in for `hermes` that keeps the files, and obeys the signals, of the real one.
 
-Files in its home steer it: `hold` keeps it starting, `refuse` fails its start, and
-`http-status` is what its dashboard answers.
+Files in its home steer it: `hold` keeps it starting, `refuse` fails its start,
+`telegram-error` is why that platform fails, and `http-status` is what its dashboard answers.
 """
 
 import json
@@ -40,6 +40,8 @@ def gateway():
         write("gateway_state.json", {**me, **failed})
         return
     entry = {"state": "connected", "updated_at": datetime.now(UTC).isoformat()}
+    if (home / "telegram-error").exists():
+        entry.update(state="fatal", error_message=(home / "telegram-error").read_text())
     stale = {"state": "connected", "updated_at": "2020-01-01T00:00:00+00:00"}
     write("gateway.pid", me)
     platforms = {"telegram": entry, "slack": stale}
@@ -68,4 +70,4 @@ if sys.argv[1:] == ["--version"]:
     print("Hermes Agent v0.19.0")
 else:
     write("launch.json", {"argv": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd()})
-    {"gateway": gateway, "dashboard": dashboard}[sys.argv[1]]()
+    (gateway if "gateway" in sys.argv else dashboard)()

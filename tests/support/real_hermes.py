@@ -59,11 +59,15 @@ def loads(home, *names):
 
 
 class FakeLlm(ThreadingHTTPServer):
-    """Answers `pong`. Asked to `run: COMMAND`, it first calls the terminal tool."""
+    """Answers `pong`. Asked to `run: COMMAND`, it first calls the terminal tool.
+
+    It waits while `released` is clear, and answers 401 while it `refuses`.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.requests = []
+        self.requests, self.refuses, self.released = [], False, threading.Event()
+        self.released.set()
         self.url = f"http://127.0.0.1:{self.server_port}/api/v1/gateway/llm"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -73,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.send_error(404)
+        self.send_error(401 if self.server.refuses else 404)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -81,6 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         self.server.requests.append({"authorization": self.headers["Authorization"], **body})
+        if self.server.refuses:
+            self.send_error(401)
+            return
+        self.server.released.wait()
         message, reason = {"role": "assistant", "content": "pong"}, "stop"
         last = body["messages"][-1]
         if body.get("tools") and last["role"] == "user" and last["content"].startswith("run: "):

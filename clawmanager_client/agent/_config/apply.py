@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def apply_bootstrap(
     """Apply all that can be applied. One part that fails stops no other."""
     changes: list[str] = []
     problems = list(bootstrap.problems)
-    restart_needed = False
+    applied = Applied()
     try:
         with file_lock(runtime.state_dir / "apply.lock", timeout=deadline.remaining(), create=True):
             try:
@@ -36,7 +37,6 @@ def apply_bootstrap(
                 applied = Applied(problems=[str(error)])
             changes += applied.changes
             problems += applied.problems
-            restart_needed = applied.restart_needed
             for change, step in pending_steps(store, bootstrap, deadline):
                 try:
                     step()
@@ -45,13 +45,13 @@ def apply_bootstrap(
                     problems.append(f"cannot {change}: {error}")
     except OSError as error:
         problems.append(f"cannot write the configuration: {describe_os_error(error)}")
-    return Applied(changes, restart_needed, problems)
+    return replace(applied, changes=changes, problems=problems)
 
 
 def pending_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
     """What is left to do, in words and as a function. Listing it changes nothing."""
     yield from _payload_steps(store, bootstrap)
-    if bootstrap.skills or store.has_installed(CONFIG):
+    if bootstrap.skills or store.has_installed(CONFIG) or store.layout.injected_earlier():
         yield from _skill_steps(store, bootstrap, deadline)
 
 
@@ -69,10 +69,13 @@ def _payload_steps(store: SkillStore, bootstrap: Bootstrap) -> Iterator[_Step]:
 def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
     wanted = {resource.key: _skill_files(resource) for resource in bootstrap.skills}
     present = {skill.path: skill for skill in store.scan(())}
+    adopted = store.layout.injected_earlier()
     for skill in present.values():
         key = skill.path.name
         dropped = key not in wanted and not bootstrap.is_unreadable("skills", key)
-        if skill.source == CONFIG and dropped:
+        if dropped and (
+            skill.source == CONFIG or (skill.source == "local" and skill.path in adopted)
+        ):
             yield f"remove the config skill {key}", partial(store.remove, skill.path)
     for key, files in wanted.items():
         path = store.layout.roots[0] / key

@@ -1,0 +1,36 @@
+"""One request to a server that is not ClawManager's agent API."""
+
+import time
+from pathlib import Path
+
+import httpx
+
+from clawmanager_client._base.errors import UnavailableError
+from clawmanager_client._base.variables import Variables
+from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.transport import blocking_transport, deadline_at
+
+
+def request_status(request: httpx.Request, seconds: float) -> int:
+    """The reply's status. Its body is not read. Raises `UnavailableError` if none comes."""
+    env, url = Variables(), str(request.url)
+    ca_file = env.text("SSL_CERT_FILE", default="")
+    request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), seconds)
+    if request.url.userinfo:
+        request = next(
+            httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request)
+        )
+    try:
+        with (
+            blocking_transport(
+                url, proxy_for(url, env), Path(ca_file) if ca_file else None
+            ) as pool,
+            deadline_at(time.monotonic() + seconds),
+        ):
+            response = pool.handle_request(request)
+            response.close()
+    except httpx.HTTPError as error:
+        raise UnavailableError(
+            f"no answer from {request.url.host}: {error or 'timed out'}"
+        ) from None
+    return response.status_code

@@ -1,0 +1,45 @@
+"""Hermes's part of `doctor --bundle`. Its logs stay out, since they hold conversations."""
+
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client.cli import Context
+from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile
+from hermes_agent import installation
+
+# A secret may stand under any name, so only the text under these is shown.
+_HARMLESS = {
+    *("provider", "default", "default_model", "api_mode", "key_env", "backend", "timezone"),
+    *("enabled", "disabled", "external_dirs", "dm_policy", "group_policy", "mode", "cron_mode"),
+    *("gateway_state", "state", "error_code", "updated_at", "id", "kind", "expr", "last_status"),
+    *("last_run_at", "next_run_at"),
+}
+
+
+def hermes_details(context: Context) -> dict[str, Any]:
+    home = context.runtime.home
+    details: dict[str, Any] = {"executable": installation.executable()}
+    try:
+        details["config.yaml"] = _outline(YamlFile(home / "config.yaml").get(()))
+    except FileError as error:
+        details["config.yaml"] = str(error)
+    try:
+        details["names in .env"] = EnvFile(home / ".env").names()
+    except FileError as error:
+        details["names in .env"] = str(error)
+    for name in ("gateway_state.json", "cron/jobs.json"):
+        details[name] = _outline(_read(home / name))
+    return details
+
+
+def _outline(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {str(key): _outline(inner, str(key)) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_outline(inner, name) for inner in value]
+    is_small_number = isinstance(value, int | float) and abs(value) < 1000
+    return value if not value or is_small_number or name in _HARMLESS else "<left out>"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return CachedFile[dict[str, Any]](path).get()

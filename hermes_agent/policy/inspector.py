@@ -1,0 +1,135 @@
+"""Runs the probe when Hermes's files have changed, and keeps its verdict."""
+
+import json
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hermes_agent import installation
+from hermes_agent.config.channels import MappedChannel
+from hermes_agent.gateway import launch_environment
+from hermes_agent.policy.rules import broken_rules
+from hermes_agent.policy.sources import Sources, overlay_folder
+
+_FILES = (
+    "config.yaml",
+    ".env",
+    ".op.env",
+    "gateway.json",
+    "pairing/*-approved.json",
+    "platforms/pairing/*-approved.json",
+)
+_PLUGIN_FILES = (
+    "plugins/*/*.y*ml",
+    "plugins/*/*.py",
+    "plugins/*/*/plugin.y*ml",
+    "plugins/*/*/__init__.py",
+)
+_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Verdict:
+    unknown: str = ""
+    """Why Hermes could not be asked."""
+    broken: Mapping[str, list[str]] = field(default_factory=dict)
+    """By channel: each rule that is not in force, and what beats it."""
+    plugins: list[dict[str, Any]] | None = None
+
+
+class Inspector:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._known: tuple[object, Verdict] = (None, Verdict())
+        self._thread = threading.Thread()
+
+    def latest(self, channels: Mapping[str, MappedChannel]) -> Verdict:
+        """This never waits. Hermes takes seconds to load, so it is asked on a thread."""
+        occasion, (asked_on, verdict) = (self._stamps(), channels), self._known
+        if occasion == asked_on:
+            return verdict
+
+        def ask() -> None:
+            self._known = occasion, self.ask(channels)
+
+        if not self._thread.is_alive():
+            self._thread = threading.Thread(target=ask, name="hermes probe", daemon=True)
+            self._thread.start()
+        # What was wrong a moment ago is still the best guess.
+        return Verdict("Hermes is being asked", verdict.broken, verdict.plugins)
+
+    def ask(self, channels: Mapping[str, MappedChannel]) -> Verdict:
+        python = installation.python()
+        if python is None:
+            return Verdict("Hermes's Python was not found")
+        judged = {k: c for k, c in channels.items() if c.platform and c.variables}
+        rules = {c.platform.name: _rule(c) for c in judged.values() if c.platform}
+        try:
+            answer = self._run(
+                python, {"home": str(self._home), "files": _FILES, "platforms": rules}
+            )
+            if "error" in answer:
+                return Verdict(f"Hermes's loader failed: {answer['error']}")
+            sources = Sources(self._home)
+            broken = {key: list(broken_rules(c, answer, sources)) for key, c in judged.items()}
+        except subprocess.TimeoutExpired:
+            return Verdict(f"Hermes's loader took over {_SECONDS} s")
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            return Verdict(f"Hermes's loader gave no usable answer: {type(error).__name__}")
+        return Verdict("", broken, answer["plugins"])
+
+    def _run(self, python: Path, request: Mapping[str, Any]) -> Any:
+        # The probe runs the user's plugins, so under `kubectl exec` it must not be root.
+        owner = self._home.stat()
+        identity: dict[str, Any] = {}
+        with tempfile.TemporaryDirectory(
+            prefix="hermes-probe-", ignore_cleanup_errors=True
+        ) as copy:
+            if os.geteuid() == 0 and owner.st_uid:
+                os.chown(copy, owner.st_uid, owner.st_gid)
+                identity = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
+            env = {**launch_environment(Path(copy)), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
+            env |= {"HOME": copy, "HERMES_LAZY_INSTALL_TARGET": ""}
+            done = subprocess.run(
+                [python, "-B", "-c", Path(__file__).with_name("probe.py").read_text("utf-8")],
+                input=json.dumps(request).encode(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=env,
+                cwd=copy,
+                timeout=_SECONDS,
+                **identity,
+            )
+        return json.loads(done.stdout)
+
+    def _stamps(self) -> list[object]:
+        paths = [overlay_folder() / name for name in ("config.yaml", ".env")]
+        stamps: list[object] = []
+        with suppress(OSError):
+            paths += [
+                path for pattern in (*_FILES, *_PLUGIN_FILES) for path in self._home.glob(pattern)
+            ]
+        for path in paths:
+            with suppress(OSError):
+                stamps.append((path, (status := path.stat()).st_ctime_ns, status.st_size))
+        return stamps
+
+
+def _rule(channel: MappedChannel) -> dict[str, Any]:
+    assert channel.platform is not None
+    access, is_judged = channel.access, channel.platform.knows_senders
+    bots = {name: value for name, value in channel.variables.items() if "ALLOW_BOTS" in name}
+    return {
+        "prefix": f"{channel.platform.prefix}_",
+        "everyone": access.everyone or not is_judged,
+        "senders": access.senders,
+        "may_pair": access.may_pair,
+        "bots": any(value in ("all", "mentions") for value in bots.values()),
+        "variables": {**access.variables, **bots},
+    }

@@ -1,0 +1,123 @@
+"""Compares a channel's rules with what Hermes's loader made of the files.
+
+The probe asks Hermes itself whom it admits. Groups and mentions are each adapter's own business,
+and an adapter cannot be asked without connecting. Most prefer a key of `config.yaml` to the
+variable that we write, so that much is repeated here.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hermes_agent.config.channels import MappedChannel
+from hermes_agent.config.platforms import Platform
+from hermes_agent.policy.sources import Sources
+
+_VARIABLE_WINS = {
+    "DISCORD_ALLOWED_CHANNELS",
+    "FEISHU_GROUP_POLICY",
+    "MATTERMOST_REQUIRE_MENTION",
+    "SIGNAL_GROUP_ALLOWED_USERS",
+}
+# An adapter drops any sender who is not in this list of its own.
+_OWN_LISTS = {"telegram": "allow_from", "dingtalk": "allowed_users", "wecom": "allow_from"}
+_FREE = (
+    "FREE_RESPONSE_CHATS",
+    "FREE_RESPONSE_CHANNELS",
+    "FREE_RESPONSE_ROOMS",
+    "FREE_RESPONSE_TOPICS",
+)
+
+
+def broken_rules(
+    channel: MappedChannel, answer: Mapping[str, Any], sources: Sources
+) -> Iterator[str]:
+    platform = channel.platform
+    assert platform is not None
+    found = answer["platforms"][platform.name]
+    if channel.status == "disabled":
+        if found["connected"]:
+            where = sources.of_key(platform, "token") or sources.of_variable(
+                platform, platform.credentials[0]
+            )
+            yield f"it is switched off in ClawManager, but {where} keeps it on"
+        return
+    if not found["connected"]:
+        switch = sources.of_key(platform, "enabled")
+        yield f"{switch} keeps it off" if switch else "Hermes does not accept its credentials"
+    for variable, how in found["culprits"].items():
+        yield f"{sources.of_variable(platform, variable)}: Hermes {how}"
+    if count := found["paired_strangers"]:
+        yield f"pairing/{platform.name}-approved.json admits {count} whom the payload does not"
+    yield from _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
+
+
+class _Adapter:
+    def __init__(
+        self,
+        channel: MappedChannel,
+        platform: Platform,
+        extra: Mapping[str, Any],
+        variables: Mapping[str, str],
+        sources: Sources,
+    ) -> None:
+        self._access, self._platform, self._sources = channel.access, platform, sources
+        self._wanted, self._extra, self._variables = channel.variables, extra, variables
+
+    def broken(self) -> Iterator[str]:
+        prefix, rooms = self._platform.prefix, self._platform.rooms
+        if rooms in self._wanted:
+            yield from self._check(rooms, "the list of groups")
+            if _is_true(self._setting(f"{prefix}_GUEST_MODE")[0]):
+                yield f"{self._setting(f'{prefix}_GUEST_MODE')[1]} beats the list of groups"
+        for ending, rule in (("DM_POLICY", "dmPolicy"), ("GROUP_POLICY", "groupPolicy")):
+            yield from self._check(f"{prefix}_{ending}", rule)
+        if mention := self._wanted.get(f"{prefix}_REQUIRE_MENTION"):
+            value, where = self._setting(f"{prefix}_REQUIRE_MENTION")
+            if value is None or _is_true(value) != _is_true(mention):
+                yield f"{where} beats requireMention"
+            for ending in _FREE if _is_true(mention) else ():
+                value, where = self._setting(name := f"{prefix}_{ending}")
+                if _as_set(value) - _as_set(self._wanted.get(name)):
+                    yield f"{where} beats requireMention"
+        if "FEISHU_GROUP_POLICY" in self._wanted:
+            for key in filter(self._extra.get, ("default_group_policy", "group_rules")):
+                yield f"{self._where(key)} beats groupPolicy"
+        yield from self._check_senders()
+
+    def _check(self, variable: str, rule: str) -> Iterator[str]:
+        if variable in self._wanted:
+            value, where = self._setting(variable)
+            if _as_set(value) != _as_set(self._wanted[variable]):
+                yield f"{where} beats {rule}"
+
+    def _check_senders(self) -> Iterator[str]:
+        name, access = self._platform.name, self._access
+        if name == "qqbot" and self._extra.get("dm_policy", "pairing") != "pairing":
+            yield f"{self._where('dm_policy')} beats dmPolicy"
+        key = _OWN_LISTS.get(name, "")
+        listed = _as_set(self._extra.get(key))
+        is_used = listed or (name == "telegram" and self._extra.get(key) is not None)
+        if name == "wecom" and self._wanted.get("WECOM_DM_POLICY") != "allowlist":
+            return
+        if is_used and "*" not in listed and (access.everyone or _as_set(access.senders) - listed):
+            yield f"{self._where(key)}: Hermes refuses someone whom the payload admits"
+
+    def _setting(self, variable: str) -> tuple[Any, str]:
+        """The value that the adapter will use, and where that is written."""
+        key = variable.removeprefix(f"{self._platform.prefix}_").lower()
+        value = None if variable in _VARIABLE_WINS else self._extra.get(key)
+        if value is not None and (value or not key.endswith("_policy")):
+            return value, self._where(key)
+        return self._variables.get(variable), self._sources.of_variable(self._platform, variable)
+
+    def _where(self, key: str) -> str:
+        return self._sources.of_key(self._platform, key) or f"the setting {key}"
+
+
+def _as_set(value: Any) -> set[str]:
+    items = value if isinstance(value, list) else str("" if value is None else value).split(",")
+    return {str(item).strip().lower() for item in items} - {""}
+
+
+def _is_true(value: Any) -> bool:
+    return str(value).strip().lower() in ("true", "1", "yes", "on")

@@ -1,0 +1,36 @@
+"""Has the user's own secrets masked too, since Hermes echoes them in its errors."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile, register_secrets
+
+
+class UserSecrets:
+    def __init__(self, home: Path) -> None:
+        self._files = [
+            *(CachedFile(home / name, _register_env) for name in (".env", ".op.env")),
+            *(CachedFile(home / name, _register_json) for name in ("auth.json", "gateway.json")),
+            CachedFile(home / "config.yaml", _register_yaml),
+        ]
+
+    def refresh(self) -> None:
+        """Call it before any text of Hermes's is passed on."""
+        for file in self._files:
+            file.get()
+
+
+def _register_env(path: Path) -> None:
+    with suppress(FileError):
+        env = EnvFile(path)
+        register_secrets({name: env.get((name,)) for name in env.names()})
+
+
+def _register_json(path: Path) -> None:
+    register_secrets(CachedFile[dict[str, Any]](path).get())
+
+
+def _register_yaml(path: Path) -> None:
+    with suppress(FileError):
+        register_secrets(YamlFile(path).get(()))

@@ -1,0 +1,122 @@
+"""Posts each run of a webhook task to its address. Hermes only writes the output to a file."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client import ClawManagerError, UnavailableError
+from clawmanager_client.toolkit import StateFile, post_webhook
+from hermes_agent.config.tasks import MappedTask
+
+log = logging.getLogger("clawmanager")
+
+_LONGEST_PAUSE, _GIVE_UP_SECONDS = 600, 86_400
+_MOST_BYTES = 1 << 20
+
+
+class Webhooks:
+    """Each output is posted at least once, in order, across restarts."""
+
+    def __init__(self, home: Path, state_dir: Path, instance_id: int | None) -> None:
+        self._outputs = home / "cron/output"
+        owner = {"instance_id": instance_id} if instance_id else None
+        self._file = StateFile(state_dir / "webhooks.json", owner)
+        # By job: the outputs that are `done`, and the last `error`. Only one thread writes to it.
+        self._jobs: dict[str, dict[str, Any]] = self._file.load(_parse) or {}
+        self._pauses: dict[str, tuple[float, float]] = {}
+        self._thread = threading.Thread()
+
+    def follow(self, tasks: Mapping[str, MappedTask], *, after_import: bool) -> None:
+        """Outputs from before a task had its webhook, or that came with an import, are not sent."""
+        known = {} if after_import else self._jobs
+        jobs = {
+            task.job_id: known.get(task.job_id) or {"done": self._names(task), "error": ""}
+            for task in tasks.values()
+            if task.webhook
+        }
+        if jobs != self._jobs or (jobs and after_import):
+            self._jobs = jobs
+            self._save()
+
+    def error(self, task: MappedTask) -> str:
+        return str(self._jobs.get(task.job_id, {}).get("error", ""))
+
+    def send_in_background(self, tasks: Mapping[str, MappedTask]) -> None:
+        due = {key: task for key, task in tasks.items() if task.webhook and self._is_due(task)}
+        if due and not self._thread.is_alive():
+            self._thread = threading.Thread(
+                target=self._send, args=[due], name="webhooks", daemon=True
+            )
+            self._thread.start()
+
+    def _is_due(self, task: MappedTask) -> bool:
+        is_rested = time.monotonic() >= self._pauses.get(task.job_id, (0, 0))[0]
+        return is_rested and bool(self._unsent(task))
+
+    def _names(self, task: MappedTask) -> list[str]:
+        with suppress(OSError):
+            return sorted(n for n in os.listdir(self._outputs / task.job_id) if n.endswith(".md"))
+        return []
+
+    def _unsent(self, task: MappedTask) -> list[str]:
+        job = self._jobs.get(task.job_id)
+        return sorted(set(self._names(task)).difference(job["done"])) if job else []
+
+    def _send(self, tasks: Mapping[str, MappedTask]) -> None:
+        for key, task in tasks.items():
+            job = self._jobs.get(task.job_id, {})
+            for name in self._unsent(task):
+                is_over, job["error"] = self._post(key, task, self._outputs / task.job_id / name)
+                if is_over:  # Hermes deletes old outputs, and then we can forget them too.
+                    job["done"] = sorted({*job["done"], name}.intersection(self._names(task)))
+                self._save()
+                if not is_over:
+                    break
+
+    def _post(self, key: str, task: MappedTask, output: Path) -> tuple[bool, str]:
+        """Returns whether we are done with it, and the error."""
+        age = 0.0
+        try:
+            age = time.time() - output.stat().st_mtime
+            with output.open("rb") as file:
+                status, text = _result(file.read(_MOST_BYTES).decode(errors="replace"), task)
+            if not (status == "ok" and "[SILENT]" in text.splitlines()):
+                body = {"text": text, "task": key, "status": status}
+                post_webhook(
+                    task.webhook, body, {"Idempotency-Key": f"{task.job_id}-{output.stem}"}
+                )
+        except (ClawManagerError, OSError) as error:
+            if isinstance(error, UnavailableError) and age < _GIVE_UP_SECONDS:
+                pause = min(self._pauses.get(task.job_id, (0, 1))[1] * 2, _LONGEST_PAUSE)
+                self._pauses[task.job_id] = time.monotonic() + pause, pause
+                return False, f"its webhook is being tried again: {error}"
+            log.warning("the run %s of task %s was not delivered: %s", output.stem, key, error)
+            return True, f"its webhook did not get the run {output.stem}: {error}"
+        self._pauses.pop(task.job_id, None)
+        return True, ""
+
+    def _save(self) -> None:
+        with suppress(OSError):  # Memory has it, and the next change saves it.
+            self._file.save(self._jobs)
+
+
+def _result(report: str, task: MappedTask) -> tuple[str, str]:
+    """The report repeats the prompt, and either that or the answer may hold a heading."""
+    prompt = str((task.job or {}).get("prompt", "")).strip()
+    rest = report.partition("\n## Prompt\n")[2] or report
+    rest = rest.partition(prompt)[2] or rest if prompt else rest
+    if report.partition("\n")[0].endswith("(FAILED)"):
+        return "error", "The task failed. Its error is in the instance's cron/output folder."
+    _, found, answer = rest.partition("\n## Response\n")
+    if not found or answer.strip() == "(No response generated)":
+        return "error", "The task gave no answer."
+    return "ok", answer.strip()
+
+
+def _parse(data: Any) -> dict[str, dict[str, Any]]:
+    return {name: {"done": list(j["done"]), "error": str(j["error"])} for name, j in data.items()}

@@ -1,0 +1,296 @@
+"""Our verdict on a home, against what the real Hermes does with it."""
+
+import json
+import random
+
+import pytest
+import yaml
+
+from clawmanager_client.agent import Bootstrap
+from clawmanager_client.toolkit import Variables
+from hermes_agent.config.platforms import PLATFORMS
+from hermes_agent.runtime import Hermes
+from tests.support import injected, wait_for, write_tree
+from tests.support.real_hermes import ask
+
+pytestmark = pytest.mark.timeout(600)
+
+CREDENTIALS = {
+    "telegram": {"botToken": "123456:" + "t" * 35},
+    "discord": {"token": "d" * 60},
+    "slack": {"botToken": "xoxb-example-1", "appToken": "xapp-example-1"},
+    "whatsapp": {},
+    "signal": {"httpUrl": "http://127.0.0.1:9", "account": "+15550100"},
+    "mattermost": {"token": "m" * 26, "serverUrl": "http://127.0.0.1:9"},
+    "matrix": {"accessToken": "syt_example", "homeserver": "http://127.0.0.1:9"},
+    "home-assistant": {"token": "h" * 40, "url": "http://127.0.0.1:9"},
+    "email": {"address": "a@b.example", "password": "example", "imap_host": "i", "smtp_host": "s"},
+    "sms": {
+        "accountSid": "AC1",
+        "authToken": "example",
+        "phoneNumber": "+1",
+        "webhookUrl": "http://x",
+    },
+    "dingtalk-connector": {"clientId": "example", "clientSecret": "example"},
+    "lark": {"appId": "cli_example", "appSecret": "example"},
+    "wecom": {"botId": "example", "secret": "example"},
+    "wecom_callback": dict.fromkeys(
+        ("corpId", "corpSecret", "agentId", "token", "encodingAesKey"), "example"
+    ),
+    "wechat": {"token": "w" * 20, "accountId": "example"},
+    "qq": {"appId": "1", "clientSecret": "example"},
+    "yuanbao": {"appId": "1", "appSecret": "example"},
+    "bluebubbles": {"serverUrl": "http://127.0.0.1:9", "password": "example"},
+    "api": {"apiKey": "k" * 32},
+    "hooks": {"type": "webhook", "secret": "example"},
+}
+
+
+def examine(world, monkeypatch, env):
+    """The health that the agent would report."""
+    monkeypatch.setenv("HERMES_BIN", world.env["HERMES_BIN"])
+    hermes = Hermes(Variables(world.env))
+    hermes.home = world.home
+    return hermes.examine(Bootstrap.from_env(env))
+
+
+def test_hermes_counts_all_20_platforms_as_configured(world, monkeypatch):
+    more = {"allowFrom": ["42"], "homeChannel": "7", "proxy": "http://127.0.0.1:9"}
+    env = injected({key: {**fields, **more} for key, fields in CREDENTIALS.items()})
+    assert world.cli("apply", env=env).returncode == 0
+    code = """
+from gateway.config import load_gateway_config
+from gateway.run import _own_policy_open_startup_violation
+config = load_gateway_config()
+assert not _own_policy_open_startup_violation(config)
+answer = {p.value: getattr(config.get_home_channel(p), "chat_id", None) for p in config.get_connected_platforms()}
+"""
+    assert ask(world.home, code) == {name: p.home and "7" for name, p in PLATFORMS.items()}
+    assert len(PLATFORMS) == 20
+    health = examine(world, monkeypatch, env)
+    assert not health["access_policy_detail"]
+    errors = {k: c["reason"][:21] for k, c in health["channels"].items() if c["status"] == "error"}
+    assert errors == {
+        **dict.fromkeys(("home-assistant", "api", "hooks"), "Hermes cannot enforce"),
+        "matrix": "Hermes lacks its extr",
+        "whatsapp": "Hermes lacks its What",
+    }
+
+
+@pytest.mark.parametrize(
+    ("fields", "files", "named"),
+    [
+        (
+            {"dmPolicy": "pairing"},
+            {".env": "GATEWAY_ALLOW_ALL_USERS=true\n"},
+            "GATEWAY_ALLOW_ALL_USERS in .env",
+        ),
+        (
+            {},
+            {"config.yaml": "platforms: {telegram: {enabled: false}}\n"},
+            "platforms.telegram.enabled in config.yaml",
+        ),
+        (
+            {},
+            {"config.yaml": "telegram: {allow_from: ['*']}\n"},
+            "telegram.allow_from in config.yaml",
+        ),
+        (
+            {"allowFrom": [1]},
+            {".env": "OPENAI_API_KEY=abcTELEGRAM_ALLOW_ALL_USERS=true\n"},
+            "TELEGRAM_ALLOW_ALL_USERS in .env",
+        ),
+        (
+            {"dmPolicy": "allowlist"},
+            {"pairing/telegram-approved.json": '{"9": {}}'},
+            "telegram-approved.json admits 1",
+        ),
+        (
+            {"enabled": False},
+            {"config.yaml": "platforms: {telegram: {enabled: true, token: '1:abcdef'}}\n"},
+            "platforms.telegram.token in config.yaml",
+        ),
+    ],
+    ids=range(6),
+)
+def test_a_line_that_wins_is_named_in_the_running_agents_health(world, fields, files, named):
+    world.start(injected({"telegram": {**CREDENTIALS["telegram"], **fields}}))
+    for name, text in files.items():
+        before = (world.home / name).read_text() if (world.home / name).exists() else ""
+        write_tree(world.home, {name: before + text})
+
+    def failed():
+        channel = world.runtime()["health"]["channels"]["telegram"]
+        return channel["status"] == "error" and channel["reason"]
+
+    assert named in wait_for(failed, timeout=90)
+
+
+# What real adapters do with each sender and group. None of this is the probe's code.
+BEHAVIOUR = """
+import os
+from types import SimpleNamespace as N
+from gateway.run import GatewayRunner
+from gateway.config import Platform, load_gateway_config
+from gateway.session import SessionSource
+from plugins.platforms.dingtalk.adapter import DingTalkAdapter
+from plugins.platforms.slack.adapter import SlackAdapter
+from plugins.platforms.telegram.adapter import TelegramAdapter
+from plugins.platforms.wecom.adapter import WeComAdapter
+config = load_gateway_config()
+runner, answer = GatewayRunner(config), {}
+for kind, name in ((TelegramAdapter, "telegram"), (SlackAdapter, "slack"), (DingTalkAdapter, "dingtalk"), (WeComAdapter, "wecom")):
+    platform = Platform(name)
+    if platform not in config.get_connected_platforms():
+        answer[name] = None
+        continue
+    adapter = runner.adapters[platform] = kind(config.platforms[platform])
+    def admits(user, chat_type):
+        if name == "telegram":
+            adapter._message_handler = runner._handle_message
+            message = N(from_user=N(id=user, username="u", full_name="u", is_bot=False), chat=N(id=user, type="private" if chat_type == "dm" else "group", is_forum=False), sender_chat=None, message_thread_id=None)
+            passes = adapter._is_user_authorized_from_message(message)
+        elif name == "dingtalk":
+            passes = adapter._is_user_allowed(user, user)
+        else:
+            passes = name == "slack" or adapter._is_dm_intake_allowed(user)
+        return passes and runner._is_user_authorized(SessionSource(platform, user, user_id=user, chat_type=chat_type))
+    answer[name] = {"senders": [u for u in ("1", "2", "666", "999") if admits(u, "dm")]}
+    if name != "wecom":
+        rooms = "channels" if name == "slack" else "chats"
+        answer[name]["rooms"] = sorted(getattr(adapter, f"_{name}_allowed_{rooms}")())
+        answer[name]["mention"] = getattr(adapter, f"_{name}_require_mention")()
+"""
+KEYS = {
+    "telegram": "telegram",
+    "slack": "slack",
+    "dingtalk": "dingtalk-connector",
+    "wecom": "wecom",
+}
+ROOMS = {
+    "telegram": ("-5", "allowed_chats"),
+    "slack": ("C5", "allowed_channels"),
+    "dingtalk": ("c5", "allowed_chats"),
+}
+
+
+def random_rule(dice, name):
+    senders = dice.choice([["*"], ["1", "2"], ["1", "2"], []])
+    fields = {
+        "allowFrom": senders,
+        "dmPolicy": {1: "open", 2: "allowlist", 0: "pairing"}[len(senders)],
+    }
+    expected = {"senders": ["1", "2", "666", "999"] if "*" in senders else senders}
+    if name in ROOMS:
+        fields |= {"groupPolicy": "allowlist", "groups": [ROOMS[name][0]]}
+        expected["rooms"] = [ROOMS[name][0]]
+        fields["requireMention"] = expected["mention"] = dice.random() < 0.5
+    return fields, expected
+
+
+def random_layers(dice):
+    config, legacy, lines, process = {}, {}, [], {}
+    for name in KEYS:
+        settings = [
+            ("enabled", False),
+            ("enabled", True),
+            ("allow_from", ["*"]),
+            ("allow_from", ["1"]),
+        ]
+        settings += [
+            ("allow_from", ["1", "2", "666"]),
+            ("allowed_users", ["*"]),
+            ("allowed_users", ["2"]),
+        ]
+        settings += [("require_mention", True), ("require_mention", False)]
+        if name in ROOMS:
+            settings += [(ROOMS[name][1], value) for value in ("", ROOMS[name][0], ["other"])]
+        for key, value in dice.sample(settings, dice.randrange(3)):
+            place = dice.choice(
+                [
+                    (config, name),
+                    (config, "platforms", name),
+                    (config, "platforms", name, "extra"),
+                    (config, "gateway", "platforms", name),
+                    (legacy, "platforms", name, "extra"),
+                ]
+            )
+            section = place[0]
+            for part in place[1:]:
+                section = section.setdefault(part, {})
+            section[key] = value
+        if dice.random() < 0.3:
+            variable, value = dice.choice(
+                [("ALLOW_ALL_USERS", "true"), ("ALLOW_ALL_USERS", "no"), ("ALLOWED_USERS", "666")]
+            )
+            variable = f"{name.upper()}_{variable}"
+            lines.append(f"{variable}={value}\n") if dice.random() < 0.6 else process.update(
+                {variable: value}
+            )
+    if dice.random() < 0.3:
+        lines.append(dice.choice(["GATEWAY_ALLOW_ALL_USERS=true\n", "GATEWAY_ALLOWED_USERS=666\n"]))
+    if dice.random() < 0.15:
+        config["require_mention"] = dice.random() < 0.5
+    return config, legacy, lines, process
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_health_is_an_error_just_when_hermes_departs_from_the_payload(world, monkeypatch, seed):
+    dice = random.Random(seed)
+    rules = {name: random_rule(dice, name) for name in KEYS}
+    env = injected({key: {**CREDENTIALS[key], **rules[name][0]} for name, key in KEYS.items()})
+    assert world.cli("apply", env=env).returncode == 0
+    config, legacy, lines, process = random_layers(dice)
+    with (
+        (world.home / "config.yaml").open("a") as file,
+        (world.home / ".env").open("a") as variables,
+    ):
+        file.write(yaml.safe_dump(config) if config else "")
+        variables.writelines(lines)
+    write_tree(world.home, {"gateway.json": json.dumps(legacy)})
+    for variable, value in process.items():
+        monkeypatch.setenv(variable, value)
+    health, real = examine(world, monkeypatch, env), ask(world.home, BEHAVIOUR, env=process)
+    assert not health["access_policy_detail"]
+    for name, key in KEYS.items():
+        channel, story = (
+            health["channels"][key],
+            (name, rules[name], real[name], config, legacy, lines, process),
+        )
+        print(name, channel["status"], channel["reason"])
+        assert (channel["status"] == "error") == (real[name] != rules[name][1]), (channel, story)
+        places = (" in .env", " in config.yaml", " in gateway.json", " in the container's")
+        assert channel["status"] != "error" or any(place in channel["reason"] for place in places)
+
+
+def test_plugins_are_judged_as_hermes_loads_them(world, monkeypatch):
+    works = "def register(ctx): pass"
+    plugins = {
+        "diary": works,
+        "idle": works,
+        "off": works,
+        "crash": "import no_such_module",
+        "mute": "",
+    }
+    for name, code in {**plugins, "folder": works, "category/inner": works}.items():
+        manifest = "name: renamed" if name == "folder" else "version: 1"
+        write_tree(world.home / "plugins" / name, {"plugin.yaml": manifest, "__init__.py": code})
+    config = (world.home / "config.yaml").read_text()
+    code = """
+from hermes_cli.plugins import discover_plugins, get_plugin_manager
+discover_plugins()
+answer = [p["key"] for p in get_plugin_manager().list_plugins() if p["source"] == "user" and p["enabled"]]
+"""
+    for setting, expected in [
+        (
+            "{enabled: [diary, crash, mute, renamed, inner, 'off'], disabled: diary}",
+            {"diary", "renamed", "category/inner", "off"},
+        ),
+        ("{enabled: [diary, folder, 'off'], disabled: ['off']}", {"diary"}),
+        ("{enabled: diary}", set()),
+    ]:
+        write_tree(world.home, {"config.yaml": f"{config}plugins: {setting}\n"})
+        ours = examine(world, monkeypatch, {})["plugins"]["user"]
+        enabled = {p.get("name", name) for name, p in ours.items() if p["status"] == "enabled"}
+        assert enabled == set(ask(world.home, code)) == expected
+        assert ("no_such_module" in ours["crash"]["reason"]) == ("crash" in setting)
