@@ -1,5 +1,6 @@
 """The measurements. Each adds its figures to a table, by row and by agent."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.subject import ReadSpy, Subject, write_skills
+from mock_server.launch import clean_environment
 
 _SETTLE_SECONDS = 20
 _BURST = 20
@@ -103,6 +105,31 @@ class Bench:
             took = subprocess.check_output([self.python, "-c", code, files[0].parent])
             self._note("First hash of 100 MB, s", "ours", float(took))
             self._note("First hash of 100 MB, s", "floor", _timed(["md5sum", *files]))
+
+    def apply(self) -> None:
+        """The whole command, from the start of Python, in a new home each time."""
+        prompt = {"config": {"prompt": "Be brief, and say why. " * 40}}
+        agents = [{"id": n, "key": f"agent-{n}", "content": prompt} for n in range(100)]
+        llm = {
+            "CLAWMANAGER_LLM_BASE_URL": "http://127.0.0.1:9",
+            "CLAWMANAGER_LLM_API_KEY": "example",
+            "CLAWMANAGER_LLM_MODEL": json.dumps([f"Model {n}" for n in range(50)]),
+        }
+        cases = {
+            "100 agents": {"CLAWMANAGER_HERMES_AGENTS_JSON": json.dumps({"items": agents})},
+            "50 models": llm,
+        }
+        config = "".join(
+            f"section{n}:  # A remark\n  key: value\n  list: [1, 2]\n" for n in range(300)
+        )
+        for case, variables in list(cases.items()) * 3 * self.repeats:
+            (home := self._new_folder()).joinpath("config.yaml").write_text(config)
+            env = {**clean_environment(), **variables, "HERMES_HOME": str(home)}
+            before = sum(os.times()[2:4])
+            subprocess.run(
+                [*self.agents["ours"], "apply"], env=env, check=True, capture_output=True
+            )
+            self._note(f"CPU of `apply`, {case}, s", "ours", sum(os.times()[2:4]) - before)
 
     def transfer(self) -> None:
         for name in list(self.agents) * 3 * self.repeats:

@@ -36,7 +36,17 @@ def main() -> None:
     parser.add_argument("--idle-seconds", type=float, default=300)
     parser.add_argument("--commands", type=int, default=10_000, help="for endurance, in 100s")
     parser.add_argument("--repeats", type=int, default=3)
-    measures = ("start", "hashing", "restart", "transfer", "reactions", "endurance", "disk", "idle")
+    measures = (
+        "start",
+        "hashing",
+        "apply",
+        "restart",
+        "transfer",
+        "reactions",
+        "endurance",
+        "disk",
+        "idle",
+    )
     parser.add_argument("--only", nargs="+", choices=measures, default=measures)
     options = parser.parse_args()
 

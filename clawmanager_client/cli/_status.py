@@ -89,7 +89,7 @@ def _usage_rows(models: dict[str, dict[str, int]]) -> Iterator[tuple[str, str, s
     for model, counts in models.items():
         names = ("total_tokens", "input_tokens", "output_tokens", "requests")
         numbers = (counts.get(name, 0) for name in names)
-        yield f"Tokens {model}", "", "{:,} ({:,} in, {:,} out) in {:,} requests".format(*numbers)
+        yield f"Tokens {model}", "", "{:,} ({:,} in, {:,} out), requests: {:,}".format(*numbers)
 
 
 def _when(moment: str) -> str:

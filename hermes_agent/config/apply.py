@@ -87,7 +87,7 @@ class _Run:
             target.state_dir, bootstrap, dry_run=dry_run, keep=self._is_refused
         )
         self._overrides = Overrides.read(Variables(target.environ))
-        self._official = OfficialHome.find(target.home)
+        self._official = OfficialHome.find(target.home) if bootstrap.is_present else None
         self._llm = bootstrap.llm
         self._keeps_llm = False
         self._outcome = map_resources(bootstrap)

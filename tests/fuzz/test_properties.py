@@ -10,7 +10,7 @@ import httpx
 import pytest
 import yaml
 from dotenv import dotenv_values
-from hypothesis import given, settings
+from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 from clawmanager_client import ClawManagerError, content_md5
@@ -165,33 +165,78 @@ def test_env_holds_our_value_exactly_and_the_rest_as_it_was(lines, newline, valu
 
 
 words = st.sampled_from(["a", "b", "off", "x y"])
-documents = st.dictionaries(
-    words,
-    st.dictionaries(
-        words, st.none() | st.text("a\n #:", max_size=4) | st.lists(words, max_size=2), max_size=3
-    ),
-    max_size=3,
-)
+paths = st.lists(words, min_size=1, max_size=3).map(tuple)
 
 
-@given(
-    documents,
-    st.sampled_from([True, False, None]),
-    st.sampled_from([2, 4]),
-    st.tuples(words, words),
-    st.none() | st.text(max_size=8),
-    st.booleans(),
-)
-@settings(max_examples=500)
-def test_a_yaml_edit_always_succeeds_and_keeps_the_comments(data, flow, indent, key, value, member):
-    text = f"# First\n{yaml.safe_dump(json.loads(json.dumps(data)), default_flow_style=flow, indent=indent)}# Last\n"
-    key, value = ((*key, "[]", "a"), bool(value) or None) if member else (key, value)
+class Styled(yaml.SafeDumper):
+    """Writes each text of several lines as a block, and an object met twice as an alias."""
+
+    def represent_text(self, text):
+        tag = "tag:yaml.org,2002:" + ("merge" if text == "<<" else "str")
+        return self.represent_scalar(tag, text, style="|" if "\n" in text else None)
+
+
+Styled.add_representer(str, Styled.represent_text)
+
+
+@st.composite
+def yaml_texts(draw):
+    scalars = st.none() | st.text("a\n #:🙂", max_size=5) | st.lists(words, max_size=2)
+    sections = []
+    for _ in range(draw(st.integers(1, 5))):
+        values = scalars | st.sampled_from(sections) if sections else scalars
+        section = draw(st.dictionaries(words, values, max_size=3))
+        if sections and draw(st.booleans()):
+            section["<<"] = draw(st.sampled_from(sections))
+        sections.append(section)
+    text = yaml.dump(
+        sections[-1],
+        Dumper=Styled,
+        default_flow_style=draw(st.sampled_from([False, False, None, True])),
+        indent=draw(st.sampled_from([2, 4])),
+        explicit_start=draw(st.booleans()),
+        allow_unicode=True,
+    )
+    text = draw(st.sampled_from([text, text.rstrip("\n"), f"{text}# Last\n", f"{text}...\n"]))
+    return f"# First\n{text}".replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
+
+
+def leaves(value, key=()):
+    if isinstance(value, dict):
+        return {
+            k: v for name, inner in value.items() for k, v in leaves(inner, (*key, name)).items()
+        }
+    return {} if value is None else {key: value}
+
+
+@given(yaml_texts(), st.lists(st.tuples(paths, st.none() | st.text(max_size=8)), max_size=3))
+@settings(max_examples=1000)
+def test_a_yaml_edit_always_succeeds_and_changes_nothing_else(text, edits):
+    try:
+        expected = leaves(yaml.safe_load(text))
+    except yaml.YAMLError:
+        reject()
     with scratch() as folder:
         file = YamlFile(write_tree(folder, {"config.yaml": text}) / "config.yaml")
-        file.put(key, value)
+        for key, value in edits:
+            if not any(key[:depth] in expected for depth in range(1, len(key))):
+                file.put(key, value)
+                expected = {k: v for k, v in expected.items() if k[: len(key)] != key}
+                expected |= leaves(value, key)
         file.save()
-        assert YamlFile(file.path).get(key) == value
-        assert ("# First" in file.text, "# Last" in file.text) == (True, True)
+        assert leaves(yaml.safe_load(file.path.read_bytes())) == expected
+        assert ("# First" in file.text, "# Last" in file.text) == (True, "# Last" in text)
+
+
+@given(yaml_texts(), words, st.booleans())
+@settings(max_examples=300)
+def test_an_item_can_join_or_leave_any_list(text, name, is_member):
+    with scratch() as folder, suppress(yaml.YAMLError):
+        assume(not isinstance((yaml.safe_load(text) or {}).get(name), dict))
+        file = YamlFile(write_tree(folder, {"config.yaml": text}) / "config.yaml")
+        file.put((name, "[]", "a"), is_member or None)
+        file.save()
+        assert YamlFile(file.path).get((name, "[]", "a")) == (is_member or None)
 
 
 CHANNEL = {

@@ -53,7 +53,9 @@ class Job:
         self._journal.save(self._entry)
 
     def mark_work_done(self) -> None:
-        self._entry.work_done = True
+        """Only a report is left, so a crash from here on is not this command's doing."""
+        self._entry.work_done, self._entry.attempts = True, 0
+        self._journal.save(self._entry)
 
     def retry(self, call: Callable[[float], T]) -> T:
         """Repeat `call` through passing faults, for as long as the command has time.

@@ -69,7 +69,7 @@ def _payload_steps(store: SkillStore, bootstrap: Bootstrap) -> Iterator[_Step]:
 def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
     wanted = {resource.key: _skill_files(resource) for resource in bootstrap.skills}
     present = {skill.path: skill for skill in store.scan(())}
-    adopted = store.layout.injected_earlier()
+    adopted = store.layout.injected_earlier() if bootstrap.is_present else ()
     for skill in present.values():
         key = skill.path.name
         dropped = key not in wanted and not bootstrap.is_unreadable("skills", key)

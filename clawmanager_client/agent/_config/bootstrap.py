@@ -82,6 +82,11 @@ class Bootstrap:
             _unread=frozenset(reader.unread),
         )
 
+    @property
+    def is_present(self) -> bool:
+        """False in a shell that lacks the container's variables, where all looks withdrawn."""
+        return self.instance_id is not None or self.llm is not None
+
     def is_unreadable(self, kind: str, key: str | None = None) -> bool:
         """Whether `key` may be missing only because it could not be read.
 
