@@ -17,6 +17,7 @@ from clawmanager_client._base.text import yaml_value
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE, _STRING = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:str"
+_END_MARKER = re.compile(r"^\.\.\.(?!\S)", re.MULTILINE)
 _REST_OF_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -90,6 +91,8 @@ class _Editor:
             self._splices.append((start, end, ""))
             is_own_line = start == end == self._line_start(start)
             self._insert(start if is_own_line else self._next_line(end), _block(new, 0))
+        if not new and (marker := _END_MARKER.search(self._text)):
+            self._splices.append((*marker.span(), ""))  # Only a document can have an end.
         self._write_out_stale_aliases()
         pieces, position = [], 0
         for start, end, text in sorted(self._splices, key=lambda splice: splice[:2]):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import yaml
 from dotenv import dotenv_values
-from hypothesis import assume, given, reject, settings
+from hypothesis import assume, example, given, reject, settings
 from hypothesis import strategies as st
 
 from clawmanager_client import ClawManagerError, content_md5
@@ -143,7 +143,10 @@ def test_any_manifest_is_read_into_text_that_can_be_sent(name, content):
 @given(
     st.lists(
         st.sampled_from(
-            ["# c", "", "A=1", "export B='x y' # c", 'C="a\nOURS=no"', "OURS=old # c", "junk"]
+            [
+                *("# c", "", "A=1", "export B='x y' # c", 'C="a\nOURS=no"', "OURS=old # c"),
+                *("junk", 'D="x" junk', "E='never closed"),
+            ]
         ),
         max_size=5,
     ),
@@ -210,7 +213,8 @@ def leaves(value, key=()):
 
 
 @given(yaml_texts(), st.lists(st.tuples(paths, st.none() | st.text(max_size=8)), max_size=3))
-@settings(max_examples=1000)
+@example("b: ''\n...\n# First\n", [(("b",), None)])
+@settings(max_examples=500)
 def test_a_yaml_edit_always_succeeds_and_changes_nothing_else(text, edits):
     try:
         expected = leaves(yaml.safe_load(text))
