@@ -19,7 +19,7 @@ from hermes_agent.runtime import Hermes
 # By a text in the reason. The first that fits counts.
 _CHANNEL_REMEDIES = (
     ("lacks its", "Install that in Hermes's own environment, and restart the gateway."),
-    ("no longer in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
+    ("not in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
     ("cannot enforce", "Change the channel in ClawManager, or switch it off."),
     ("approved.json", "Run `hermes pairing revoke`, or add them to allowFrom in ClawManager."),
     (" in .env", "Mend or remove that line, and restart the gateway."),

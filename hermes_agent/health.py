@@ -105,7 +105,7 @@ class Health:
         entry = (live or {}).get(channel.platform.name, {})
         credentials = channel.variables.keys() & set(channel.platform.credentials)
         if not credentials <= self._variables.get():
-            return _entry("error", ["its credentials are no longer in .env", *channel.reasons])
+            broken = ["its credentials are not in .env"]  # Whatever else is wrong follows from it.
         errors = [*broken, *(f"Hermes cannot enforce {rule}" for rule in channel.access.unenforced)]
         is_connected = entry.get("state") == "connected"
         if not is_connected:

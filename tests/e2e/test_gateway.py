@@ -112,7 +112,7 @@ def test_keys_that_go_missing_are_reported_and_can_be_put_back(world):
     write_tree(world.home, {"config.yaml": "theme: dark\n", ".env": ""})
     health = world.health()
     assert "model.provider in config.yaml" in health["llm"]["reason"]
-    assert "no longer in .env" in health["channels"]["telegram"]["reason"]
+    assert "not in .env" in health["channels"]["telegram"]["reason"]
     world.succeed("reload_config")
     health = world.health()
     assert (health["llm"]["status"], health["channels"]["telegram"]["status"]) == (

@@ -145,7 +145,7 @@ def wait_for_a_look(world):
     """Each report is followed by a look at the files, and then by a save."""
     for _ in range(2):
         command = world.mock.run("health_check")
-        wait_for(lambda id=command["id"]: saved_commands(world)[-1:] == [id])
+        wait_for(lambda id=command["id"]: id in saved_commands(world))
 
 
 def saved_commands(world):

@@ -112,7 +112,7 @@ def test_a_sound_set_up_has_no_error_and_is_not_touched(world, doctor):
         ({"CLAWMANAGER_SKILLS_TENANT_ID": "acme"}, "error skill sources", "MINIO_ENDPOINT"),
         ({"HERMES_BIN": "nowhere"}, "error hermes", "not installed"),
         (injected({"discord": {"token": "abc"}}), "error channel", "messaging"),
-        (injected({"discord": {"token": ""}}), "error config", "channel discord: token is empty"),
+        (injected({"discord": {"token": ""}}), "error config", "discord: botToken is empty"),
     ],
 )
 def test_broken_variables(doctor, env, start, cause):

@@ -44,7 +44,13 @@ def test_format_1(world):
     assert (finished["result"]["status"], resumed["result"]["status"]) == ("quarantined", "removed")
     assert world.mock.requests()[0]["status"] == 401  # The stored session was tried first.
     wait_for(lambda: world.runtime().get("current_config_revision_id") == 1)
-    assert not re.search("config:|damaged|newer", agent.output())  # The user's edit stayed.
+    # The user's edit stayed. That release left a task with no `delivery` undelivered.
+    assert re.findall("config:.*|damaged|newer", agent.output()) == [
+        "config: schedule the task daily"
+    ]
+    (job,) = json.loads((world.home / "cron/jobs.json").read_text())["jobs"]
+    (stored,) = json.loads((DATA / "state-format-1/cron/jobs.json").read_text())["jobs"]
+    assert job == {**stored, "deliver": "origin"}
     assert world.cli("gateway", env={"CLAWMANAGER_AGENT_INSTANCE_ID": "123"}).returncode == 78
     assert world.cli("skills", "restore", "risky").returncode == 0
     skills = json.loads(world.cli("skills", "list", "--json").stdout)["skills"]

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from glob import glob
 from pathlib import Path
 from typing import Any, Literal, cast
 from urllib.parse import unquote
@@ -107,7 +108,8 @@ class Shelf:
         return size
 
     def _parked(self) -> list[Path]:
-        return [path for folder in self._parking for path in folder.glob(f"{PARKED}*")]
+        # Unlike `Path.glob`, this passes over a folder that we may not enter.
+        return [f / name for f in self._parking for name in glob(f"{PARKED}*", root_dir=f)]
 
     def _load(self, folder: Path) -> Shelved | None:
         def parse(data: Any) -> Shelved:
