@@ -1,5 +1,6 @@
 """Hermes's part of `doctor --bundle`. Its logs stay out, since they hold conversations."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ _HARMLESS = {
     *("gateway_state", "state", "error_code", "updated_at", "id", "kind", "expr", "last_status"),
     *("last_run_at", "next_run_at"),
 }
+# A secret may be a name too, as in a table of tokens.
+_SETTING, _VARIABLE = r"[a-z_-]{1,40}", r"[A-Z][A-Z\d_]*"
 
 
 def hermes_details(context: Context) -> dict[str, Any]:
@@ -24,7 +27,8 @@ def hermes_details(context: Context) -> dict[str, Any]:
     except FileError as error:
         details["config.yaml"] = str(error)
     try:
-        details["names in .env"] = EnvFile(home / ".env").names()
+        names = EnvFile(home / ".env").names()  # A key that runs over two lines ends in a "name".
+        details["names in .env"] = [name for name in names if re.fullmatch(_VARIABLE, name)]
     except FileError as error:
         details["names in .env"] = str(error)
     for name in ("gateway_state.json", "cron/jobs.json"):
@@ -34,7 +38,11 @@ def hermes_details(context: Context) -> dict[str, Any]:
 
 def _outline(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
-        return {str(key): _outline(inner, str(key)) for key, inner in value.items()}
+        names = (
+            key if re.fullmatch(_SETTING, key) else f"<left out {number}>"
+            for number, key in enumerate(map(str, value), 1)
+        )
+        return {key: _outline(v, key) for key, v in zip(names, value.values(), strict=True)}
     if isinstance(value, list):
         return [_outline(inner, name) for inner in value]
     is_small_number = isinstance(value, int | float) and abs(value) < 1000

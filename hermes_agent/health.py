@@ -51,6 +51,7 @@ class Health:
         live: Mapping[str, Any] | None,
         webhooks: Webhooks | None,
         *,
+        gateway_pid: int | None = None,
         wait: bool = False,
     ) -> dict[str, Any]:
         """`live` is what a running gateway says of its platforms. `wait` is for the probe."""
@@ -58,7 +59,7 @@ class Health:
         config = found if isinstance(found, YamlFile) else None
         plugins, usage = self._describe_plugins(config), self._usage.get().get("data", "")
         channels = outcome.channels if outcome else {}
-        verdict = self._verdict(channels, plugins, wait=wait)
+        verdict = self._verdict(channels, plugins, gateway_pid, wait=wait)
         health: dict[str, Any] = {
             "hermes_config": "ok" if config else str(found),
             "plugins": with_loaders_word(plugins, verdict.plugins, self._quote),
@@ -72,10 +73,11 @@ class Health:
             key: self._channel(channel, live, verdict.broken.get(key, []))
             for key, channel in channels.items()
         }
-        if any(channel.status == "configured" for channel in channels.values()):
-            is_broken = any(verdict.broken.values()) or any(
-                c.access.unenforced for c in channels.values()
-            )
+        is_broken = any(
+            verdict.broken.get(key) or channel.access.unenforced or self._keeps_old_rules(channel)
+            for key, channel in channels.items()
+        )
+        if is_broken or any(channel.status == "configured" for channel in channels.values()):
             health["access_policy"] = (
                 "error" if is_broken else "unknown" if verdict.unknown else "ok"
             )
@@ -87,7 +89,12 @@ class Health:
         return health
 
     def _verdict(
-        self, channels: Mapping[str, MappedChannel], plugins: Mapping[str, Any], *, wait: bool
+        self,
+        channels: Mapping[str, MappedChannel],
+        plugins: Mapping[str, Any],
+        pid: int | None,
+        *,
+        wait: bool,
     ) -> Verdict:
         """Our own plugin alone is not worth loading Hermes for."""
         has_questions = plugins["user"].keys() - {PLUGIN} or any(
@@ -95,11 +102,13 @@ class Health:
         )
         if self._inspector is None or not has_questions:
             return Verdict()
-        return self._inspector.ask(channels) if wait else self._inspector.latest(channels)
+        return self._inspector.ask(channels) if wait else self._inspector.latest(channels, pid)
 
     def _channel(
         self, channel: MappedChannel, live: Mapping[str, Any] | None, broken: list[str]
     ) -> _Entry:
+        if self._keeps_old_rules(channel):
+            return _entry("error", [*channel.reasons, "it runs on under its earlier rules"])
         if channel.status != "configured" or channel.platform is None:
             return _entry("error", broken) if broken else _entry(channel.status, channel.reasons)
         entry = (live or {}).get(channel.platform.name, {})
@@ -116,6 +125,11 @@ class Health:
             return _entry("error" if errors else "connected", [*errors, *channel.reasons])
         why = "is not running" if live is None else "has not connected it"
         return _entry("configured", [f"the gateway {why}", *channel.reasons])
+
+    def _keeps_old_rules(self, channel: MappedChannel) -> bool:
+        """What we could not apply leaves .env as it was, and that may be wider."""
+        credentials = channel.platform.credentials if channel.platform else []
+        return channel.status == "error" and not self._variables.get().isdisjoint(credentials)
 
     def _missing_parts(self, platform: Platform) -> list[str]:
         """Hermes only logs these, and then runs without the platform."""

@@ -84,11 +84,14 @@ class OfficialHome:
             owners |= dict.fromkeys(keys, ("channels", key))
         return owners
 
-    def keys_in_env(self, env: "EnvFile") -> _Owners:
+    def keys_in_env(self, env: "EnvFile", llm_key: str | None) -> _Owners:
         owners: _Owners = {}
         for name in ("OPENAI_BASE_URL", "CUSTOM_BASE_URL"):
             if self._is_its_url(env.get((name,))):
-                owners[name,] = owners["OPENAI_API_KEY",] = _LLM
+                owners[name,] = _LLM
+        found = env.get(("OPENAI_API_KEY",)) or ""
+        if found == llm_key or found.startswith("igt_"):  # Any other may be the user's own.
+            owners["OPENAI_API_KEY",] = _LLM
         for key, platform, fields in self._channels():
             texts = _texts(fields)
             for name in env.names():

@@ -81,7 +81,8 @@ class Hermes(Runtime):
     def health(self) -> Mapping[str, Any]:
         if self._outcome and self._webhooks:
             self._webhooks.send_in_background(self._outcome.tasks)
-        return self._health.describe(self._outcome, self._live_platforms(), self._webhooks)
+        live, pid = self._live_platforms(), self._version[0] if self._version else None
+        return self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
 
     def examine(self, bootstrap: Bootstrap) -> Mapping[str, Any]:
         """For `doctor`: the health that the agent would report, with nothing left to wait for."""

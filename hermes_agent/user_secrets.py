@@ -1,10 +1,14 @@
 """Has the user's own secrets masked too, since Hermes echoes them in its errors."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile, register_secrets
+
+# Long, of letters and digits, and neither a path nor an address: a key, whatever it is called.
+_KEY = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])\w[\w+/=.-]{19,}")
 
 
 class UserSecrets:
@@ -24,7 +28,10 @@ class UserSecrets:
 def _register_env(path: Path) -> None:
     with suppress(FileError):
         env = EnvFile(path)
-        register_secrets({name: env.get((name,)) for name in env.names()})
+        values = {name: env.get((name,)) or "" for name in env.names()}
+        register_secrets(values)
+        unnamed = [v for k, v in values.items() if _KEY.fullmatch(v) and "MODEL" not in k]
+        register_secrets(unnamed, secret=True)
 
 
 def _register_json(path: Path) -> None:

@@ -17,6 +17,7 @@ log = logging.getLogger("clawmanager")
 
 _LONGEST_PAUSE, _GIVE_UP_SECONDS = 600, 86_400
 _MOST_BYTES = 1 << 20
+_SILENCE = {"[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"}
 
 
 class Webhooks:
@@ -37,7 +38,8 @@ class Webhooks:
         jobs = {
             task.job_id: known.get(task.job_id) or {"done": self._names(task), "error": ""}
             for task in tasks.values()
-            if task.webhook
+            # A task that we refuse keeps its job, whose runs wait until it is mended.
+            if task.webhook or (task.status == "error" and task.job_id in known)
         }
         if jobs != self._jobs or (jobs and after_import):
             self._jobs = jobs
@@ -85,7 +87,7 @@ class Webhooks:
             age = time.time() - output.stat().st_mtime
             with output.open("rb") as file:
                 status, text = _result(file.read(_MOST_BYTES).decode(errors="replace"), task)
-            if not (status == "ok" and "[SILENT]" in text.splitlines()):
+            if not (status == "ok" and _is_silent(text)):
                 body = {"text": text, "task": key, "status": status}
                 post_webhook(
                     task.webhook, body, {"Idempotency-Key": f"{task.job_id}-{output.stem}"}
@@ -116,6 +118,12 @@ def _result(report: str, task: MappedTask) -> tuple[str, str]:
     if not found or answer.strip() == "(No response generated)":
         return "error", "The task gave no answer."
     return "ok", answer.strip()
+
+
+def _is_silent(answer: str) -> bool:
+    """By the rule with which Hermes keeps an answer out of a chat."""
+    lines = [" ".join(line.upper().split()) for line in answer.splitlines()] or [""]
+    return lines[0].startswith("[SILENT]") or not _SILENCE.isdisjoint((lines[0], lines[-1]))
 
 
 def _parse(data: Any) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,11 @@ MASK = "***"
 _TOKEN_SHAPES = re.compile(
     r"(?:agt_boot_|agt_sess_|\bigt_)[\w-]+|(?<=://)[^/\s@]{1,512}(?=@)|(?<=Bearer )[\w.~+/=-]{12,}"
 )
-_SECRET_NAME = re.compile(r"token|secret|passw(or)?d|webhook|credential|(api|access|_)key$", re.I)
+_SECRET_NAME = re.compile(
+    r"token|secret|passw(or)?d|passphrase|webhook|credential|authorization|cookie"
+    r"|(api|access|[_-])key$|(^|[_-])(pass|pat|pwd)$",
+    re.IGNORECASE,
+)
 _SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
 # Others act on these values, and masking one would give away that it is the secret.
 _OWN_WORDS = {
@@ -43,7 +47,8 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
             register_secrets(inner, secret=secret)
     elif secret and isinstance(value, str) and len(value.strip()) >= _SHORTEST_SECRET:
         # Longest first, since one secret may contain another.
-        forms = {value.strip(), quote(value.strip(), safe="", errors="replace")}  # As in a URL.
+        bare = re.sub(r"^(?:Basic|Bearer) +(?=\S{6})", "", value.strip())
+        forms = {bare, quote(bare, safe="", errors="replace")}  # As in a URL.
         if not forms.issubset(_known_secrets):
             _known_secrets = tuple(sorted({*_known_secrets, *forms}, key=len, reverse=True))
 

@@ -19,6 +19,8 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _REMARK = re.compile(r"[ \t](#.*)")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r"})
 
 
 class EnvFile(UserFile):
@@ -52,7 +54,8 @@ class EnvFile(UserFile):
             return self._edits.get(key[0])
         entry = self._pieces[self._entries[key[0]][-1]]
         if quoted := entry["quoted"]:
-            return re.sub(rf"\\([\\{quoted[0]}])", r"\1", quoted[1:-1])
+            escape = r"""\\([\\'"abfnrtv])""" if quoted[0] == '"' else r"\\([\\'])"
+            return re.sub(escape, lambda found: _CONTROLS.get(found[1], found[1]), quoted[1:-1])
         return _REMARK.sub("", entry["bare"]).strip()
 
     def put(self, key: Key, value: Any) -> None:
@@ -75,7 +78,7 @@ class EnvFile(UserFile):
         added = []
         for name, value in self._edits.items():
             indexes = self._entries.get(name, [])
-            quoted = '"{}"'.format(re.sub(r'[\\"]', r"\\\g<0>", value or ""))
+            quoted = f'"{(value or "").translate(_ESCAPES)}"'
             for index in indexes:
                 piece = self._pieces[index]
                 if value is None or index > limit:

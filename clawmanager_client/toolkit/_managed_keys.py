@@ -58,7 +58,8 @@ class ManagedKeys:
 
     If the user edits or deletes a value, it is left alone until ClawManager sends a different one.
     A value that is no longer injected is removed, and the user's value that it replaced comes
-    back. If the user had the very same value, it counts as ours. Every other key is untouched.
+    back. If the user had the very same value, it counts as ours, unless it is `public` and its
+    owner replaced another of theirs. Every other key is untouched.
 
     Make one in each `Runtime.apply`, from `self.state_dir` and the bootstrap. With `dry_run` it
     writes nothing. `keep(kind, key)` can name more resources whose values must stay for now.
@@ -150,10 +151,13 @@ class ManagedKeys:
             self._stored = dict(self._records)
 
     def _plan(self, file: _Document, wanted: Mapping[Key, Any]) -> "_Plan":
-        known = _by_key(self.recall(file.path.name))
-        for key, entry in _by_key(self.recall(file.path.name + _UNDER_WAY)).items():
+        name = file.path.name
+        known = _by_key(self.recall(name))
+        for key, entry in _by_key(self.recall(name + _UNDER_WAY)).items():
             if entry["digest"] == _digest(file.get(key)):  # An interrupted run did write it.
                 known[key] = entry
+                # The next intent replaces that one, so its record must stand by itself.
+                self._records[name] = {**self.recall(name), json.dumps(key): entry}
         values = {
             k: v if isinstance(v, ManagedValue) else ManagedValue(v) for k, v in wanted.items()
         }
@@ -188,6 +192,12 @@ class _Plan:
                 self._edit(key, ManagedValue(last["displaced"]))
         for key, want in wanted.items():
             self._merge(key, want, known.get(key))
+        # Where the user's own settings will come back, so must those that equal ours: a bot's
+        # token without its list of groups would be a wider bot.
+        replaced = {tuple(e["owner"]) for e in self.entries.values() if e["displaced"] is not None}
+        for key in wanted.keys() - known.keys() - set(self.edits):
+            if wanted[key].public and wanted[key].owner in replaced:
+                self.entries[json.dumps(key)]["displaced"] = wanted[key].value
         file.text  # noqa: B018  # This raises if the edits cannot be made.
 
     def _merge(self, key: Key, want: ManagedValue, last: dict[str, Any] | None) -> None:

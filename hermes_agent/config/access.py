@@ -8,6 +8,7 @@ from hermes_agent.config.fields import Fields, Unusable, as_text
 from hermes_agent.config.platforms import Platform
 
 _NO_ROOM = "none"  # Hermes reads an empty list as "all", so this stands for an id that nobody has.
+_NO_IDS = "its allowlist names no group by id, so it is silent in all"
 
 
 @dataclass
@@ -93,22 +94,26 @@ def _map_groups(platform: Platform, fields: Fields, access: Access) -> None:
     if policy not in ("open", "allowlist", "disabled"):
         access.reasons.append("its groupPolicy is unknown, so groups are shut")
         policy = "disabled"
+    allowed = [] if policy == "disabled" else _allowed_rooms(fields, access, policy)
     if platform.rooms:
-        _map_rooms(platform, policy, fields, access)
+        _map_rooms(platform, policy, allowed, access)
     elif platform.has_policies or platform.name == "feishu":
+        if platform.has_policies and "*" in allowed:
+            policy = "open"
         if policy == "open" and platform.has_policies and not access.everyone:
             access.reasons.append("Hermes opens its groups only to everyone, so they are shut")
             policy = "disabled"  # `open` here would abort the whole gateway.
-        elif policy == "allowlist" and _allowed_rooms(fields, access) not in ([], ["*"]):
+        elif policy == "allowlist" and allowed and "*" not in allowed:
             access.reasons.append("Hermes cannot choose its groups by id here, so they are shut")
             policy = "disabled"
+        elif policy == "allowlist" and platform.has_policies:  # Feishu's list is of senders.
+            access.reasons.append(_NO_IDS)
         access.variables[f"{platform.prefix}_GROUP_POLICY"] = policy
     elif policy != "open":
         access.unenforced.append(f"groupPolicy: {policy}")
 
 
-def _map_rooms(platform: Platform, policy: str, fields: Fields, access: Access) -> None:
-    allowed = _allowed_rooms(fields, access) if policy == "allowlist" else []
+def _map_rooms(platform: Platform, policy: str, allowed: list[str], access: Access) -> None:
     if policy == "open" or "*" in allowed:
         if platform.name == "signal":  # Only here does an empty list mean "none".
             access.variables[platform.rooms] = "*"
@@ -118,19 +123,23 @@ def _map_rooms(platform: Platform, policy: str, fields: Fields, access: Access) 
     if names := [name for name in allowed if name not in ids]:
         access.reasons.append(f"Hermes needs ids, so it is silent in {', '.join(names)}")
     elif policy == "allowlist" and not ids:
-        access.reasons.append("its allowlist names no group by id, so it is silent in all")
+        access.reasons.append(_NO_IDS)
 
 
-def _allowed_rooms(fields: Fields, access: Access) -> list[str]:
+def _allowed_rooms(fields: Fields, access: Access, policy: str) -> list[str]:
     listed: Any = fields.take("channels groups rooms allowedChannels")
     rooms = dict.fromkeys(map(as_text, listed)) if isinstance(listed, list) else listed
-    allowed = []
+    allowed, shut = [], []
     for name, room in rooms.items() if isinstance(rooms, dict) else ():
         settings = room if isinstance(room, dict) else {"allow": room}
-        if settings.get("allow") is not False and settings.get("enabled") is not False:
-            allowed.append(name)
-            if limits := [k for k in ("users", "allowFrom", "requireMention") if settings.get(k)]:
-                access.unenforced.append(f"{limits[0]} for the one group {name}")
-            elif rest := sorted(settings.keys() - {"allow", "enabled"}):
-                access.reasons.append(f"not used for {name}: {', '.join(rest)}")
+        if settings.get("allow") is False or settings.get("enabled") is False:
+            shut.append(name)
+            continue
+        allowed.append(name)
+        if limits := [k for k in ("users", "allowFrom", "requireMention") if settings.get(k)]:
+            access.unenforced.append(f"{limits[0]} for the one group {name}")
+        elif rest := sorted(settings.keys() - {"allow", "enabled"}):
+            access.reasons.append(f"not used for {name}: {', '.join(rest)}")
+    if shut and (policy == "open" or "*" in allowed):
+        access.unenforced.append(f"shutting {', '.join(shut)} while all other groups are open")
     return allowed

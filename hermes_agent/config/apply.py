@@ -174,7 +174,8 @@ class _Run:
             wanted.channel_variables(self._outcome.channels),
         )
         if self._official:
-            self._keys.adopt(env, self._official.keys_in_env(env))
+            llm = self._bootstrap.llm
+            self._keys.adopt(env, self._official.keys_in_env(env, llm.api_key if llm else None))
         if self._llm:
             keys[wanted.KEY_VARIABLE,] = ManagedValue(self._llm.api_key, wanted.LLM, essential=True)
         return env, keys
@@ -195,7 +196,7 @@ class _Run:
         with nullcontext() if self._dry_run else lock:
             file = JobsFile(cron / "jobs.json")
             if self._official:
-                records = {**file.records_for_official_jobs(), **records}
+                records = {**file.records_for_official_jobs(tasks), **records}
             new_records, changes = file.merge(tasks, records, self._keys.must_keep)
             if changes and not self._dry_run:
                 # Noted first, so that a job that was written just before a kill can be removed.

@@ -28,10 +28,11 @@ class JobsFile(UserFile):
             raise self.error("holds no list of jobs")
         self._jobs: list[_Job] = jobs
 
-    def records_for_official_jobs(self) -> _Records:
+    def records_for_official_jobs(self, tasks: Mapping[str, MappedTask]) -> _Records:
         """The official script names its jobs as we do."""
         ids = (str(job.get("id")) for job in self._jobs)
-        return {job_id: {"key": job_id} for job_id in ids if job_id.startswith("cm-st-")}
+        keys = {task.job_id: key for key, task in tasks.items()}
+        return {id_: {"key": keys.get(id_, id_)} for id_ in ids if id_.startswith("cm-st-")}
 
     def merge(
         self,

@@ -22,6 +22,7 @@ _CRON_FIELDS = (
     (0, 7, _DAYS),
     (0, 59, ""),
 )
+_ADDRESS = r"https?://([^\s/?#]*@)?([^\s/?#:@]+|\[[\da-f:.]+\])(:\d{1,5})?([/?#]\S*)?"
 _CRON_ALIASES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 
 
@@ -119,7 +120,7 @@ def _destination(delivery: dict[str, Any], task: MappedTask) -> str:
     mode, channel = _keyword(delivery.get("mode")), _keyword(delivery.get("channel"))
     to = as_text(delivery.get("to"))
     if mode == "webhook":
-        if not re.fullmatch(r"https?://[^\s/?#]+\S*", to, re.IGNORECASE):
+        if not re.fullmatch(_ADDRESS, to, re.IGNORECASE):
             raise Unusable("its delivery.to is not an http or https address")
         register_secrets(to, secret=True)
         task.webhook = to

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ _FILES = (
     "platforms/pairing/*-approved.json",
 )
 _PLUGIN_FILES = (
-    "plugins/*/*.y*ml",
+    "plugins/*/plugin.y*ml",
     "plugins/*/*.py",
     "plugins/*/*/plugin.y*ml",
     "plugins/*/*/__init__.py",
@@ -48,12 +48,27 @@ class Inspector:
         self._home = home
         self._known: tuple[object, Verdict] = (None, Verdict())
         self._thread = threading.Thread()
+        # A gateway's pid, and by channel the broken rules that it has seen in its files.
+        self._seen: tuple[int | None, dict[str, list[str]]] = (None, {})
 
-    def latest(self, channels: Mapping[str, MappedChannel]) -> Verdict:
+    def latest(self, channels: Mapping[str, MappedChannel], gateway_pid: int | None) -> Verdict:
         """This never waits. Hermes takes seconds to load, so it is asked on a thread."""
         occasion, (asked_on, verdict) = (self._stamps(), channels), self._known
+        if gateway_pid is None or gateway_pid != self._seen[0]:
+            self._seen = gateway_pid, {}
+        seen = self._seen[1]
+        outlived = {
+            key: [f"until it is restarted, the gateway obeys what was removed ({'; '.join(rules)})"]
+            for key, rules in seen.items()
+            if not verdict.broken.get(key)
+        }
+        broken = {**verdict.broken, **outlived}
         if occasion == asked_on:
-            return verdict
+            for key, rules in verdict.broken.items():
+                # Hermes reads its pairings for each message, but never forgets a setting.
+                if settings := [rule for rule in rules if not rule.startswith("pairing/")]:
+                    seen[key] = settings
+            return replace(verdict, broken=broken)
 
         def ask() -> None:
             self._known = occasion, self.ask(channels)
@@ -62,7 +77,7 @@ class Inspector:
             self._thread = threading.Thread(target=ask, name="hermes probe", daemon=True)
             self._thread.start()
         # What was wrong a moment ago is still the best guess.
-        return Verdict("Hermes is being asked", verdict.broken, verdict.plugins)
+        return Verdict("Hermes is being asked", broken, verdict.plugins)
 
     def ask(self, channels: Mapping[str, MappedChannel]) -> Verdict:
         python = installation.python()

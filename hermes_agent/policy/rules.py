@@ -20,6 +20,8 @@ _VARIABLE_WINS = {
 }
 # An adapter drops any sender who is not in this list of its own.
 _OWN_LISTS = {"telegram": "allow_from", "dingtalk": "allowed_users", "wecom": "allow_from"}
+_GROUP_KEYS = ("group_allow_from", "groupAllowFrom")
+_GROUP_VARIABLES = {"weixin": "WEIXIN_GROUP_ALLOWED_USERS", "yuanbao": "YUANBAO_GROUP_ALLOW_FROM"}
 _FREE = (
     "FREE_RESPONSE_CHATS",
     "FREE_RESPONSE_CHANNELS",
@@ -83,6 +85,25 @@ class _Adapter:
             for key in filter(self._extra.get, ("default_group_policy", "group_rules")):
                 yield f"{self._where(key)} beats groupPolicy"
         yield from self._check_senders()
+        if self._platform.has_policies or self._platform.name == "qqbot":
+            yield from self._check_own_groups()
+
+    def _check_own_groups(self) -> Iterator[str]:
+        """Where no senders are listed, Hermes trusts an adapter that has a list of groups."""
+        name = f"{self._platform.prefix}_GROUP_POLICY"
+        if _as_set(self._setting(name)[0]) != {"allowlist"}:
+            return
+        key = next(filter(self._extra.get, _GROUP_KEYS), _GROUP_KEYS[0])
+        variable = _GROUP_VARIABLES.get(self._platform.name, "")
+        if not (self._extra.get(key) or self._variables.get(variable)):
+            return
+        where = self._sources.of_key(self._platform, key) or self._sources.of_variable(
+            self._platform, variable or key
+        )
+        if not (self._access.everyone or self._access.senders):
+            yield f"{where}: Hermes admits everyone in some groups"
+        elif self._wanted.get(name) == "allowlist":
+            yield f"{where} beats the list of groups"
 
     def _check(self, variable: str, rule: str) -> Iterator[str]:
         if variable in self._wanted:

@@ -42,6 +42,7 @@ def test_a_chat_as_users_spell_it(home, channel, to, expected):
         ({"channel": "discord", "to": "user:1"}, "Discord user"),
         ({"channel": "telegram", "to": "1,slack:C1"}, "one chat"),
         ({"mode": "webhook", "to": "file:///etc/passwd"}, "not an http"),
+        ({"mode": "webhook", "to": "http://127.0.0.1:80a/x"}, "not an http"),
         ({"mode": "pigeon"}, "mode is not"),
     ],
 )
@@ -75,3 +76,28 @@ def test_each_new_run_is_posted_once_and_in_order_across_failures_and_a_restart(
         run(home, "4", "refused", prompt)
         wait_for(lambda: "did not get the run 4: it answered 404" in health()["reason"])
     assert "secret-path" not in json.dumps([home.jobs, health()])
+
+
+def test_silence_counts_as_in_hermes_and_runs_wait_while_their_task_is_refused(home):
+    with Receiver() as hook:
+        env = task({"mode": "webhook", "to": hook.url})
+        home.apply(env)
+        answers = [
+            "[SILENT] No changes",
+            "no_reply",
+            "Done.\nSILENT",
+            "db down\n[SILENT]\nweb down",
+        ]
+        for name, answer in enumerate(answers):
+            run(home, name, answer)
+        assert home.apply(task({"mode": "pigeon"})).problems
+        run(home, "9", "meanwhile")
+        home.apply(env)
+        wait_for(lambda: home.hermes.health() and len(hook.bodies) >= 2)
+        assert [body["text"] for body in hook.bodies] == [answers[-1], "meanwhile"]
+
+
+def test_an_address_that_cannot_be_used_is_an_error_of_its_task(home):
+    home.apply(task({"mode": "webhook", "to": "http://[1]/hook"}))
+    run(home, "1", "answer")
+    wait_for(lambda: "not valid" in home.hermes.health()["scheduled_tasks"]["t"]["reason"])

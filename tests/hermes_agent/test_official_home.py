@@ -105,3 +105,11 @@ def test_its_state_is_not_damaged_and_its_second_folder_is_listed(home, world, c
     world.wait_listed("notes", "helper")
     assert ("damaged" in agent.output(), list(home.path.rglob("*.damaged"))) == (False, [])
     assert "as the official image set it" in world.cli("doctor", env=clawmanager_env | env).stdout
+
+
+def test_the_users_own_key_and_the_job_of_a_task_that_we_refuse_stay(home):
+    home.edit(".env", f"OPENAI_API_KEY={LLM_KEY}", "OPENAI_API_KEY=sk-my-own")
+    home.edit("cron/jobs.json", "cm-st-9", "cm-st-1")
+    applied = home.apply({**llm_env(URL), **injected(scheduled_tasks={"t": {"schedule": 1}})})
+    assert "task t" in applied.problems[0]
+    assert (home.env["OPENAI_API_KEY"], home.jobs[0]) == ("sk-my-own", {"id": "cm-st-1"})

@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from clawmanager_client.toolkit import _managed_keys
 from hermes_agent.config.wanted import KEY_VARIABLE
 from tests.support import LLM_KEY, injected, llm_env, read_tree, write_tree
 
@@ -195,3 +196,34 @@ def test_the_official_images_variables(home):
     assert read_tree(home.path)["config.yaml"] == before["config.yaml"]
     home.apply(LLM)
     assert home.config["skills"] == {"config": {"wx": {"mine": 1}}}
+
+
+def test_the_users_own_bot_comes_back_whole(home):
+    lines = (
+        'TELEGRAM_BOT_TOKEN=mine\nTELEGRAM_ALLOWED_CHATS=-5\nTELEGRAM_HOME_CHANNEL_NAME="a\\t\\r"\n'
+    )
+    before = write_tree(home.path, {".env": lines}) and home.env
+    ours = {"botToken": "t", "homeChannelName": "x", "groupPolicy": "allowlist", "groups": ["-5"]}
+    home.apply(injected({"telegram": ours}))
+    assert home.env["TELEGRAM_BOT_TOKEN"] == "t"
+    home.apply(injected({}))
+    assert home.env == before
+
+
+def test_two_interrupted_runs_in_a_row_lose_no_displaced_value(home, monkeypatch):
+    save_all = _managed_keys._save_all
+
+    def dies(*arguments):
+        if model == "one":
+            save_all(*arguments)
+        raise SystemExit
+
+    write_tree(home.path, {"config.yaml": "model: {default: mine}\n"})
+    with monkeypatch.context() as patch:
+        patch.setattr(_managed_keys, "_save_all", dies)
+        for model in ("one", "two"):
+            with pytest.raises(SystemExit):
+                home.apply(llm_env("http://127.0.0.1:9", [model]))
+    assert home.config["model"]["default"] == "one"
+    home.apply({})
+    assert home.config["model"] == {"default": "mine"}

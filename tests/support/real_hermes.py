@@ -61,15 +61,18 @@ def loads(home, *names):
 class FakeLlm(ThreadingHTTPServer):
     """Answers `pong`. Asked to `run: COMMAND`, it first calls the terminal tool.
 
-    It waits while `released` is clear, and answers 401 while it `refuses`.
+    It waits with a message that it was told to `hold`, and answers 401 while it `refuses`.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.requests, self.refuses, self.released = [], False, threading.Event()
-        self.released.set()
+        self.requests, self.refuses, self.held = [], False, {}
         self.url = f"http://127.0.0.1:{self.server_port}/api/v1/gateway/llm"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def hold(self, text):
+        """Returns the event that lets the answer go."""
+        return self.held.setdefault(text, threading.Event())
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -88,9 +91,11 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.refuses:
             self.send_error(401)
             return
-        self.server.released.wait()
         message, reason = {"role": "assistant", "content": "pong"}, "stop"
         last = body["messages"][-1]
+        for text, released in list(self.server.held.items()):
+            if text in str(last["content"]):
+                released.wait()
         if body.get("tools") and last["role"] == "user" and last["content"].startswith("run: "):
             call = {"name": "terminal", "arguments": json.dumps({"command": last["content"][5:]})}
             calls = [{"index": 0, "id": "call_1", "type": "function", "function": call}]

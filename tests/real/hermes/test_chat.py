@@ -71,16 +71,18 @@ def test_messages_tasks_and_a_new_skill(world, llm, bot):
     assert world.runtime()["openclaw_pid"] == pid
     wait_for(lambda: "Tokens auto" in world.cli("status").stdout)
 
-    # A restart lets a turn finish.
-    llm.released.clear()
-    bot.say(42, "take your time")
-    wait_for(lambda: "take your time" in json.dumps(llm.requests), timeout=60)
+    # A restart lets turns finish. Hermes may drop the very last answer, so there are two.
+    first, last = llm.hold("take your time"), llm.hold("no hurry")
+    for user, text in ((42, "take your time"), (43, "no hurry")):
+        bot.say(user, text)
+        wait_for(lambda text=text: text in json.dumps(llm.requests), timeout=60)
     restart = world.mock.enqueue("restart_openclaw")
     wait_for(lambda: "draining" in (world.home / "gateway_state.json").read_text())
-    llm.released.set()
+    first.set()
+    wait_for(lambda: bot.sent_to(42).count("pong") == 2, "the answer of the running turn")
+    assert world.runtime()["openclaw_pid"] == pid
+    last.set()
     assert world.mock.wait_for_result(restart, 180)["status"] == "succeeded"
-    assert bot.sent_to(42).count("pong") == 2
-    assert json.dumps(llm.requests[-1]).count("take your time") == 1
     finish(world, "stop_openclaw")
 
 
@@ -122,3 +124,22 @@ def test_doctor_finds_a_rejected_token_a_401_a_failing_task_and_a_broken_plugin(
     assert "division by zero" in bundle
     secrets = (token, LLM_KEY, "odd-place", env["CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN"])
     assert [secret for secret in secrets if secret in bundle + done.stdout] == []
+
+
+def test_a_removed_line_is_an_error_until_the_gateway_restarts(world, llm, bot):
+    def reason():
+        return world.runtime()["health"]["channels"]["telegram"]["reason"]
+
+    line, variables = "GATEWAY_ALLOW_ALL_USERS=true\n", world.home / ".env"
+    variables.write_text(variables.read_text() + line)
+    world.start({**llm_env(llm.url), **injected({"telegram": {"botToken": BotApi.TOKEN}})})
+    finish(world, "start_openclaw")
+    wait_for(lambda: reason().startswith("GATEWAY_ALLOW_ALL_USERS in .env"), timeout=90)
+    world.succeed("health_check")
+    variables.write_text(variables.read_text().replace(line, ""))
+    wait_for(lambda: reason().startswith("until it is restarted"), timeout=90)
+    bot.say(666, "hello")
+    wait_for(lambda: "pong" in bot.sent_to(666), "an answer to the stranger", 120)
+    finish(world, "restart_openclaw")
+    world.wait_health("access_policy", "ok")
+    finish(world, "stop_openclaw")

@@ -294,3 +294,30 @@ answer = [p["key"] for p in get_plugin_manager().list_plugins() if p["source"] =
         enabled = {p.get("name", name) for name, p in ours.items() if p["status"] == "enabled"}
         assert enabled == set(ask(world.home, code)) == expected
         assert ("no_such_module" in ours["crash"]["reason"]) == ("crash" in setting)
+
+
+def test_an_adapters_own_list_of_groups_admits_strangers_and_is_named(world, monkeypatch):
+    keys = {"wecom": "wecom", "qq": "qqbot", "wechat": "weixin"}
+    env = injected({key: {**CREDENTIALS[key], "dmPolicy": "pairing"} for key in keys})
+    assert world.cli("apply", env=env).returncode == 0
+    block = {"extra": {"group_policy": "allowlist", "group_allow_from": ["g1"]}}
+    with (world.home / "config.yaml").open("a") as config:
+        config.write(f"platforms: {json.dumps({'wecom': block, 'qqbot': block})}\n")
+    with (world.home / ".env").open("a") as variables:
+        variables.write("WEIXIN_GROUP_POLICY=allowlist\nWEIXIN_GROUP_ALLOWED_USERS=g1\n")
+    code = """
+from gateway.config import Platform, load_gateway_config
+from gateway.run import GatewayRunner
+from gateway.session import SessionSource
+runner, answer = GatewayRunner(load_gateway_config()), []
+for platform in map(Platform, ("wecom", "qqbot", "weixin")):
+    runner.adapters[platform] = runner._create_adapter(platform, runner.config.platforms[platform])
+    answer.append(runner._is_user_authorized(SessionSource(platform, "g1", user_id="666", chat_type="group")))
+"""
+    assert ask(world.home, code) == [True] * 3
+    channels = examine(world, monkeypatch, env)["channels"]
+    assert [channels[key]["reason"].partition(": Hermes admits everyone")[0] for key in keys] == [
+        "platforms.wecom.extra.group_allow_from in config.yaml",
+        "platforms.qqbot.extra.group_allow_from in config.yaml",
+        "WEIXIN_GROUP_ALLOWED_USERS in .env",
+    ]
