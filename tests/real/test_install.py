@@ -66,9 +66,9 @@ def test_the_main_job(sources, tmp_path, monkeypatch, source):
 def test_the_bare_install(sources, tmp_path):
     scripts = install(tmp_path, sources["wheel"], "pytest")
 
-    def run(*command):
+    def run(*command, cwd=tmp_path):
         done = subprocess.run(
-            [scripts / command[0], *command[1:]], cwd=tmp_path, capture_output=True, text=True
+            [scripts / command[0], *command[1:]], cwd=cwd, capture_output=True, text=True
         )
         return done.returncode, done.stdout + done.stderr
 
@@ -93,4 +93,4 @@ def test_the_bare_install(sources, tmp_path):
         "test_it.py": "from mock_server import OWN\ndef test_own(): assert OWN",
     }
     project = write_tree(tmp_path / "project", theirs)
-    assert "1 passed" in run("env", "-C", project, scripts / "python", "-m", "pytest", "-q")[1]
+    assert "1 passed" in run("python", "-m", "pytest", "-q", cwd=project)[1]
