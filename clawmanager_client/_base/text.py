@@ -30,7 +30,8 @@ _known_secrets: tuple[str, ...] = ()
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
+    # Every shell sets PWD to its folder. Masking that would garble each path below it.
+    return name != "PWD" and _SECRET_NAME.search(name) is not None
 
 
 def register_secrets(value: object, *, secret: bool = False) -> None:

@@ -104,6 +104,14 @@ def test_all_under_a_secret_name_is_masked(monkeypatch):
     assert masking.mask_secrets("sk-123456 public") == "*** public"
 
 
+def test_the_working_directory_is_no_password(monkeypatch):
+    monkeypatch.setattr(masking, "_known_secrets", ())
+    shell = {"PWD": "/config", "OLDPWD": "/config/.hermes"}
+    masking.register_secrets({**shell, "MYSQL_PWD": "made-up-1", "db": {"pwd": "made-up-2"}})
+    text = "/config/.hermes/skills made-up-1 made-up-2"
+    assert masking.mask_secrets(text) == "/config/.hermes/skills *** ***"
+
+
 def test_a_write_survives_a_sweep_just_before_its_lock(tmp_path, monkeypatch):
     def make_and_sweep(*arguments):
         monkeypatch.undo()
