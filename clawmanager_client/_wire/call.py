@@ -148,7 +148,8 @@ class Exchange(Generic[T]):
 
     def _json(self) -> Any:
         try:
-            value = pydantic_core.from_json(self._body, allow_inf_nan=False)
+            # By default it also keeps values, and ids and times that never recur would fill 1 MB.
+            value = pydantic_core.from_json(self._body, allow_inf_nan=False, cache_strings="keys")
         except ValueError as error:
             # A successful reply may hold secrets that we do not know yet, so it is never quoted.
             html = self._body.lstrip().startswith(b"<")
