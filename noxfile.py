@@ -58,7 +58,9 @@ def _real_hermes(session: nox.Session) -> None:
     python, source = folder / "venv/bin/python", folder / "source"
     if not python.exists():
         _uv(session, "venv", "--seed", "--python", Path(session.bin, "python"), folder / "venv")
-    _uv(session, "pip", "install", "--python", python, "-r", "requirements/hermes.txt")
+    # As pip would. Without bytecode, most of each start of Hermes goes to compiling it.
+    requirements = ["--compile-bytecode", "-r", "requirements/hermes.txt"]
+    _uv(session, "pip", "install", "--python", python, *requirements)
     if not source.exists():
         download = ["download", "-q", "--no-deps", "--no-binary", "hermes-agent", "-d", str(folder)]
         session.run(python, "-m", "pip", *download, HERMES, external=True)
