@@ -62,7 +62,11 @@ class ProcessId(NamedTuple):
                 fields = file.read(1024).rpartition(b")")[2].split()
         except OSError:
             return None
-        return cls(pid, int(fields[19])) if fields and fields[0] not in b"ZX" else None
+        if not fields:
+            return None
+        # The state is only the main thread's. Until the others end, they hold its ports and locks.
+        state, threads, start_time = fields[0], int(fields[17]), int(fields[19])
+        return None if state in b"ZX" and threads <= 1 else cls(pid, start_time)
 
     def started_at(self) -> float:
         """When it started, as a Unix time."""
@@ -157,9 +161,12 @@ class Process:
 
     def stop(self, deadline: Deadline) -> None:
         """Send SIGTERM, and after 20 s kill its process group."""
-        self._expected = False
-        if self._id is not None:
-            self._id.end(deadline)
+        with self._lock:
+            process, child, self._expected = self._id, self._child, False
+        if process is not None:
+            process.end(deadline)
+        if child is not None:
+            child.wait()  # It has ended. This frees its pid before we say so.
 
     def _remember(self) -> None:
         if self._id is not None:

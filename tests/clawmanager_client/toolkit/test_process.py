@@ -1,0 +1,32 @@
+import signal
+import sys
+
+import psutil
+
+from clawmanager_client.agent import Deadline
+from clawmanager_client.toolkit import Process, is_listening
+from tests.support import free_ports, wait_for
+
+# Any program with threads is in this state while it exits, if only for a moment.
+OUTLIVES_ITS_MAIN_THREAD = """
+import ctypes, socket, sys, threading
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+threading.Thread(target=threading.Event().wait).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
+
+
+def test_a_process_runs_until_its_last_thread_has_ended(tmp_path):
+    port, process = free_ports(1)[0], Process(tmp_path / "process.json")
+    process.start([sys.executable, "-c", OUTLIVES_ITS_MAIN_THREAD, str(port)])
+    child = psutil.Process(process.status().pid)
+    try:
+        wait_for(lambda: child.status() == psutil.STATUS_ZOMBIE, "its main thread to end")
+        assert process.depends_on() == [child.pid]
+        assert process.status().state == "running"
+        process.stop(Deadline(30))
+        assert not is_listening(port)
+        assert not psutil.pid_exists(child.pid)
+    finally:
+        if child.is_running():
+            child.send_signal(signal.SIGKILL)
