@@ -227,6 +227,38 @@ def test_a_namesake_whose_content_the_server_has_keeps_one_row(world):
     wait_paths(world, world.skills / "wx")
 
 
+def start_uploading_a_namesake(world, env):
+    """The server has taken the upload, and its reply is some seconds away."""
+    folder = write_skill(world.skills / "report", "Mine.")
+    world.mock.fault("drip", route="upload", count=1, seconds=0.008)
+    world.start(env)
+    world.struck("uploadSkill")
+    return folder
+
+
+@pytest.mark.parametrize("slow_report", [False, True], ids=["sent", "still under way"])
+def test_a_namesake_keeps_a_row_when_a_full_inventory_overlaps_its_upload(world, slow_report):
+    library = world.mock.add_skill(skill_zip("report"))
+    folder = start_uploading_a_namesake(world, LONG_GRACE)
+    if slow_report:
+        world.mock.fault("delay", route="reportInventory", count=1, seconds=5)
+    world.succeed("sync_skill_inventory")
+    world.settle()
+    world.succeed("sync_skill_inventory")
+    ((key, row),) = world.listed().items()
+    assert row["install_path"] == str(folder)
+    assert key != f"report-{content_md5(folder)[:8]}", "the two did not overlap"
+    assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
+
+
+def test_a_namesake_that_is_deleted_during_its_upload_leaves_the_list(world):
+    world.mock.add_skill(skill_zip("report"))
+    grace = {"CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "6"}
+    shutil.rmtree(start_uploading_a_namesake(world, grace))
+    world.settle()
+    world.wait_listed()
+
+
 def test_a_folder_that_comes_back_during_a_slow_poll_is_kept(world, tmp_path):
     write_skill(world.skills / "notes")
     world.start({"CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS": "3"})

@@ -311,9 +311,10 @@ class SkillCommands:
         record = models.SkillRecord(
             identifier=name, content_md5=skill.content_md5, source=DISCOVERED
         )
+        full_reports_before = self._inventory.full_reports
         uploaded = job.retry(partial(self._upload, package, record))
         if uploaded.name != name.strip():  # An inventory made this record, under the plain name.
-            skill_list.adopt_duplicate(skill)
+            self._inventory.rename_namesake(skill, full_reports_before)
         if skill_list.skill_listed_as(uploaded.skill_key):
             self._store.note_upload(skill, uploaded.external_skill_id)
         return uploaded

@@ -72,6 +72,8 @@ class Inventory:
         self._scan_time: datetime | None = None
         self._events_missed = False
         self._send_error = ""
+        self.full_reports = 0
+        """Counts the full reports sent. One that failed counts, as the server may have it."""
         self.list = SkillList(store, runtime_name, shared)
         self.roots = [] if self._poll_seconds else store.layout.roots
         """The roots that are watched."""
@@ -119,6 +121,15 @@ class Inventory:
         """The server may have a row too many, as after an upload. A full report removes it."""
         with self._sending:
             self._schedule_cleaning(soon=soon)
+
+    def rename_namesake(self, skill: Skill, full_reports_before: int) -> None:
+        """An upload has landed on the duplicate that the server made of a library skill.
+
+        The skill takes over that row, unless a full report during the upload may have removed it.
+        """
+        with self._sending:
+            has_row = self.full_reports == full_reports_before
+            self.list.rename_namesake(skill, adopt_duplicate=has_row)
 
     def summary(self) -> dict[str, int]:
         if self._seen is None:
@@ -268,6 +279,8 @@ class Inventory:
         except ClawManagerError as error:
             self._send_error = str(error)
             raise
+        finally:
+            self.full_reports += mode == "full"
         self._send_error = ""
 
 

@@ -44,7 +44,7 @@ class SkillNames:
         else:
             row = Row.of(skill, skill.identifier)
         if (is_twin and not before) or any(row.key in keys for keys in taken):
-            return listed_as(row, f"{skill.identifier}-{secrets.token_hex(4)}")
+            return listed_as(row, unused_name(skill))
         return row
 
     def _is_bundled(self, skill: Skill) -> bool:
@@ -66,6 +66,10 @@ def upload_name(row: Row) -> str:
         return row.identifier  # Its key is the start of its hash, which is as safe as a suffix.
     # The server gives this very name to the duplicate that it makes of a library skill.
     return f"{row.identifier}-{row.content_md5[:8]}"
+
+
+def unused_name(skill: Skill) -> str:
+    return f"{skill.identifier}-{secrets.token_hex(4)}"
 
 
 def listed_as(row: Row, suffixed_name: str) -> Row:

@@ -11,7 +11,7 @@ from typing import Any
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._skills.names import SkillNames, listed_as, upload_name
+from clawmanager_client.agent._skills.names import SkillNames, listed_as, unused_name, upload_name
 from clawmanager_client.agent._skills.row import INJECTED, Row
 from clawmanager_client.skills._discovery import is_within
 from clawmanager_client.skills._model import Skill
@@ -104,13 +104,17 @@ class SkillList:
                 self._rows[row.id] = replace(row, upload_name=name)
             return name
 
-    def adopt_duplicate(self, skill: Skill) -> None:
+    def rename_namesake(self, skill: Skill, *, adopt_duplicate: bool) -> None:
         """The library has this name, so every report under it would make one more duplicate."""
         with self._lock:
-            if (row := self._own_row(skill)) and row.upload_name not in ("", row.identifier):
-                self._drop(row.id)
-                row = listed_as(row, row.upload_name)
-                self._rows[row.id] = row
+            old = self._own_row(skill)
+            if old is None or old.upload_name in ("", old.identifier):
+                return
+            row = listed_as(old, old.upload_name if adopt_duplicate else unused_name(skill))
+            if old.id in self._missing_since:
+                self._missing_since[row.id] = self._missing_since[old.id]
+            self._drop(old.id)
+            self._rows[row.id] = row
 
     def save(self) -> None:
         with self._lock, suppress(OSError):  # Memory has it, and the next report tries again.
