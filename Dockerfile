@@ -1,26 +1,43 @@
-# A ClawManager-managed Hermes, for amd64 and arm64.
+# A ClawManager-managed Hermes, for amd64 and arm64. docs/image.md explains the arguments.
 #
 #   docker build -t hermes-pro .                  the Webtop desktop
 #   docker build -t hermes-lite --target lite .   many gateways in one pod, with no desktop
 
-ARG BASE_IMAGE=lscr.io/linuxserver/webtop:ubuntu-xfce
-# Hermes needs Python 3.11 to 3.13, and the base promises none. This one is copied in.
-ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+ARG BASE_IMAGE=lscr.io/linuxserver/webtop:ubuntu-kde-69d6819f-ls176
+# The base's own Python is too new for Hermes 0.19.0. This one is copied in, as Node is.
+ARG PYTHON_IMAGE=python:3.11.14-slim-bookworm
+ARG NODE_IMAGE=node:22.22.3-bookworm-slim
+# Any of: browser ffmpeg node whatsapp
+ARG LEAVE_OUT=""
 
 FROM ${PYTHON_IMAGE} AS python
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN cp -a /usr/local /opt/python && /opt/python/bin/python3 -m compileall -q -x '/tests?/|/lib2to3/' /opt/python/lib
 
+FROM ${NODE_IMAGE} AS node
+
+FROM python AS builder
+RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends curl git && rm -rf /var/lib/apt/lists/*
+COPY --from=node /usr/local/bin /opt/node/bin
+COPY --from=node /usr/local/lib /opt/node/lib
+ENV PATH=/opt/node/bin:$PATH
+
+FROM builder AS programs
+COPY image/build/gather-programs /tmp/
+ARG LEAVE_OUT
+RUN /tmp/gather-programs
+
 # Hermes has a script called hermes-agent too, so the two never share a venv.
-FROM python AS hermes
-COPY requirements/hermes.txt /tmp/
-RUN /opt/python/bin/python3 -m venv /opt/hermes/venv \
- && /opt/hermes/venv/bin/pip install -q --require-hashes --no-deps -r /tmp/hermes.txt
-# Its bundled skills are only in its source archive, which the same pins cover.
-RUN grep -A2 '^hermes-agent==' /tmp/hermes.txt > /tmp/source.txt \
- && /opt/hermes/venv/bin/pip download -q --require-hashes --no-deps --no-binary hermes-agent -r /tmp/source.txt -d /tmp \
- && tar -xzf /tmp/hermes_agent-*.tar.gz -C /opt/hermes --no-same-owner --strip-components=1 \
-      --wildcards --no-wildcards-match-slash '*/skills'
+FROM builder AS hermes
+COPY requirements/hermes.txt requirements/nox.txt image/build/install-hermes /tmp/
+ARG LEAVE_OUT
+ARG HERMES_SOURCE=""
+# The commit of Hermes 0.19.0. Its packages on PyPI lack the WhatsApp bridge.
+ARG WHATSAPP_SOURCE=https://github.com/NousResearch/hermes-agent.git#3ef6bbd201263d354fd83ec55b3c306ded2eb72a
+RUN /tmp/install-hermes
+COPY hermes_agent/plugin /tmp/home/plugins/clawmanager
+COPY image/build/check_plugin.py /tmp/
+RUN HERMES_HOME=/tmp/home /opt/hermes/venv/bin/python /tmp/check_plugin.py
 
 FROM python AS agent
 COPY requirements/agent.txt requirements/build.txt /tmp/
@@ -39,30 +56,48 @@ USER 65534
 ENTRYPOINT ["/opt/clawmanager/bin/clawmanager-mock"]
 
 FROM python AS lite
-RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends git tini && rm -rf /var/lib/apt/lists/*
+COPY image/build/install-packages /tmp/
+ARG LEAVE_OUT
+RUN /tmp/install-packages tini && rm /tmp/install-packages
+COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
 RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/ \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent
-ENV HERMES_BUNDLED_SKILLS=/opt/hermes/skills
+# Chromium's sandbox needs privileges that most containers lack. Hermes sees that only in Docker.
+ENV AGENT_BROWSER_ARGS=--no-sandbox,--disable-dev-shm-usage \
+    HERMES_BUNDLED_SKILLS=/opt/hermes/skills \
+    HERMES_OPTIONAL_SKILLS=/opt/hermes/optional-skills
 EXPOSE 19090
 # tini reaps what tenants orphan.
 ENTRYPOINT ["tini", "--", "/usr/local/bin/hermes-agent", "runtime-pod"]
 
 FROM ${BASE_IMAGE} AS pro
+COPY image/build/install-packages /tmp/
+ARG LEAVE_OUT
+RUN /tmp/install-packages && rm /tmp/install-packages
 COPY --from=python /opt/python /opt/python
+COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
 COPY image/root/ /
 # The import fails the build if the base lacks a library that this Python needs.
-RUN ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/clawmanager-hermes \
+RUN /etc/s6-overlay/scripts/join-startup-list \
+ && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/clawmanager-hermes \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent \
  && /opt/python/bin/python3 -B -c "import bz2, ctypes, lzma, sqlite3, ssl, zlib"
-ENV TITLE="Hermes Runtime" \
+# The official image's volumes and ClawManager's Team folders belong to 1000.
+ENV PUID=1000 \
+    PGID=1000 \
+    TITLE="Hermes Runtime" \
     SUBFOLDER=/ \
+    SHELL=/bin/bash \
+    AGENT_BROWSER_ARGS=--no-sandbox,--disable-dev-shm-usage \
     HERMES_HOME=/config/.hermes \
     HERMES_BIN=/opt/hermes/venv/bin/hermes \
-    HERMES_BUNDLED_SKILLS=/opt/hermes/skills
+    HERMES_LAZY_INSTALL_TARGET=/config/.cache/hermes-packages \
+    HERMES_BUNDLED_SKILLS=/opt/hermes/skills \
+    HERMES_OPTIONAL_SKILLS=/opt/hermes/optional-skills
 EXPOSE 3001
 # An outage of ClawManager is not this container's fault, so it does not count.
 HEALTHCHECK --interval=60s --timeout=15s --start-period=60s CMD ["clawmanager-hermes", "status", "--alive"]

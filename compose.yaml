@@ -11,8 +11,6 @@ services:
     depends_on: [clawmanager]
     shm_size: 1gb
     environment:
-      PUID: "1000"
-      PGID: "1000"
       CLAWMANAGER_AGENT_ENABLED: "true"
       CLAWMANAGER_AGENT_BASE_URL: http://clawmanager:9001
       CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN: agt_boot_example

@@ -19,7 +19,7 @@ MODELS = {
     "pod-reports": "pod_reports",
 }
 HERMES = "hermes-agent==0.19.0"
-HERMES_EXTRAS = "messaging,feishu,dingtalk,wecom,web"
+HERMES_EXTRAS = "all,dingtalk,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 RUNNING_SERVER = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD", "LIVE_IMAGE")
 
@@ -71,7 +71,7 @@ def _real_hermes(session: nox.Session) -> None:
 
 
 def _from_conda_forge(session: nox.Session, program: str, *packages: str) -> None:
-    prefix = Path(session.virtualenv.location).with_name(f"conda-{program}")
+    prefix = Path(session.virtualenv.location).with_name("conda-" + packages[0].replace("=", "-"))
     if not (prefix / "bin" / program).exists():
         if not shutil.which("micromamba"):
             session.error(f"this needs micromamba, to install {packages[0]} from conda-forge")
@@ -180,8 +180,10 @@ def page(session: nox.Session) -> None:
 
 @nox.session
 def image(session: nox.Session) -> None:
-    """Build and boot the image: with Docker, or else as root with buildah and debootstrap."""
+    """Build and boot the image: with Docker, or as root with buildah. See docs/image.md."""
     _install(session)
+    _real_hermes(session)
+    _from_conda_forge(session, "node", "nodejs=22")
     session.run("pytest", "-q", "tests/real/image", *session.posargs)
 
 

@@ -192,7 +192,7 @@ def _missing_parts(platform: Platform, packages: Path, home: Path) -> Iterator[s
     if platform.package and not (packages / platform.package[0]).exists():
         yield f"Hermes lacks its extra: pip install 'hermes-agent[{platform.package[1]}]'"
     if platform.name == "whatsapp":
-        folders = (home, packages, packages.parents[3])  # The last is a checkout around its venv.
+        folders = (home, installation.code_folder() or packages)
         if not any((folder / "scripts/whatsapp-bridge/bridge.js").exists() for folder in folders):
             yield f"Hermes lacks its WhatsApp bridge: put it in {home}/scripts/whatsapp-bridge"
         if not shutil.which("node"):

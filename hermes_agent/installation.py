@@ -29,6 +29,13 @@ def site_packages() -> Path | None:
     return metadata.parent if metadata else None
 
 
+def code_folder() -> Path | None:
+    """Hermes's modules are among its packages, or in the checkout that holds its venv."""
+    packages = site_packages()
+    checkout = packages and packages.parents[3]
+    return checkout if checkout and (checkout / "hermes_cli").is_dir() else packages
+
+
 def version() -> str | None:
     metadata = _metadata()
     return (
@@ -55,9 +62,9 @@ def why_too_old() -> str | None:
 
 def stock_soul() -> str:
     """The `SOUL.md` that Hermes writes into a new home."""
-    packages = site_packages()
+    folder = code_folder()
     with suppress(OSError, SyntaxError, ValueError):
-        source = (packages / "hermes_cli/default_soul.py").read_bytes() if packages else b""
+        source = (folder / "hermes_cli/default_soul.py").read_bytes() if folder else b""
         for statement in ast.parse(source).body:
             match statement:
                 case ast.Assign(targets=[ast.Name(id="DEFAULT_SOUL_MD")], value=value):

@@ -72,7 +72,6 @@ answer = {p.value: getattr(config.get_home_channel(p), "chat_id", None) for p in
     errors = {k: c["reason"][:21] for k, c in health["channels"].items() if c["status"] == "error"}
     assert errors == {
         **dict.fromkeys(("home-assistant", "api", "hooks"), "Hermes cannot enforce"),
-        "matrix": "Hermes lacks its extr",
         "whatsapp": "Hermes lacks its What",
     }
 

@@ -1,28 +1,31 @@
-"""Builds and runs the image: with Docker on the real base, or with buildah on a stand-in."""
+"""Builds and runs the image: with Docker on the real bases, or with buildah on stand-ins."""
 
+import ctypes
+import json
 import shutil
 import subprocess
 import uuid
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from tests.support import ROOT
+import psutil
 
-# What Webtop also has: the libraries that Python loads, s6, and the user abc.
-BASE_PACKAGES = "s6,ca-certificates,libsqlite3-0,libssl3,libexpat1,libffi8,libreadline8,procps"
-# Debian's Python, laid out as in the official image.
-PYTHON_LAYOUT = """
-apt-get update -qq && apt-get install -y -qq --no-install-recommends python3-venv >/dev/null
-rm -r /usr/local/lib/python3* && cp -rL /usr/lib/python3.11 /usr/local/lib/
-rm /usr/local/lib/python3.11/EXTERNALLY-MANAGED && cp /usr/bin/python3.11 /usr/local/bin/python3
+from tests.real.image import stand_ins
+from tests.real.image.shell import flags, run
+from tests.support import ROOT, wait_for
+
+_CLONE_NEWNET = 0x40000000
+# Runs in new mount and pid namespaces. Its arguments: the root, a volume, its place, a command.
+_ENTER = """
+root=$1 && mkdir -p "$root$3" && mount --bind "$2" "$root$3" && shift 3
+mount -t proc proc "$root/proc" && mount -t sysfs -o ro sysfs "$root/sys"
+mount -t tmpfs -o mode=755 dev "$root/dev" && cd "$root/dev"
+for name in null zero random urandom tty; do touch $name && mount --bind /dev/$name $name; done
+mkdir pts && mount -t devpts -o newinstance,ptmxmode=666 devpts pts && mkdir -m 1777 shm
+ln -s pts/ptmx ptmx && ln -s /proc/self/fd fd
+mount --rbind "$root" "$root" && cd "$root" && mount --move . / && unset OLDPWD
+exec chroot . setpriv --bounding-set=-sys_admin,-sys_boot "$@"
 """
-WITH_CONTENV = '#!/bin/sh\nexec s6-envdir -fn /run/s6/container_environment "$@"\n'
-CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-
-
-def run(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
-    return done.stdout.strip()
 
 
 def has_docker():
@@ -30,20 +33,33 @@ def has_docker():
     return bool(shutil.which("docker")) and not subprocess.run(info, capture_output=True).returncode
 
 
-def flags(flag, values):
-    return [part for value in values for part in (flag, value)]
+class _Engine:
+    @contextmanager
+    def booted(self, image, env, volume, at="/config"):
+        log = volume.with_name("container.log")
+        with log.open("w") as output:
+            self.boot(image, env, volume, at, output)
+        try:
+            yield log
+        finally:
+            print(log.read_text()[-6000:])
+            self.shut_down()
 
 
-class Docker:
-    def build(self, target):
-        run("docker", "build", "--target", target, "-t", f"clawmanager-test-{target}", ROOT)
+class Docker(_Engine):
+    def build(self, target, name, startup_list=None, **arguments):
+        options = ["--network=host", *flags("--build-arg", arguments), "--target", target]
+        run("docker", "build", *options, "-t", f"clawmanager-test-{name}", ROOT)
+        return f"clawmanager-test-{name}"
 
-    def boot(self, target, env, volumes, log):
+    def private_network(self):
+        return nullcontext()
+
+    def boot(self, image, env, volume, at, log):
         self._name = f"clawmanager-test-{uuid.uuid4().hex[:8]}"
-        options = flags("-e", [f"{k}={v}" for k, v in env.items()]) + flags("-v", volumes)
-        command = ["docker", "run", "--rm", "--network=host", "--name", self._name, *options]
-        image = f"clawmanager-test-{target}"
-        self._process = subprocess.Popen([*command, image], stdout=log, stderr=log)
+        options = ["--network=host", "--name", self._name, "-v", f"{volume}:{at}"]
+        command = ["docker", "run", "--rm", *options, *flags("-e", env), image]
+        self._process = subprocess.Popen(command, stdout=log, stderr=log)
 
     def inside(self, script):
         return run("docker", "exec", "--privileged", self._name, "bash", "-ec", script)
@@ -56,8 +72,8 @@ class Docker:
         pass
 
 
-class Buildah:
-    """A chroot shares this machine's processes and network, so only loopback is ever used."""
+class Buildah(_Engine):
+    """It only builds. `unshare` runs the result, since s6-overlay must be pid 1."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -66,61 +82,75 @@ class Buildah:
         self._buildah = ["buildah", *store, "--storage-driver", "overlay" if overlay else "vfs"]
         self._make_stand_ins()
 
-    def build(self, target):
-        images = ["BASE_IMAGE=localhost/stand-in-base", "PYTHON_IMAGE=localhost/stand-in-python"]
+    def build(self, target, name, startup_list=stand_ins.OLD_LIST, **arguments):
+        bases = {"BASE_IMAGE": startup_list, "PYTHON_IMAGE": "python", "NODE_IMAGE": "node"}
+        arguments |= {key: f"localhost/stand-in-{base}" for key, base in bases.items()}
         options = ["--isolation=chroot", "--pull-never", "--format=docker", "--layers"]
-        options += [*flags("--build-arg", images), "--target", target, "-t", target]
+        options += ["--jobs=2", *flags("--build-arg", arguments), "--target", target, "-t", name]
         run(*self._buildah, "bud", *options, ROOT)
+        return name
 
-    def boot(self, target, env, volumes, log):
-        self._container = run(*self._buildah, "from", "--pull-never", target)
-        self._shared = self._folder / f"{self._container}-run"
-        self._shared.mkdir()
-        self._options = flags("-e", [f"{k}={v}" for k, v in env.items()])
-        self._options += flags("-v", [*volumes, f"{self._shared}:/run"])
-        self._target = target
-        field = "{{range .Docker.Config.Entrypoint}}{{.}} {{end}}"
-        entrypoint = run(*self._buildah, "inspect", "--format", field, self._container)
-        script = f"echo $$ >/run/init.pid; exec {entrypoint}"
-        self._process = subprocess.Popen(self._command(script), stdout=log, stderr=log)
+    @contextmanager
+    def private_network(self):
+        """Meanwhile this thread, and all that it starts, has only a loopback of its own."""
+        libc = ctypes.CDLL(None)
+        with open("/proc/thread-self/ns/net") as outside:
+            assert libc.unshare(_CLONE_NEWNET) == 0
+            try:
+                run("ip", "link", "set", "lo", "up")
+                yield
+            finally:
+                assert libc.setns(outside.fileno(), _CLONE_NEWNET) == 0
+
+    def boot(self, image, env, volume, at, log):
+        self._container = run(*self._buildah, "from", "--pull-never", image)
+        root = run(*self._buildah, "mount", self._container)
+        config = json.loads(run(*self._buildah, "inspect", self._container))["Docker"]["config"]
+        self._env = [*config["Env"], *(f"{name}={value}" for name, value in env.items())]
+        unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
+        command = [*unshare, "sh", "-ec", _ENTER, "sh", root, volume, at]
+        command += ["env", "-i", "--default-signal", *self._env]
+        self._process = subprocess.Popen(
+            [*command, *config["Entrypoint"]], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        (self._init,) = wait_for(psutil.Process(self._process.pid).children)
+        # The kernel drops a signal for which pid 1 has no handler yet.
+        wait_for(lambda: self._init.name() in ("s6-svscan", "tini"), "the image's init")
 
     def inside(self, script):
-        return run(*self._command(script))
+        enter = ["nsenter", "--target", self._init.pid, "--mount", "--pid", "--root", "--wd"]
+        return run(*enter, "env", "-i", *self._env, "bash", "-ec", script)
 
     def shut_down(self):
-        pro = self._target == "pro"
-        self.inside("s6-svscanctl -t /run/service" if pro else "kill $(cat /run/init.pid)")
-        self._process.wait(60)
-        run(*self._buildah, "rm", self._container)
-        shutil.rmtree(self._shared)
+        try:
+            self._init.terminate()
+            self._process.wait(90)
+        finally:
+            self._process.kill()
+            run(*self._buildah, "rm", self._container)
 
     def close(self):
         run(*self._buildah, "rm", "--all")
         run(*self._buildah, "rmi", "--all", "--force")
         subprocess.run(["umount", self._folder / "root/overlay"], capture_output=True)
 
-    def _command(self, script):
-        options = ["--isolation=chroot", "--cap-add=CAP_SYS_PTRACE", *self._options]
-        return [*self._buildah, "run", *options, self._container, "--", "bash", "-ec", script]
-
     def _make_stand_ins(self):
-        root = self._folder / "debian"
-        run("debootstrap", "--variant=minbase", f"--include={BASE_PACKAGES}", "bookworm", root)
-        run(
-            "chroot", root, "useradd", "-u", "911", "-U", "-d", "/config", "-s", "/bin/false", "abc"
-        )
-        shutil.copy(CERTIFICATES, root / CERTIFICATES[1:])  # For a package mirror of one's own.
-        shutil.copy(Path(__file__).with_name("stand-in-init"), root / "init")
-        (root / "usr/bin/with-contenv").write_text(WITH_CONTENV)
-        (root / "usr/bin/with-contenv").chmod(0o755)
-        self._commit(root, "stand-in-base")
-        run("chroot", root, "sh", "-ec", PYTHON_LAYOUT)
-        self._commit(root, "stand-in-python")
-        shutil.rmtree(root)
+        with self._image("debian", "scratch") as root:
+            stand_ins.make_debian(root)
+        with self._image("python", "stand-in-debian") as root:
+            stand_ins.add_python(root)
+        with self._image("node", "scratch") as root:
+            stand_ins.add_node(root)
+        with self._image("webtop", "stand-in-debian") as root:
+            stand_ins.add_webtop(root)
+        for startup_list in (stand_ins.OLD_LIST, stand_ins.NEW_LIST):
+            with self._image(startup_list, "stand-in-webtop") as root:
+                stand_ins.add_services(root, startup_list)
 
-    def _commit(self, root, name):
-        container = run(*self._buildah, "from", "scratch")
-        run(*self._buildah, "add", container, root, "/")
-        env = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", f"PIP_CERT={CERTIFICATES}"]
-        run(*self._buildah, "config", *flags("--env", env), "--entrypoint", '["/init"]', container)
-        run(*self._buildah, "commit", "--rm", "--format=docker", container, name)
+    @contextmanager
+    def _image(self, name, base):
+        container = run(*self._buildah, "from", "--pull-never", base)
+        yield Path(run(*self._buildah, "mount", container))
+        options = [*flags("--env", stand_ins.ENV), "--entrypoint", '["/init"]']
+        run(*self._buildah, "config", *options, container)
+        run(*self._buildah, "commit", "--rm", "--format=docker", container, f"stand-in-{name}")

@@ -4,27 +4,29 @@ import json
 import os
 import subprocess
 import time
-from contextlib import contextmanager
 
 import httpx
 import psutil
 import pytest
 
 from mock_server import MockServer
-from tests.real.image.engines import Buildah, Docker, has_docker
-from tests.support import ROOT, free_ports, llm_env, skill_zip, wait_for
-from tests.support.real_hermes import quieten
+from tests.real.image.engines import Buildah
+from tests.real.image.stand_ins import NEW_LIST, OLD_LIST
+from tests.support import (
+    ROOT,
+    free_ports,
+    injected,
+    llm_env,
+    official_home,
+    skill_zip,
+    wait_for,
+    write_tree,
+)
+from tests.support.real_hermes import QUIET_CONFIG, quieten
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.timeout(1800), pytest.mark.usefixtures("private_network")]
 CHANNEL_SECRET = "123456:planted-channel-secret"
-
-
-@pytest.fixture(scope="module")
-def engine(tmp_path_factory):
-    engine = Docker() if has_docker() else Buildah(tmp_path_factory.mktemp("buildah"))
-    engine.build("pro")
-    yield engine
-    engine.close()
+AS_ABC = "PATH=$PATH:/command HOME=/config s6-setuidgid abc"
 
 
 @pytest.fixture
@@ -35,24 +37,17 @@ def config(tmp_path):
     return tmp_path / "config"
 
 
-@contextmanager
-def booted(engine, env, volume, target="pro", at="/config"):
-    log = volume.with_name("container.log")
-    with log.open("w") as output:
-        engine.boot(target, env, [f"{volume}:{at}"], output)
-    try:
-        yield log
-    finally:
-        print(log.read_text()[-6000:])
-        engine.shut_down()
+def variables(mock):
+    return {**mock.env("/config/.hermes"), "HERMES_DESKTOP_PORT": "0"}
 
 
 def running_pid(mock, other_than=None):
     def pid():
-        runtime = mock.inspect()["runtime"]
+        runtime = mock.inspect()["runtime"] or {}
         found = runtime.get("openclaw_status") == "running" and runtime.get("openclaw_pid")
         return found != other_than and found
 
+    mock.wait_until_online(60)
     return wait_for(pid, "a running gateway", 120)
 
 
@@ -60,29 +55,17 @@ def service(engine, name, field):
     return engine.inside(f"PATH=$PATH:/command s6-svstat -o {field} /run/service/{name}")
 
 
-def test_scripts_pass_shellcheck():
-    files = [path for path in (ROOT / "image").rglob("*") if path.is_file()]
-    scripts = [path for path in files if path.read_bytes().startswith(b"#!")]
-    assert len(scripts) == 6
-    assert all(os.access(script, os.X_OK) for script in scripts)
-    others = [ROOT / ".ci/run", ROOT / "tests/real/image/stand-in-init"]
-    subprocess.run(["shellcheck", *scripts, *others], check=True)
-
-
-def test_the_desktop_image(engine, config, clawmanager):
+def test_the_desktop_image(engine, pro, config, clawmanager):
     mock = clawmanager
     off = {"telegram": {"enabled": False, "botToken": CHANNEL_SECRET}}
     env = {
-        **mock.env("/config/.hermes"),
+        **variables(mock),
         **llm_env(f"{mock.url}/api/v1/gateway/llm"),
         "CLAWMANAGER_HERMES_CHANNELS_JSON": json.dumps(off),
         "CLAWMANAGER_HERMES_AGENTS_JSON": "{not json",
-        "HERMES_DESKTOP_PORT": "0",
-        "PUID": "1000",
-        "PGID": "1000",
     }
     secrets = [env["CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN"], env["OPENAI_API_KEY"], CHANNEL_SECRET]
-    with booted(engine, env, config) as log:
+    with engine.booted(pro, env, config) as log:
         began = time.time()
         mock.wait_until_online(30)
         print(f"registered after {mock.requests('register')[0]['at'] - began:.1f} s")
@@ -104,14 +87,23 @@ def test_the_desktop_image(engine, config, clawmanager):
         assert restart["status"] == "succeeded", restart
         assert running_pid(mock, gateway) == int(service(engine, "hermes-gateway", "pid"))
 
+        # s6 must not take the service's second name for a second service.
+        engine.inside("/command/s6-svscanctl -an /run/service")
+        for commands in (["restart"], ["stop", "start"], ["stop", "restart"]):
+            before = running_pid(mock)
+            for command in commands:
+                engine.inside(f"{AS_ABC} hermes gateway {command}")
+            assert running_pid(mock, before) == int(service(engine, "hermes-gateway", "pid"))
+        assert "hermes is error" not in log.read_text()
+        assert engine.inside("pgrep -cf '^s6-supervise .*gateway'") == "1"
+
         agent = service(engine, "hermes-agent", "pid")
         assert engine.inside(f"ps -o uid= -p {agent},{running_pid(mock)}").split() == ["1000"] * 2
-        as_abc = "PATH=$PATH:/command s6-setuidgid abc"
         assert (
-            engine.inside(f"{as_abc} s6-svc -d /run/service/hermes-agent || echo denied")
+            engine.inside(f"{AS_ABC} s6-svc -d /run/service/hermes-agent || echo denied")
             == "denied"
         )
-        assert engine.inside(f"{as_abc} cat /proc/{agent}/environ || echo denied") == "denied"
+        assert engine.inside(f"{AS_ABC} cat /proc/{agent}/environ || echo denied") == "denied"
         if isinstance(engine, Buildah):  # On the real base, the desktop listens there.
             assert 3001 not in [
                 c.laddr.port for c in psutil.net_connections() if c.status == "LISTEN"
@@ -125,7 +117,7 @@ def test_the_desktop_image(engine, config, clawmanager):
         assert mock.wait_for_result(mock.enqueue("stop_openclaw"), 60)["status"] == "succeeded"
         assert not [secret for secret in secrets if secret in log.read_text()]
 
-    with booted(engine, {**env, "PUID": "1234"}, config) as log:
+    with engine.booted(pro, {**env, "PUID": "1234"}, config) as log:
         wait_for(lambda: "stays down" in log.read_text(), "the stop to hold", 60)
         assert mock.run("sync_skill_inventory")["status"] == "succeeded"
         assert len(mock.requests("register")) == 1
@@ -140,21 +132,120 @@ def test_the_desktop_image(engine, config, clawmanager):
     ("env", "message"),
     [({}, "The agent is disabled"), ({"CLAWMANAGER_AGENT_ENABLED": "True"}, "is not usable")],
 )
-def test_it_idles_with_one_message(engine, config, env, message):
-    with booted(engine, env, config) as log:
+def test_it_idles_with_one_message(engine, pro, config, env, message):
+    with engine.booted(pro, env, config) as log:
         wait_for(lambda: message in log.read_text(), message, 60)
         wait_for(lambda: service(engine, "hermes-agent", "wantedup") == "false", "s6 to give up")
         assert log.read_text().count(message) == 1
 
 
-def test_the_lite_image(engine, tmp_path):
-    engine.build("lite")
+def test_on_an_empty_volume_our_services_start_beside_the_bases(
+    engine, either_layout, tmp_path, clawmanager
+):
+    volume = tmp_path / "config"
+    volume.mkdir()
+    with engine.booted(either_layout, variables(clawmanager), volume):
+        running_pid(clawmanager)
+        assert engine.inside("id -u abc; find /config ! -user abc") == "1000"
+        listed = engine.inside("ls /etc/s6-overlay/*/user/contents.d/hermes-agent")
+        if isinstance(engine, Buildah):
+            assert listed.split("/")[3] == (OLD_LIST if either_layout == "pro" else NEW_LIST)
+            assert service(engine, "svc-desktop", "up,ready") == "true true"
+
+
+def test_a_slow_desktop_holds_nothing_up(engine, either_layout, config, clawmanager):
+    if not isinstance(engine, Buildah):
+        pytest.skip("only the stand-in's desktop can be slowed down")
+    (config / "slow").touch()
+    with engine.booted(either_layout, variables(clawmanager), config):
+        running_pid(clawmanager)
+        assert service(engine, "svc-desktop", "up,ready") == "true false"
+        (config / "slow").unlink()
+        wait_for(lambda: service(engine, "svc-desktop", "ready") == "true", "the desktop")
+
+
+@pytest.mark.parametrize("owner", [1000, 911], ids=["official", "without PUID"])
+def test_a_used_volume_is_taken_over(engine, pro, tmp_path, clawmanager, owner):
+    volume = write_tree(tmp_path / "config", {"Desktop/notes.txt": "mine", "of-root": ""})
+    official_home.lay_out(
+        volume / ".hermes", volume / "hermes/skills", lambda path: f"/{path.relative_to(tmp_path)}"
+    )
+    subprocess.run(["chown", "-R", f"{owner}:{owner}", volume], check=True)
+    os.chown(volume / "of-root", 0, 0)
+    os.chown(volume / ".hermes", 1000, 1000)  # As ClawManager's init container does in some pods.
+    env = {**variables(clawmanager), **llm_env(official_home.URL, ["auto", "New"])}
+    with engine.booted(pro, {**env, **injected({})}, volume):
+        running_pid(clawmanager)
+        wait_for(lambda: "notes" in [s["skill_key"] for s in clawmanager.inspect()["skills"]])
+        assert engine.inside("find /config ! -uid 1000") == "/config/of-root"
+        assert "New" in engine.inside(f"{AS_ABC} hermes config get providers.clawmanager.models")
+        assert "TELEGRAM_BOT_TOKEN" not in (volume / ".hermes/.env").read_text()
+
+
+def use_tools(engine, home, user):
+    """What real Hermes does with each program that the image brings."""
+    for name in ("mcp_server.js", "use_tools.py"):
+        (home / name).write_bytes((ROOT / "tests/real/image" / name).read_bytes())
+    inside = "/config/.hermes"
+    server = {"command": "node", "args": [f"{inside}/mcp_server.js"]}
+    (home / "config.yaml").write_text(f"{QUIET_CONFIG}mcp_servers: {json.dumps({'local': server})}")
+    hermes = f"cd {inside}; HERMES_HOME={inside} {user} /opt/hermes/venv/bin"
+    assert "roll_dice" in engine.inside(f"{hermes}/hermes mcp test local")
+    assert json.loads(engine.inside(f"{hermes}/python use_tools.py").splitlines()[-1]) == {
+        "uid": 1000,
+        "node": "22",
+        "ripgrep": True,
+        "found": True,
+        "voice message": "OggS",
+        "page title": "Made by a script",
+        "optional skill": True,
+        "missing modules": [],
+        "bridge": True,
+    }
+
+
+def test_hermes_has_its_tools(engine, pro, config, clawmanager):
+    with engine.booted(pro, variables(clawmanager), config):
+        running_pid(clawmanager)
+        use_tools(engine, config / ".hermes", AS_ABC)
+
+
+@pytest.mark.variant
+def test_the_heavy_parts_can_be_left_out_and_hermes_replaced(engine, lean, config, clawmanager):
+    with engine.booted(lean, variables(clawmanager), config):
+        running_pid(clawmanager)
+        assert clawmanager.inspect()["runtime"]["openclaw_version"] == "hermes-0.19.99"
+        found = engine.inside("command -v node npx agent-browser ffmpeg rg")
+        assert found == "/usr/bin/rg"
+        wait_for(lambda: len(clawmanager.inspect()["skills"]) >= 73, "the bundled skills", 60)
+
+
+def test_a_new_desktop_opens_hermes_once_unless_that_is_switched_off(engine, pro, config):
+    terminal = '#!/bin/bash\necho "$PWD" >>/config/opened; shift; exec "$@" </config/keys\n'
+    write_tree(config, {"bin/konsole": terminal})
+    (config / "bin/konsole").chmod(0o755)
+    os.mkfifo(config / "keys", 0o644)
+    with engine.booted(pro, {"HERMES_AUTOSTART": "False"}, config):
+        wait_for(lambda: (config / ".hermes").stat().st_uid == 1000)
+        entry = engine.inside("sed -n s/^Exec=//p /etc/xdg/autostart/hermes-runtime.desktop")
+        in_desktop = f"{AS_ABC} env PATH=/config/bin:$PATH"
+        engine.inside(f"{in_desktop} {entry}")
+        assert not (config / "opened").exists()
+        engine.inside("ln -sf /usr/bin/true /usr/bin/plasmashell")
+        engine.inside(f"{in_desktop} HERMES_AUTOSTART= plasmashell >/config/screen 2>&1")
+        with (config / "keys").open("rb+", buffering=0):
+            wait_for(lambda: engine.inside("pgrep -u abc -fx '.*/bin/hermes' || true"), "Hermes")
+            engine.inside(f"{in_desktop} HERMES_AUTOSTART= timeout 20 {entry}")
+        assert (config / "opened").read_text() == "/config\n"
+
+
+def test_the_lite_image(engine, lite, tmp_path):
     ports, workspaces = free_ports(4), tmp_path / "workspaces"
     quieten(workspaces / "hermes/user-1/instance-7/home/.hermes", uid=200007)
     with MockServer(gateway_ports=ports[1:]) as mock:
         env = {**mock.pod_env(), "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{ports[0]}"}
-        with booted(
-            engine, {**env, "RUNTIME_GATEWAY_CGROUPS": "0"}, workspaces, "lite", "/workspaces"
+        with engine.booted(
+            lite, {**env, "RUNTIME_GATEWAY_CGROUPS": "0"}, workspaces, "/workspaces"
         ):
             mock.operate("start_gateway", instance_id=7)
             wait_for(
@@ -162,3 +253,8 @@ def test_the_lite_image(engine, tmp_path):
             )
             reply = httpx.get(f"http://127.0.0.1:{ports[1]}/api/config", trust_env=False)
             assert reply.status_code == 401
+
+            quieten(workspaces / "tools/.hermes", uid=1000)
+            engine.inside("ln -s /workspaces/tools /config")
+            user = "HOME=/config setpriv --reuid=1000 --regid=1000 --clear-groups"
+            use_tools(engine, workspaces / "tools/.hermes", user)
