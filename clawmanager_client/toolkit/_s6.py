@@ -7,6 +7,8 @@ from pathlib import Path
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.toolkit._process import ProcessId
 
+_FINISHING = 2
+
 
 class S6Service:
     """A service that s6 supervises, by its live folder, such as `/run/service/my-runtime`."""
@@ -23,10 +25,12 @@ class S6Service:
         """Its process, if it is up. This reads s6's status file, and starts no program."""
         try:
             with open(self._status, "rb", buffering=0) as file:
-                pid = int.from_bytes(file.read(32)[24:], "big")  # It follows two timestamps.
+                status = file.read(64)
         except OSError:
             return None
-        return ProcessId.of(pid) if pid else None
+        pid = int.from_bytes(status[24:32], "big")  # It follows two timestamps.
+        # A flag in the last byte says that the pid is that of the `finish` script.
+        return ProcessId.of(pid) if pid and not status[-1] & _FINISHING else None
 
     def depends_on(self) -> list[int | Path]:
         """What to return from `Runtime.status_depends_on`: s6's status file."""
