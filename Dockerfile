@@ -65,7 +65,9 @@ COPY --from=agent /opt/clawmanager /opt/clawmanager
 RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/ \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent
 # Chromium's sandbox needs privileges that most containers lack. Hermes sees that only in Docker.
+# Tenants cannot install into Hermes's venv, and each attempt would hold up their chat.
 ENV AGENT_BROWSER_ARGS=--no-sandbox,--disable-dev-shm-usage \
+    HERMES_DISABLE_LAZY_INSTALLS=1 \
     HERMES_BUNDLED_SKILLS=/opt/hermes/skills \
     HERMES_OPTIONAL_SKILLS=/opt/hermes/optional-skills
 EXPOSE 19090

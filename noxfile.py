@@ -19,7 +19,7 @@ MODELS = {
     "pod-reports": "pod_reports",
 }
 HERMES = "hermes-agent==0.19.0"
-HERMES_EXTRAS = "all,dingtalk,feishu,matrix,messaging,wecom"
+HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 RUNNING_SERVER = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD", "LIVE_IMAGE")
 
@@ -136,7 +136,7 @@ def live(session: nox.Session) -> None:
             session.error(f"LIVE_SERVER_BINARY is not the absolute path of a program: {binary}")
         _install(session)
         _real_hermes(session)
-        _from_conda_forge(session, "kube-apiserver", *LIVE_SERVICES)
+        _from_conda_forge(session, "kube-apiserver", *LIVE_SERVICES, "nodejs=22")
         # A network of its own, with only loopback: the server's port is also an open proxy.
         unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
         script = 'ip link set lo up && exec "$@"'

@@ -18,7 +18,7 @@ from hermes_cli.main import _find_bundled_tui
 from tools import browser_tool, file_tools, skills_hub, tts_tool
 
 MODULES = "mcp acp mautrix olm telegram discord slack_bolt lark_oapi dingtalk_stream defusedxml"
-MODULES += " googleapiclient youtube_transcript_api simple_term_menu"
+MODULES += " edge_tts googleapiclient youtube_transcript_api simple_term_menu"
 
 started = []
 sys.addaudithook(lambda event, details: event == "subprocess.Popen" and started.append(details[1]))
