@@ -23,6 +23,10 @@ class Rules:
     has_real_storage: bool = False
     """MySQL's whole seconds and range of dates, and MinIO's rules for object names."""
     drops_pod_skill_reports: bool = False
+    pod_chooses_port: bool = False
+    """A create names no port. One that is still bound to another instance fails it for good."""
+    keeps_unreported_gateways: bool = False
+    """A gateways report is no snapshot, and registering again does not make a pod ready."""
 
     detach_is_final: bool = False
     """Only an attach revives a row that the user removed."""
@@ -43,6 +47,8 @@ RULES: dict[Dialect, Rules] = {
         discovered_skills_hold_keys=True,
         has_real_storage=True,
         drops_pod_skill_reports=True,
+        pod_chooses_port=True,
+        keeps_unreported_gateways=True,
     ),
     "later": Rules(
         **_SINCE_JULY,

@@ -32,12 +32,13 @@ def scratch_environment(home: Path, skills: Path) -> dict[str, str]:
 
 
 def scratch_pod_environment(folder: Path, port: int) -> dict[str, str]:
-    """Keeps a pod agent on loopback, and away from this machine's cgroups."""
+    """Keeps a pod agent on loopback, and away from this machine's cgroups and other processes."""
     return {
         "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
         "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
         "RUNTIME_GATEWAY_HOST": "127.0.0.1",
         "RUNTIME_GATEWAY_CGROUPS": "false",
+        "RUNTIME_GATEWAY_OWNS_UID": "false",
     }
 
 

@@ -10,6 +10,9 @@ info:
     Register, then send `podHeartbeat` and `reportGateways` every 2 s. **After 10 s of silence the
     server moves every instance to another pod.** Leave `reported_at` out, since liveness is judged
     by it and your clock may be slow. After a 404, register again.
+
+    The server of July 2026 never creates a gateway again because a report lacks it. A pod that has
+    lost its gateways, as after a restart of its container, must stay silent until it is failed over.
 servers:
   - url: http://127.0.0.1:9001
     description: The value of `CLAWMANAGER_BACKEND_URL`.

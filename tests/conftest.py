@@ -44,7 +44,8 @@ def pod(request, tenant_python):
     ports = free_ports(getattr(request, "param", 13))
     with open_folder() as folder:
         options = {"workspace_root": folder / "workspaces", "gateway_ports": ports[1:]}
-        with MockServer(**options) as mock:
+        marker = request.node.get_closest_marker("clawmanager")
+        with MockServer(**options, **(marker.kwargs if marker else {})) as mock:
             hermes = fake_hermes(folder / "fake", python)
             pod = Pod(mock, folder, ports, python, {**env, "HERMES_BIN": str(hermes)})
             yield pod

@@ -27,6 +27,7 @@ class PodAgent:
         require_extra("pod")
         import asyncio  # A tenant's start imports this module too, and needs none of these.
 
+        from clawmanager_client.pod._output import relayed_output
         from clawmanager_client.pod._server import Server
         from clawmanager_client.pod._settings import PodSettings
 
@@ -47,7 +48,8 @@ class PodAgent:
                     raise SystemExit(3) from None
                 except OSError as error:
                     raise SettingsError(f"RUNTIME_AGENT_DATA_DIR is not usable: {error}") from None
-                asyncio.run(serve())
+                with relayed_output():
+                    asyncio.run(serve())
             except SettingsError as error:
                 print_error(error)
                 raise SystemExit(2) from None

@@ -23,7 +23,10 @@ from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._tenant import (
     Tenant,
     environment_for,
+    kill_all_of_uid,
+    make_temp_folder,
     make_workspace,
+    remove_temp_folder,
     requested_variables,
 )
 from clawmanager_client.toolkit._process import ProcessId
@@ -70,8 +73,7 @@ class Gateway:
     async def _serve(self, request: CreateGateway | None) -> None:
         if request is not None:
             await self._wait_for_earlier()
-            async with self._pod.starts:
-                await self._start(request)
+            await self._start(request)
         if self.tenant.is_live:
             await self._watch()
 
@@ -81,6 +83,7 @@ class Gateway:
         if failure and not isinstance(failure, _Failed):
             log.error("%s met an unexpected error", self.tenant.gateway_id, exc_info=failure)
         await self._end_processes()
+        await asyncio.to_thread(remove_temp_folder, self.tenant)
         await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
         if self.tenant.is_live:
             self.tenant.state = "error" if failure else "stopped"
@@ -103,6 +106,15 @@ class Gateway:
             await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)
         except OSError as error:
             raise _Failed(f"the workspace is a link, or cannot be made: {error.strerror}") from None
+        async with pod.starts:
+            await self._launch(request)
+
+    async def _launch(self, request: CreateGateway) -> None:
+        pod, tenant, requested = self._pod, self.tenant, requested_variables(request)
+        try:
+            make_temp_folder(tenant)
+        except OSError as error:
+            raise _Failed(f"its temporary folder cannot be made: {error.strerror}") from None
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -189,11 +201,17 @@ class Gateway:
             await asyncio.sleep(0.05)
             if time.monotonic() > kill_at:
                 _signal(family, signal.SIGKILL)
+                await self._kill_all_of_uid()
             family = {process for process in family if process.is_alive()}
             family = family or await asyncio.to_thread(self._family)  # Any that were forked since.
+        await self._kill_all_of_uid()
         if self._child:
             self._child.wait()
         self._pod.limits.lift(self.tenant.gateway_id)
+
+    async def _kill_all_of_uid(self) -> None:
+        if self._pod.settings.owns_uids:
+            await asyncio.to_thread(kill_all_of_uid, self.tenant)
 
     def _family(self) -> set[ProcessId]:
         """Its session, its descendants and its cgroup, as far as they belong to its uid."""

@@ -59,12 +59,22 @@ class Pool:
         for tenant in leaving:
             self._retire(Gateway(self._pod, tenant, None, []))
         for tenant in current:
-            gateway = Gateway(self._pod, tenant, None, [])
+            if not tenant.is_live:  # Its pid may be another's by now.
+                tenant.pid = tenant.start_time = None
             if tenant.process and tenant.process.is_alive():
                 log.info("%s is adopted", tenant.gateway_id)
-                self.gateways[tenant.instance_id] = gateway
-            else:  # Left out of the reports, it is scheduled again.
-                self._retire(gateway)
+            elif not tenant.we_chose_port:
+                # A server that names ports creates anew whatever is left out of the reports.
+                self._retire(Gateway(self._pod, tenant, None, []))
+                continue
+            elif tenant.is_live:
+                tenant.state, tenant.message = "error", "it ended while the pod agent was away"
+            self.gateways[tenant.instance_id] = Gateway(self._pod, tenant, None, [])
+
+    def retire_all(self) -> None:
+        while self.gateways:
+            self._retire(self.gateways.popitem()[1])
+        self._on_change()
 
     def create(self, request: CreateGateway) -> Tenant:
         workspace = self._admit(request)
@@ -81,7 +91,8 @@ class Pool:
             self._retire(self.gateways.pop(request.instance_id))
         ids = (request.instance_id, request.user_id, request.generation, request.uid, request.gid)
         earlier = [g for g in self._leaving if g.tenant.instance_id == request.instance_id]
-        gateway = Gateway(self._pod, Tenant(*ids, port, workspace), request, earlier)
+        tenant = Tenant(*ids, port, workspace, we_chose_port=not request.gateway_port)
+        gateway = Gateway(self._pod, tenant, request, earlier)
         self.gateways[request.instance_id] = gateway
         self.changed.set()
         return gateway.tenant
@@ -155,8 +166,11 @@ class Pool:
             if given and given.end
             else self._settings.ports
         )
+        # The server keeps an ended gateway's port bound until it deletes it, and would refuse
+        # another instance there. A server that names the port has seen to that itself.
+        bound = {g.tenant.port for key, g in self.gateways.items() if key != request.instance_id}
         for port in ports:
-            if not obstacle(port):
+            if port not in bound and not obstacle(port):
                 return port
         raise Refused(409, "no free port")
 
@@ -170,10 +184,9 @@ class Pool:
 
     def _on_change(self) -> None:
         self.changed.set()
-        parts = {"gateways": list(self.gateways.values()), "leaving": self._leaving}
         records = {
-            part: [asdict(gateway.tenant) for gateway in gateways if gateway.tenant.is_live]
-            for part, gateways in parts.items()
+            "gateways": [asdict(gateway.tenant) for gateway in self.gateways.values()],
+            "leaving": [asdict(g.tenant) for g in self._leaving if g.tenant.is_live],
         }
         try:
             self._file.save(records)

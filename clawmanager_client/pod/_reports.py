@@ -1,13 +1,12 @@
 """Everything that the pod tells ClawManager."""
 
 import asyncio
-import json
 import logging
 import os
-import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psutil
@@ -15,13 +14,12 @@ import psutil
 from clawmanager_client._base.errors import ClawManagerError, RejectedError
 from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.agent._core.loop import Backoff
-from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._pool import Pool
 from clawmanager_client.pod._settings import PodSettings
-from clawmanager_client.pod._tenant import Tenant
+from clawmanager_client.pod._workspaces import Workspaces
 
 log = logging.getLogger("clawmanager")
 
@@ -31,7 +29,7 @@ _BEAT_SECONDS, _METRICS_SECONDS = 2, 5
 class Reports:
     def __init__(self, settings: PodSettings, launcher: Launcher, pool: Pool) -> None:
         self._settings = settings
-        self._launcher = launcher
+        self._workspaces = Workspaces(launcher)
         self._pool = pool
         self.client = AsyncReportClient(
             settings.backend_url,
@@ -44,10 +42,13 @@ class Reports:
         self._registered = asyncio.Event()
         # These keep an older heartbeat, or list of gateways, from overtaking a newer one.
         self._beating, self._listing = asyncio.Lock(), asyncio.Lock()
-        self._disk: dict[int, tuple[float, int]] = {}
+        self._slow_surveys: set[asyncio.Task[None]] = set()
+        self._may_have_lost_gateways = False
+        self._silent_until: float | None = None
         self._cpu: tuple[float, dict[int, float]] = (time.monotonic(), {})
 
     def loops(self) -> list[Awaitable[None]]:
+        self._may_have_lost_gateways = not self._pool.used_slots
         return [
             self._repeat("heartbeat", self.heartbeat, _BEAT_SECONDS),
             self._repeat("gateway report", self.gateways, _BEAT_SECONDS, self._pool.changed),
@@ -57,6 +58,8 @@ class Reports:
 
     async def heartbeat(self) -> None:
         async with self._beating:
+            if await self._is_failing_over():
+                return None
             if self._registered.is_set():
                 try:
                     return await self.client.heartbeat(
@@ -91,60 +94,65 @@ class Reports:
             await self.client.report_gateways(wire.GatewayReport(**self._names, gateways=states))
 
     async def skills(self, instance_id: int = 0) -> int:
-        """Returns how many instances were reported. One that cannot be read is left out."""
+        """Returns how many instances were reported. One that cannot be read is left out.
+
+        One that is slow to read follows in a report of its own, unless it is the one asked for.
+        """
         tenants = [gateway.tenant for gateway in self._pool.gateways.values()]
-        chosen = [
-            t
-            for t in tenants
-            if t.instance_id == instance_id or (t.state == "running" and not instance_id)
-        ]
-        instances = []
-        for found in await self._survey(chosen):
-            instances.append(
-                wire.InstanceSkills(instance_id=found["instance_id"], skills=found["skills"])
-            )
-            if found["disk_bytes"] is not None:
-                self._disk[found["instance_id"]] = time.monotonic(), found["disk_bytes"]
+        if instance_id:
+            asked = [tenant for tenant in tenants if tenant.instance_id == instance_id]
+            batches = self._workspaces.survey(asked)
+            return await self._send_skills([item async for batch in batches for item in batch])
+        busy = self._workspaces.being_read
+        batches = self._workspaces.survey(
+            [t for t in tenants if t.state == "running" and t.instance_id not in busy]
+        )
+        quick = await anext(batches)
+        rest = asyncio.create_task(self._send_slow_skills(batches))
+        self._slow_surveys.add(rest)
+        rest.add_done_callback(self._slow_surveys.discard)
+        return await self._send_skills(quick)
+
+    async def _send_slow_skills(self, batches: AsyncIterator[list[wire.InstanceSkills]]) -> None:
+        async for batch in batches:
+            with suppress(ClawManagerError):  # The next round sends it, and logs what fails.
+                await self._send_skills(batch)
+
+    async def _send_skills(self, instances: list[wire.InstanceSkills]) -> int:
         report = wire.PodSkillReport(**self._names, mode="full", instances=instances)
         await self.client.report_skills(report)
         return len(instances)
+
+    async def _is_failing_over(self) -> bool:
+        """A restarted container has lost its gateways, and any record of them.
+
+        The server of July 2026 goes on routing to those, and no report makes it create them again.
+        Only a failover does. So if it knows this pod, the pod looks dead for a while.
+        """
+        if self._may_have_lost_gateways:
+            long_ago = datetime.now(UTC) - timedelta(days=1)
+            beat = wire.PodHeartbeat(
+                **self._names, state="draining", draining=True, used_slots=0, reported_at=long_ago
+            )
+            try:
+                await self.client.heartbeat(beat)
+            except RejectedError as error:
+                if error.status != 404:
+                    raise
+            else:
+                seconds = self._settings.failover_seconds
+                log.info("silent for %g s, so that this pod's instances are created again", seconds)
+                self._silent_until = time.monotonic() + seconds
+            self._may_have_lost_gateways = False
+        if self._silent_until is not None and time.monotonic() >= self._silent_until:
+            self._silent_until = None
+            self._pool.retire_all()  # The failover has unbound them.
+        return self._silent_until is not None
 
     def _load(self) -> dict[str, Any]:
         pool = self._pool
         state = "draining" if pool.draining else "ready"
         return {"state": state, "used_slots": pool.used_slots, "draining": pool.draining}
-
-    async def _survey(self, tenants: Sequence[Tenant]) -> list[dict[str, Any]]:
-        if not tenants:
-            return []
-        kept = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
-        survey = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "clawmanager_client.pod._survey"),
-            env={name: os.environ[name] for name in kept if name in os.environ},
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-        )
-        try:
-            output, _ = await survey.communicate(json.dumps(list(map(self._job, tenants))).encode())
-        finally:
-            with suppress(ProcessLookupError):
-                survey.kill()
-        return [json.loads(line) for line in output.splitlines()]
-
-    def _job(self, tenant: Tenant) -> dict[str, Any]:
-        name = self._launcher.name
-        layout = self._launcher.skill_layout(tenant.persistent_dir(name))
-        measured = self._disk.get(tenant.instance_id)
-        return {
-            **vars(tenant),
-            "runtime": name,
-            "state_dir": str(tenant.persistent_dir(name) / f"{name}-agent"),
-            "roots": list(map(str, layout.roots)),
-            "skip": list(layout.skip),
-            "skip_in_skill": list(layout.skip_in_skill),
-            "scratch": layout.scratch,
-            "measure_disk": not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS,
-        }
 
     async def _metrics(self) -> None:
         gateways = self._pool.gateways
@@ -153,13 +161,12 @@ class Reports:
         (then, before), now = self._cpu, time.monotonic()
         self._cpu = now, cpu
         spent = sum(max(0, seconds - before.get(pid, 0)) for pid, seconds in cpu.items())
-        self._disk = {key: use for key, use in self._disk.items() if key in gateways}
         counters = [c for name, c in psutil.net_io_counters(pernic=True).items() if name != "lo"]
         metrics = wire.PodMetrics(
             **self._names,
             cpu_millis_used=round(1000 * spent / (now - then)) if before else None,
             memory_bytes_used=memory,
-            disk_bytes_used=sum(size for _, size in self._disk.values()),
+            disk_bytes_used=self._workspaces.disk_bytes(set(gateways)),
             network_rx_bytes=sum(counter.bytes_recv for counter in counters),
             network_tx_bytes=sum(counter.bytes_sent for counter in counters),
             metrics={

@@ -5,6 +5,7 @@ import hmac
 import logging
 import signal
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -35,6 +36,9 @@ class Server:
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+        # A workspace that hangs keeps its thread, and the heartbeat needs one to look up a name.
+        threads = ThreadPoolExecutor(4 * self._settings.capacity + 8)
+        asyncio.get_running_loop().set_default_executor(threads)
         runner = await self._listen()
         self._pool.adopt_orphans()
         loops = asyncio.gather(*self._reports.loops())
@@ -93,8 +97,9 @@ class Server:
             raise
 
     async def _health(self, request: web.Request) -> web.Response:
+        root = self._settings.workspace_root
         try:
-            self._settings.workspace_root.mkdir(mode=0o755, parents=True, exist_ok=True)
+            await asyncio.to_thread(root.mkdir, mode=0o755, parents=True, exist_ok=True)
         except OSError as error:
             raise Refused(503, f"the workspace root cannot be made: {error.strerror}") from None
         return _json(wire.PodHealth(status="draining" if self._pool.draining else "ready"))

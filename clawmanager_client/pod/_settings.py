@@ -28,6 +28,8 @@ class PodSettings:
     capacity: int
     gateway_host: str
     use_cgroups: bool
+    owns_uids: bool
+    failover_seconds: float
     startup_seconds: float
     stop_seconds: float
     probe_seconds: float
@@ -69,6 +71,8 @@ class PodSettings:
             capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), last + 1 - first),
             gateway_host=env.text("RUNTIME_GATEWAY_HOST", default="0.0.0.0"),
             use_cgroups=env.flag("RUNTIME_GATEWAY_CGROUPS", default=True),
+            owns_uids=env.flag("RUNTIME_GATEWAY_OWNS_UID", default=True),
+            failover_seconds=env.seconds("RUNTIME_AGENT_FAILOVER_WAIT", default=20),
             startup_seconds=env.seconds("RUNTIME_GATEWAY_STARTUP_HEALTH_TIMEOUT", default=90),
             stop_seconds=env.seconds("RUNTIME_GATEWAY_STOP_TIMEOUT", default=20),
             probe_seconds=env.seconds("RUNTIME_GATEWAY_PROBE_INTERVAL", default=5),

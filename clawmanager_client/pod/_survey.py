@@ -1,15 +1,17 @@
 """Lists the skills and the disk use of workspaces, each as its own tenant.
 
-It is a program of its own, with no token in it. It reads a JSON list of jobs, forks once for each,
-and prints a line of JSON for each that ended well.
+It is a program of its own, with no token in it. It reads a JSON list of jobs, and forks for one
+after another. A job that is slow goes on beside the next. A line of JSON says that a job is slow,
+or what it found.
 """
 
 import json
 import os
-import select
+import selectors
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from clawmanager_client.agent._skills.row import Row
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store.store import SkillStore
 
-_SECONDS_EACH = 20
+_SLOW_SECONDS, _SECONDS_EACH = 2, 20
 _BYTES_EACH = 8 << 20
 
 
@@ -43,37 +45,66 @@ def _look(job: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _look_in_a_fork(job: dict[str, Any]) -> bytes:
-    reader, writer = os.pipe()
-    if (pid := os.fork()) == 0:
+class _Fork:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.instance_id: int = job["instance_id"]
+        self.began = time.monotonic()
+        self.is_slow = False
+        self._answer = bytearray()
+        self.reader, writer = os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                os.dup2(writer, 1)
+                os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # Other tenants' answers come there.
+                with open(1, "w") as output:
+                    output.write(json.dumps(_look(job)))
+            finally:
+                os._exit(0)
+        os.close(writer)
+
+    def read(self) -> bool:
+        """Returns whether more is to come."""
+        more = os.read(self.reader, 1 << 16)
+        self._answer += more
+        return bool(more) and len(self._answer) < _BYTES_EACH
+
+    def finish(self) -> Any:
+        os.close(self.reader)
+        os.kill(self._pid, signal.SIGKILL)  # Its tenant could have stopped it.
         try:
-            os.dup2(writer, 1)
-            with open(1, "w") as output:
-                output.write(json.dumps(_look(job)))
-        finally:
-            os._exit(0)
-    os.close(writer)
-    answer, give_up = b"", time.monotonic() + _SECONDS_EACH
-    while len(answer) < _BYTES_EACH:
-        ready = select.select([reader], [], [], max(0, give_up - time.monotonic()))[0]
-        if not ready or not (more := os.read(reader, 1 << 16)):
-            break
-        answer += more
-    os.close(reader)
-    os.kill(pid, signal.SIGKILL)  # Its tenant could have stopped it.
-    os.waitpid(pid, 0)
-    return answer
+            return json.loads(self._answer)
+        except (ValueError, RecursionError):
+            return None
+
+
+def _say(fork: _Fork, **event: object) -> None:
+    print(json.dumps({"instance_id": fork.instance_id, **event}), flush=True)
 
 
 def main() -> None:
     os.nice(5)
     models.SkillRecord.model_rebuild()
-    for job in json.load(sys.stdin):
-        try:
-            found = json.loads(_look_in_a_fork(job))
-        except ValueError:
-            continue
-        print(json.dumps({**found, "instance_id": job["instance_id"]}), flush=True)
+    jobs, forks = json.load(sys.stdin), list[_Fork]()
+    while jobs or forks:
+        if jobs and all(fork.is_slow for fork in forks):
+            forks.append(_Fork(jobs.pop(0)))
+        with selectors.PollSelector() as selector:
+            for fork in forks:
+                selector.register(fork.reader, selectors.EVENT_READ)
+            ready = {key.fd for key, _ in selector.select(0.25)}
+        for fork in list(forks):
+            age = time.monotonic() - fork.began
+            if (fork.reader in ready and not fork.read()) or age > _SECONDS_EACH:
+                forks.remove(fork)
+                _say(fork, found=fork.finish())
+            elif age > _SLOW_SECONDS and not fork.is_slow:
+                fork.is_slow = True
+                _say(fork, is_slow=True)
+    # A fork that hangs in the file system does not end even when killed, so none is waited for.
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 if __name__ == "__main__":

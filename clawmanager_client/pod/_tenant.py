@@ -1,6 +1,11 @@
 """One instance in the pod: its record, its folder, and the environment that it is given."""
 
+import logging
 import os
+import pwd
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +16,8 @@ from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.toolkit._process import ProcessId
+
+log = logging.getLogger("clawmanager")
 
 # The pool's tokens under every name that is known, and the pod's own secrets.
 _POD_ONLY = (
@@ -37,6 +44,8 @@ class Tenant:
     message: str | None = None
     pid: int | None = None
     start_time: int | None = None
+    temp_folder: str | None = None
+    we_chose_port: bool = False
 
     @property
     def gateway_id(self) -> str:
@@ -55,7 +64,7 @@ class Tenant:
 
 
 def make_workspace(root: Path, tenant: Tenant) -> None:
-    """The only work that is done as root. It follows no link, and stops at the tenant's door."""
+    """The only work in a workspace that is done as root. It follows no link."""
     root.mkdir(mode=0o755, parents=True, exist_ok=True)
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -71,6 +80,33 @@ def make_workspace(root: Path, tenant: Tenant) -> None:
         os.fchmod(folder, 0o750)
     finally:
         os.close(folder)
+
+
+def make_temp_folder(tenant: Tenant) -> None:
+    """Programs use fixed names in /tmp, which the first tenant to make them would own."""
+    tenant.temp_folder = tempfile.mkdtemp(prefix=f"{tenant.gateway_id}-")
+    os.chown(tenant.temp_folder, tenant.uid, tenant.gid)
+
+
+def remove_temp_folder(tenant: Tenant) -> None:
+    if tenant.temp_folder:
+        with suppress(RecursionError):
+            shutil.rmtree(tenant.temp_folder, ignore_errors=True)
+        tenant.temp_folder = None
+
+
+def kill_all_of_uid(tenant: Tenant) -> None:
+    """The kernel does this in one step, so not even a process that keeps forking slips through.
+
+    A uid that has an account is not the tenant's alone, and is left in peace.
+    """
+    if os.geteuid() != 0 or tenant.uid in (account.pw_uid for account in pwd.getpwall()):
+        return
+    command = ["/bin/sh", "-c", "kill -KILL -1 2>/dev/null"]
+    try:
+        subprocess.run(command, env={}, user=tenant.uid, group=tenant.gid, timeout=5, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        log.warning("%s may have left processes behind: %s", tenant.gateway_id, error)
 
 
 def requested_variables(request: CreateGateway) -> dict[str, str]:
@@ -94,6 +130,7 @@ def environment_for(
         "XDG_CACHE_HOME": home / ".cache",
         "XDG_CONFIG_HOME": home / ".config",
         "XDG_DATA_HOME": home / ".local/share",
+        "TMPDIR": tenant.temp_folder,
         "HOST": settings.gateway_host,
         "PORT": tenant.port,
         "CLAWMANAGER_GATEWAY_PORT": tenant.port,

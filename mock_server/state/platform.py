@@ -63,7 +63,7 @@ class State:
         )
         self.channels: dict[int, tuple[str, Json]] = {}
         """The key and config of each channel that a user has made, by resource id."""
-        self.pods = Pods(self.clock)
+        self.pods = Pods(self.clock, self.rules)
         self.revisions: dict[int, Json] = {}
         shutil.rmtree(self.store, ignore_errors=True)
         self.store.mkdir()

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass, field
 
 from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.dialects import Rules
 from mock_server.go_json import parse_time
 
 SILENCE_SECONDS = 10
@@ -57,8 +58,9 @@ class Binding:
 
 
 class Pods:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, rules: Rules) -> None:
         self._clock = clock
+        self._rules = rules
         self.by_id: dict[int, Pod] = {}
         self.bindings: dict[int, Binding] = {}
 
@@ -69,7 +71,9 @@ class Pods:
         if pod.id > _MOST_PODS:
             raise Refusal(500, "the mock holds as many pods as it will; reset it")
         self.by_id[pod.id] = pod
-        self.update(pod, {**body, "state": body.get("state") or "ready"})
+        kept = ("state", "draining", "used_slots") if self._rules.keeps_unreported_gateways else ()
+        before = {name: pod.fields[name] for name in kept if name in pod.fields}
+        self.update(pod, {**body, "state": body.get("state") or "ready", **before})
         return pod
 
     def identify(self, body: Json) -> Pod:
@@ -99,6 +103,8 @@ class Pods:
                 binding.error_message = (
                     None if binding.state == "running" else item.get("error_message")
                 )
+        if self._rules.keeps_unreported_gateways:
+            return
         for binding in self.on(pod):
             if binding.state == "running" and now - binding.confirmed >= SILENCE_SECONDS:
                 binding.release()

@@ -1,4 +1,4 @@
-"""Puts Lite instances on pods as the real scheduler does: it picks the port, and trusts little."""
+"""Puts Lite instances on pods as the real scheduler does, which trusts little."""
 
 import asyncio
 import json
@@ -113,6 +113,9 @@ class Scheduler:
 
     async def _create_on(self, pod: Pod, binding: Binding) -> None:
         async with self._calling(pod) as client:
+            if self._state.rules.pod_chooses_port:
+                await self._create_on_any_port(client, pod, binding)
+                return
             for port in self._state.config.gateway_ports[::_PORT_BLOCK]:
                 if any(other.port == port for other in self._state.pods.on(pod)):
                     continue
@@ -130,6 +133,18 @@ class Scheduler:
                     await client.delete_gateway(gateway.gateway_id)
                     raise Refusal(502, f"the pod answered {gateway.status} on port {gateway.port}")
         raise Refusal(409, "no free port")
+
+    async def _create_on_any_port(
+        self, client: AsyncControlClient, pod: Pod, binding: Binding
+    ) -> None:
+        binding.pod_id, binding.state = pod.id, "creating"
+        gateway = await client.create_gateway(self._request(pod, binding))
+        if any(other.port == gateway.port for other in self._state.pods.on(pod)):
+            await client.delete_gateway(gateway.gateway_id)
+            binding.release("error")
+            binding.error_message = f"port {gateway.port} is bound to another instance"
+        else:
+            binding.gateway_id, binding.port = gateway.gateway_id, gateway.port
 
     async def _try_port(
         self, client: AsyncControlClient, pod: Pod, binding: Binding

@@ -2,6 +2,7 @@
 
 Files in its home steer it: `hold` keeps it starting, `refuse` fails its start,
 `telegram-error` is why that platform fails, and `http-status` is what its dashboard answers.
+`refuse-gateway` spares the dashboard. With `noisy`, that first writes more than a pipe holds.
 """
 
 import json
@@ -35,7 +36,7 @@ def gateway():
         signal.signal(number, leave)
     while (home / "hold").exists():
         time.sleep(0.05)
-    if (home / "refuse").exists():
+    if (home / "refuse").exists() or (home / "refuse-gateway").exists():
         failed = {"gateway_state": "startup_failed", "exit_reason": "bad config"}
         write("gateway_state.json", {**me, **failed})
         return
@@ -54,6 +55,9 @@ def dashboard():
     if (home / "refuse").exists():
         sys.exit(3)
     signal.signal(signal.SIGUSR2, lambda *_: sys.exit(0))
+    if (home / "noisy").exists():
+        for stream in (sys.stdout, sys.stderr):
+            print("x" * 20_000_000, file=stream, flush=True)
     if (home / "stubborn").exists():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with socket.create_server((os.environ["HOST"], int(os.environ["PORT"]))) as server:

@@ -30,6 +30,7 @@ class Pod:
             **scratch_pod_environment(folder, ports[0]),
             "RUNTIME_GATEWAY_PORT_START": str(ports[1]),
             "RUNTIME_GATEWAY_PORT_END": str(ports[-1]),
+            "RUNTIME_AGENT_FAILOVER_WAIT": "4s",
             **env,
         }
         self.token = self.env["RUNTIME_AGENT_CONTROL_TOKEN"]

@@ -1,0 +1,111 @@
+"""The skills and disk use of the workspaces, as the survey finds them."""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS
+from clawmanager_client.models.pod_reports import InstanceSkills
+from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._tenant import Tenant
+
+log = logging.getLogger("clawmanager")
+
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
+_LINE_BYTES = 16 << 20
+
+
+class Workspaces:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._disk: dict[int, tuple[float, int]] = {}
+        self._slow: set[int] = set()
+        self.being_read: set[int] = set()
+
+    def disk_bytes(self, instance_ids: set[int]) -> int:
+        """Other instances are forgotten."""
+        self._disk = {key: use for key, use in self._disk.items() if key in instance_ids}
+        self._slow &= instance_ids
+        return sum(size for _, size in self._disk.values())
+
+    async def survey(self, tenants: Sequence[Tenant]) -> AsyncIterator[list[InstanceSkills]]:
+        """Yields all that were quick to read, and later each slow one that can be read."""
+        if not tenants:
+            yield []
+            return
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "clawmanager_client.pod._survey"),
+            env={name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            limit=_LINE_BYTES,
+        )
+        assert process.stdin
+        assert process.stdout
+        unfinished = {tenant.instance_id for tenant in tenants}
+        self.being_read |= unfinished
+        late: set[int] = set()
+        were_slow = self._slow & unfinished
+        found: list[InstanceSkills] = []
+        has_yielded = False
+        try:
+            # Those that were slow before come last, so that they hold nobody up again.
+            ordered = sorted(tenants, key=lambda tenant: tenant.instance_id in self._slow)
+            process.stdin.write(json.dumps(list(map(self._job, ordered))).encode())
+            process.stdin.close()
+            async for line in process.stdout:
+                event = json.loads(line)
+                instance_id = event["instance_id"]
+                if event.get("is_slow"):
+                    late.add(instance_id)
+                    self._note_slow(instance_id)
+                else:
+                    unfinished.remove(instance_id)
+                    self.being_read.discard(instance_id)
+                    self._slow -= {instance_id} - late
+                    found += self._take(instance_id, event["found"])
+                if unfinished <= late | were_slow and (found or not has_yielded):
+                    yield found
+                    found, has_yielded = [], True
+            if found or not has_yielded:  # The survey died.
+                yield found
+        finally:
+            self.being_read -= unfinished
+            with suppress(ProcessLookupError):
+                process.kill()
+
+    def _note_slow(self, instance_id: int) -> None:
+        if instance_id not in self._slow:
+            log.warning("the workspace of instance %d is slow to read", instance_id)
+        self._slow.add(instance_id)
+
+    def _take(self, instance_id: int, found: Any) -> list[InstanceSkills]:
+        """`found` comes from a process of the tenant's, so it can be anything."""
+        try:
+            skills = InstanceSkills(instance_id=instance_id, skills=found["skills"])
+            if found["disk_bytes"] is not None:
+                self._disk[instance_id] = time.monotonic(), int(found["disk_bytes"])
+        except (LookupError, OverflowError, TypeError, ValueError):
+            return []
+        return [skills]
+
+    def _job(self, tenant: Tenant) -> dict[str, Any]:
+        name = self._launcher.name
+        layout = self._launcher.skill_layout(tenant.persistent_dir(name))
+        measured = self._disk.get(tenant.instance_id)
+        return {
+            **vars(tenant),
+            "runtime": name,
+            "state_dir": str(tenant.persistent_dir(name) / f"{name}-agent"),
+            "roots": list(map(str, layout.roots)),
+            "skip": list(layout.skip),
+            "skip_in_skill": list(layout.skip_in_skill),
+            "scratch": layout.scratch,
+            "measure_disk": not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS,
+        }
