@@ -30,13 +30,11 @@ _Entry = dict[str, str]
 
 
 class Health:
-    def __init__(
-        self, home: Path, desktop_port: int, secrets: UserSecrets, *, asks_hermes: bool
-    ) -> None:
+    def __init__(self, home: Path, desktop_port: int, secrets: UserSecrets) -> None:
         self._home = home
         self._desktop_port = desktop_port
         self._secrets = secrets
-        self._inspector = Inspector(home) if asks_hermes else None
+        self._inspector = Inspector(home)
         self._config = CachedFile(home / "config.yaml", _read_config)
         self._variables = CachedFile(home / ".env", _variables_with_values)
         self._jobs = CachedFile[dict[str, Any]](home / "cron/jobs.json")
@@ -100,7 +98,7 @@ class Health:
         has_questions = plugins["user"].keys() - {PLUGIN} or any(
             c.variables for c in channels.values()
         )
-        if self._inspector is None or not has_questions:
+        if not has_questions:
             return Verdict()
         return self._inspector.ask(channels) if wait else self._inspector.latest(channels, pid)
 

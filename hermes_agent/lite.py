@@ -1,5 +1,6 @@
 """Hermes Lite: each gateway of a pod is a `hermes dashboard` behind its login."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_a
 from clawmanager_client.toolkit import Variables
 from hermes_agent import installation, skills
 from hermes_agent.gateway import launch_environment
+from hermes_agent.messaging import Messaging
 from hermes_agent.runtime import Hermes
 
 _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
@@ -48,13 +50,14 @@ def become_dashboard(context: Context) -> NoReturn:
         command = [installation.require_executable(), "dashboard"]
         command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]
         command += ["--no-open", "--skip-build"]
+        Messaging(hermes.home, hermes.state_dir).start_or_stop()
         start_instance_agent([sys.executable, "-P", "-m", "hermes_agent", "instance"])
         login = dashboard_login(Variables())
         os.execve(command[0], command, {**launch_environment(hermes.home), **login})
 
 
 def dashboard_login(env: Variables) -> dict[str, str]:
-    """ClawManager's proxy logs in with the instance token, unless the request has a password."""
+    """ClawManager's proxy shows the instance's token: as a bearer token, or later as a password."""
     login = {f"{_LOGIN}USERNAME": env.text(f"{_LOGIN}USERNAME", default="clawmanager")}
     if not env.text(f"{_LOGIN}PASSWORD_HASH", default=""):
         login[f"{_LOGIN}PASSWORD"] = env.text(
@@ -65,4 +68,6 @@ def dashboard_login(env: Variables) -> dict[str, str]:
             "CLAWMANAGER_LLM_API_KEY",
             "OPENAI_API_KEY",
         )
+    if token := env.text("CLAWMANAGER_INSTANCE_TOKEN", default=""):  # For our plugin.
+        login["HERMES_DASHBOARD_TOKEN_SHA256"] = hashlib.sha256(token.encode()).hexdigest()
     return login

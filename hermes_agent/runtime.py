@@ -15,6 +15,7 @@ from hermes_agent.gateway import Gateway
 if TYPE_CHECKING:
     from hermes_agent.config.apply import Outcome
     from hermes_agent.health import Health
+    from hermes_agent.messaging import Messaging
     from hermes_agent.user_secrets import UserSecrets
     from hermes_agent.webhooks import Webhooks
 
@@ -44,9 +45,13 @@ class Hermes(Runtime):
     def _health(self) -> "Health":
         from hermes_agent.health import Health
 
-        # Loading Hermes takes seconds, which a pod of a hundred tenants cannot spare.
-        asks_hermes = self._pod_gateway is None
-        return Health(self.home, self._desktop_port, self._secrets, asks_hermes=asks_hermes)
+        return Health(self.home, self._desktop_port, self._secrets)
+
+    @cached_property
+    def _messaging(self) -> "Messaging":
+        from hermes_agent.messaging import Messaging
+
+        return Messaging(self.home, self.state_dir)
 
     @cached_property
     def _secrets(self) -> "UserSecrets":
@@ -82,7 +87,17 @@ class Hermes(Runtime):
         if self._outcome and self._webhooks:
             self._webhooks.send_in_background(self._outcome.tasks)
         live, pid = self._live_platforms(), self._version[0] if self._version else None
-        return self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
+        messaging = None
+        if self._pod_gateway and self._outcome:
+            self._messaging.start_or_stop()  # A chat may have made the first job.
+            messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
+        health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
+        if messaging:
+            self._secrets.refresh()
+            health["messaging"] = {**messaging, "reason": mask_secrets(messaging["reason"])[:300]}
+        elif self._pod_gateway:
+            health["messaging"] = ""
+        return health
 
     def examine(self, bootstrap: Bootstrap) -> Mapping[str, Any]:
         """For `doctor`: the health that the agent would report, with nothing left to wait for."""
@@ -109,14 +124,15 @@ class Hermes(Runtime):
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
         outcome = self._write_config(bootstrap, dry_run=False)
-        if self._pod_gateway:
-            outcome.mark_unserved("Hermes Lite runs only the dashboard, not the messaging gateway")
         if not bootstrap.is_unreadable("scheduled_tasks"):
             self._webhooks = self._webhooks or self._load_webhooks(bootstrap)
             self._webhooks.follow(outcome.tasks, after_import=bootstrap.after_import)
         self._outcome = outcome
         # After an import the running gateway has the old home's channels, whatever we changed.
-        restart = (outcome.restart_needed or bootstrap.after_import) and not self._pod_gateway
+        restart = outcome.restart_needed or bootstrap.after_import
+        if restart and self._pod_gateway:  # The dashboard runs on.
+            self._messaging.reload()
+            restart = False
         return Applied(outcome.changes, restart, outcome.problems, outcome.warnings)
 
     def start(self, deadline: Deadline) -> None:
@@ -129,7 +145,10 @@ class Hermes(Runtime):
         self._gateway.restart(deadline)
 
     def _live_platforms(self) -> dict[str, Any] | None:
-        return self._gateway.platforms() if isinstance(self._gateway, Gateway) else None
+        if isinstance(self._gateway, Gateway):
+            return self._gateway.platforms()
+        self._messaging.gateway.status()  # This finds its process.
+        return self._messaging.gateway.platforms()
 
     def _load_webhooks(self, bootstrap: Bootstrap) -> "Webhooks":
         from hermes_agent.webhooks import Webhooks

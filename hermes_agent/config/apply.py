@@ -30,7 +30,14 @@ from hermes_agent.official import OfficialHome
 
 _INDEX_MARK = "clawmanager-index-"  # The first release kept such an entry in `skills.disabled`.
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
-_PLUGIN_FILES = ("plugin.yaml", "__init__.py")
+_PLUGIN_FILES = (
+    "plugin.yaml",
+    "__init__.py",
+    "dashboard/manifest.json",
+    "dashboard/index.js",
+    "dashboard/hidden.html",
+    "dashboard/login.py",
+)
 
 
 @dataclass
@@ -44,15 +51,6 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     restart_needed: bool = False
     llm_in_place: bool = False
-
-    def mark_unserved(self, reason: str) -> None:
-        """The files are written, but no process acts on their channels and tasks."""
-        for channel in self.channels.values():
-            if channel.status == "configured":
-                channel.status, channel.reasons = "unsupported", [reason]
-        for task in self.tasks.values():
-            if task.status == "applied":
-                task.status, task.reasons = "stored", [reason]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -151,7 +152,7 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
 
 def test_the_instance_agent_runs_beside_the_gateway_and_only_watches(pod):
     pod.start()
-    pod.schedule(1, instance_agent=True, environment=injected({"discord": {"token": "abc"}}))
+    pod.schedule(1, instance_agent=True)
     pid = pod.wait_state(1, "running")["gateway_pid"]
     wait_for(
         lambda: (
@@ -161,12 +162,56 @@ def test_the_instance_agent_runs_beside_the_gateway_and_only_watches(pod):
     assert (
         "the pod starts and stops" in pod.mock.run("stop_openclaw", instance_id=1)["error_message"]
     )
-    health = pod.mock.run("health_check", instance_id=1)["result"]["health"]
-    assert health["channels"]["discord"]["status"] == "unsupported"
+    assert not pod.mock.run("health_check", instance_id=1)["result"]["health"].get("messaging")
+    assert not (pod.home(1) / "gateway.pid").exists(), "it has no channel and no task"
     family = psutil.Process(pid).children(recursive=True)
     assert {process.uids().real for process in family} == {ids_of(1)["uid"]}
     pod.mock.operate("stop_gateway", instance_id=1)
     assert all(is_gone(process.pid) for process in family)
+
+
+def messaging_pid(pod, other_than=None):
+    def pid():
+        with suppress(FileNotFoundError):
+            found = json.loads((pod.home(1) / "gateway.pid").read_text())["pid"]
+            return found != other_than and found
+
+    return wait_for(pid, "a messaging gateway")
+
+
+def test_a_tenant_with_a_channel_gets_a_messaging_gateway(pod):
+    pod.start()
+    pod.schedule(1, environment=injected({"telegram": {"botToken": "1:a"}}))
+    first = messaging_pid(pod)
+    assert psutil.Process(first).uids().real == ids_of(1)["uid"]
+    assert "CLAWMANAGER_" not in str(psutil.Process(first).environ())
+    os.kill(first, signal.SIGKILL)
+    second = messaging_pid(pod, first)
+    pod.wait_state(1, "running")
+    pod.mock.operate("stop_gateway", instance_id=1)
+    assert is_gone(second)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cron/jobs.json", '{"jobs": [{"id": "mine"}]}'),
+        ("config.yaml", "platforms: {irc: {enabled: true}}"),
+    ],
+    ids=["job", "channel"],
+)
+def test_the_users_own_need_starts_the_messaging_gateway_and_health_follows(pod, name, text):
+    def messaging():
+        return pod.mock.run("health_check", instance_id=1)["result"]["health"].get("messaging")
+
+    pod.start()
+    (pod.home(1) / "refuse-gateway").touch()
+    pod.schedule(1, instance_agent=True)
+    pod.wait_state(1, "running")
+    assert not messaging()
+    write_tree(pod.home(1), {name: text})
+    refused = {"status": "error", "reason": "it refused to start: bad config"}
+    wait_for(lambda: messaging() == refused, "the refusal")
 
 
 def test_how_gateways_fail(pod):
@@ -188,7 +233,7 @@ def test_how_gateways_fail(pod):
         "gateway stopped answering: gateway ",
     ]
     assert is_gone(sick)
-    assert pod.create(7).port == pod.ports[0]
+    assert pod.create(7).port == pod.ports[5]
     assert "no LLM key: config.yaml was left" in pod.wait_state(7, "error")["error_message"]
 
 

@@ -18,6 +18,7 @@ from tests.live.kubelet import Kubelet
 from tests.live.user import User
 from tests.support import is_listening, wait_for
 from tests.support.real_hermes import FakeLlm
+from tests.support.shared_python import open_folder
 
 LOGIN = ("admin", "admin123")  # What the server's first migration creates.
 # The network namespace is ours alone, so each service can have its usual port.
@@ -40,6 +41,13 @@ class Cluster:
         with ExitStack() as self._stack:
             self._start_storage()
             kube = self._start_kubernetes()
+            self.pool_env = {
+                "CLAWMANAGER_BACKEND_URL": self.url,
+                "RUNTIME_AGENT_CONTROL_TOKEN": secrets.token_hex(16),
+                "RUNTIME_AGENT_REPORT_TOKEN": secrets.token_hex(16),
+                "RUNTIME_WORKSPACE_ROOT": str(self._stack.enter_context(open_folder())),
+            }
+            kube.post("/api/v1/namespaces", json={"metadata": {"name": "clawmanager-system"}})
             self._start_server()
             self.kubelet = self._stack.enter_context(Kubelet(kube, self._folder / "pods"))
             self._stack = self._stack.pop_all()
@@ -141,8 +149,7 @@ class Cluster:
             "K8S_MODE": "outofcluster",
             "KUBECONFIG": f"{self._folder}/kubeconfig",
             "CLAWMANAGER_LEADER_ELECTION": "false",
-            "RUNTIME_SCHEDULER_ENABLED": "false",
-            "RUNTIME_WORKSPACE_ROOT": f"{self._folder}/workspaces",
+            **self.pool_env,
             "CLAWMANAGER_AGENT_CONTROL_BASE_URL": self.url,
             "CLAWMANAGER_LLM_GATEWAY_BASE_URL": f"{self.url}/api/v1/gateway/llm",
             "CLAWMANAGER_EGRESS_PROXY_URL": self.url,

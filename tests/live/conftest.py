@@ -1,11 +1,14 @@
 import os
+import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from mock_server import MockServer
 from tests.live.cluster import Cluster
 from tests.live.platforms import OnBinary, OnMock, OnRunningServer
+from tests.support import QUIET_BROWSER
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +60,24 @@ def create(platform, user):
         return page
 
     return create
+
+
+def serve_file(route):
+    """What ClawManager's nginx does for every path outside the API."""
+    folder = Path(os.environ["LIVE_SERVER_PAGE"])
+    file = folder / urlsplit(route.request.url).path.lstrip("/")
+    route.fulfill(path=file if file.is_file() else folder / "index.html")
+
+
+@pytest.fixture
+def tab(user):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+        tab = browser.new_page(viewport={"width": 1400, "height": 1700}, locale="en-US")
+        tab.route(lambda url: "/api/v1/" not in url, serve_file)
+        tab.add_init_script(f"localStorage.setItem('access_token', '{user.token}')")
+        yield tab
+        browser.close()

@@ -2,40 +2,14 @@
 
 import os
 import re
-import shutil
 import sys
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
-
-from tests.support import QUIET_BROWSER
 
 pytestmark = pytest.mark.skipif(
     not (os.environ.get("LIVE_SERVER_PAGE") and os.environ.get("LIVE_SERVER_BINARY")),
     reason="it needs LIVE_SERVER_BINARY and LIVE_SERVER_PAGE",
 )
-
-
-def serve_file(route):
-    """What ClawManager's nginx does for every path outside the API."""
-    folder = Path(os.environ["LIVE_SERVER_PAGE"])
-    file = folder / urlsplit(route.request.url).path.lstrip("/")
-    route.fulfill(path=file if file.is_file() else folder / "index.html")
-
-
-@pytest.fixture
-def tab(user):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        chromium = shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-        tab = browser.new_page(viewport={"width": 1400, "height": 1700}, locale="en-US")
-        tab.route(lambda url: "/api/v1/" not in url, serve_file)
-        tab.add_init_script(f"localStorage.setItem('access_token', '{user.token}')")
-        yield tab
-        browser.close()
 
 
 def test_cpu_memory_and_disk_move(platform, user, create, tab, tmp_path):

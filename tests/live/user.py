@@ -65,10 +65,11 @@ class User:
         return number
 
     def create_instance(self, image, skills=(), channels=()):
+        """With no image, it is a Lite instance."""
         request = {
             "name": f"live-{secrets.token_hex(4)}",
             "type": "hermes",
-            "mode": "pro",  # The default is lite.
+            "mode": "pro" if image else "lite",
             "image_registry": image,  # Without it, even a pro instance gets the Lite image.
             "cpu_cores": 1,
             "memory_gb": 2,
@@ -89,6 +90,9 @@ class InstancePage:
         self.id = instance_id
         self.path = f"/instances/{instance_id}"
         self._user = user
+
+    def status(self):
+        return self._user.call("GET", self.path)["instance"]["status"]
 
     def details(self):
         return self._user.call("GET", f"{self.path}/runtime")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mock_server.launch import clean_environment
 from tests.support import write_tree
+from tests.support.shared_python import shared_python
 
 QUIET_CONFIG = """\
 # Keeps Hermes off the network.
@@ -21,6 +22,14 @@ model_catalog:
 
 def venv():
     return Path(os.environ["REAL_HERMES"])
+
+
+def shared_hermes(folder):
+    """A `hermes` that other uids can run."""
+    python, _ = shared_python(folder, next(venv().glob("lib/*/site-packages")))
+    write_tree(folder, {"bin/hermes": f"#!{python}\nfrom hermes_cli.main import main\nmain()\n"})
+    (folder / "bin/hermes").chmod(0o755)
+    return folder / "bin/hermes"
 
 
 def quieten(home, uid=None):

@@ -32,6 +32,15 @@ def open_folder():
         yield Path(name)
 
 
+def shared_node(folder):
+    """Returns a folder for PATH, with a copy of the conda-forge Node that is on ours."""
+    prefix = Path(shutil.which("node")).parents[1]
+    _copy(prefix / "lib", folder / "lib", "node_modules")
+    (folder / "bin").mkdir()
+    _link_or_copy(prefix / "bin/node", folder / "bin/node")
+    return folder / "bin"
+
+
 def shared_python(folder, packages=None):
     """Returns the interpreter, and the variables that it needs. By default it has our packages."""
     base, site = Path(sys.base_prefix), folder / _LIB / "site-packages"

@@ -1,39 +1,64 @@
-"""Two real dashboards under two uids, from the mock's scheduler."""
+"""Real Hermes in a Lite pod, each tenant under its own uid, from the mock's scheduler."""
 
+import os
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
 
-from tests.support import LLM_KEY, llm_env, write_tree
+from tests.real.hermes.test_chat import ON_LOOPBACK, channel
+from tests.support import injected, llm_env, wait_for, write_tree
 from tests.support.pod import AS_ROOT, ids_of
-from tests.support.real_hermes import quieten, venv
-from tests.support.shared_python import shared_python
+from tests.support.real_hermes import QUIET_CONFIG, quieten, shared_hermes
+from tests.support.web import BotApi
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.skipif(not AS_ROOT, reason="it needs two uids")]
 
 
-def test_neither_can_read_the_others_home(pod):
-    folder = pod.root.with_name("hermes")
-    python, _ = shared_python(folder, next(venv().glob("lib/*/site-packages")))
-    script = write_tree(
-        folder, {"bin/hermes": f"#!{python}\nfrom hermes_cli.main import main\nmain()\n"}
-    )
-    (script / "bin/hermes").chmod(0o755)
+def token_of(number):
+    return f"igt_{str(number) * 64}"
+
+
+def check_the_login(http, token, other_token):
+    """With the headers of ClawManager's proxy, which sends the token in one of two ways."""
+    prefix = "/api/v1/instances/1/proxy"
+    http.headers["X-Forwarded-Prefix"] = prefix
+    for wrong in ("Bearer", f"Bearer {other_token}", f"Basic {token}", b"Bearer \xff"):
+        headers = {"Authorization": wrong, "Cookie": "hermes_session_at=forged"}
+        for path in ("/api/config", "/api/status", "/api/model/info"):
+            assert http.get(path, headers=headers).status_code == 401
+        assert http.post("/api/auth/ws-ticket", headers=headers).status_code == 401
+        assert http.get("/chat/", headers=headers).headers["Location"].startswith(f"{prefix}/login")
+
+    bearer = {"Authorization": f"Bearer {token}"}
+    assert f'src="{prefix}/assets/' in http.get("/chat/", headers=bearer).text
+    assert "clawmanager" in http.get("/api/config", headers=bearer).json()["providers"]
+    assert http.post("/api/auth/ws-ticket", headers=bearer).json()["ticket"]
+
+    del http.headers["X-Forwarded-Prefix"]
+    login = {"provider": "basic", "username": "clawmanager"}
+    refused = http.post("/auth/password-login", json={**login, "password": other_token})
+    assert refused.status_code == 401
+    http.post("/auth/password-login", json={**login, "password": token}).raise_for_status()
+    assert "clawmanager" in http.get("/api/config").json()["providers"]
+    assert http.get("/api/status").status_code == 200
+
+
+def test_neither_can_open_the_others_dashboard_or_home(pod):
+    hermes = shared_hermes(pod.root.with_name("hermes"))
     # Hermes asks for a login only beyond loopback. The test still calls only loopback.
-    pod.start(HERMES_BIN=str(script / "bin/hermes"), RUNTIME_GATEWAY_HOST="0.0.0.0")
+    pod.start(HERMES_BIN=str(hermes), RUNTIME_GATEWAY_HOST="0.0.0.0")
     for number in (1, 2):
         quieten(pod.home(number), ids_of(number)["uid"])
-        pod.schedule(number, instance_agent=True, environment=llm_env(f"{pod.mock.url}/llm"))
+        env = {**llm_env(f"{pod.mock.url}/llm"), "CLAWMANAGER_INSTANCE_TOKEN": token_of(number)}
+        pod.schedule(number, instance_agent=True, environment=env)
     for number, other in ((1, 2), (2, 1)):
         item = pod.wait_state(number, "running", timeout=120)
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{item['gateway_port']}", trust_env=False
+            base_url=f"http://127.0.0.1:{item['gateway_port']}", trust_env=False, timeout=60
         ) as http:
-            assert http.get("/api/config").status_code == 401
-            login = {"provider": "basic", "username": "clawmanager", "password": LLM_KEY}
-            http.post("/auth/password-login", json=login).raise_for_status()
-            assert "clawmanager" in http.get("/api/config").json()["providers"]
+            check_the_login(http, token_of(number), token_of(other))
 
         uid = ids_of(number)["uid"]
 
@@ -47,3 +72,32 @@ def test_neither_can_read_the_others_home(pod):
         assert not can_read(pod.home(other) / ".update_check")
         assert not can_read(f"/proc/{pod.process.pid}/environ")
         assert pod.mock.run("health_check", instance_id=number)["result"]["status"] == "running"
+
+
+def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
+    def health():
+        return pod.mock.run("health_check", instance_id=1)["result"]["health"]
+
+    hermes = shared_hermes(pod.root.with_name("hermes"))
+    pod.start(HERMES_BIN=str(hermes), NO_PROXY="127.0.0.1,api.telegram.org")
+    soon = {"kind": "at", "at": (datetime.now(UTC) + timedelta(seconds=10)).isoformat()}
+    delivery = {"mode": "announce", "channel": "telegram", "to": "43"}
+    tasks = {"report": {"schedule": soon, "payload": {"message": "Report."}, "delivery": delivery}}
+    with BotApi() as bot:
+        quieten(pod.home(1))
+        write_tree(pod.home(1), {"config.yaml": QUIET_CONFIG + bot.config(), ".env": ON_LOOPBACK})
+        for path in pod.home(1).iterdir():
+            os.chown(path, *ids_of(1).values())
+        env = {**llm_env(llm.url), **injected(channel(), scheduled_tasks=tasks)}
+        pod.schedule(1, instance_agent=True, environment=env)
+        pod.wait_state(1, "running", timeout=120)
+        bot.say(666, "hello")
+        bot.say(42, "hello")
+        wait_for(lambda: "pong" in bot.sent_to(42), "an answer", 120)
+        wait_for(lambda: health()["access_policy"] == "ok", "Hermes's word on the policy", 120)
+        assert (health()["channels"]["telegram"]["status"], health()["messaging"]["status"]) == (
+            "connected",
+            "running",
+        )
+        wait_for(lambda: any("pong" in text for text in bot.sent_to(43)), "the task", 120)
+        assert "pong" not in bot.sent_to(666)
