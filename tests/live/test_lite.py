@@ -73,16 +73,18 @@ def test_the_page_opens_a_chat_with_no_login(lite_pod, cluster, user, tab, tmp_p
         terminal = tab.frame_locator("iframe:visible").locator(".xterm").first
         page.wait(lambda: shows("skills"), "Hermes's greeting")
         terminal.click()
+        # If plugins take over 2 s to load, Hermes connects without them, in the hidden frame too.
+        opened = len(sockets)
         tab.keyboard.type("ping", delay=50)
         tab.keyboard.press("Enter", delay=300)
         page.wait(lambda: shows("pong"), "the model's answer")
         assert any("'ping'" in str(request["messages"]) for request in cluster.model.requests)
-        assert [socket.is_closed() for socket in sockets] == [False]
+        assert (len(sockets), sum(not socket.is_closed() for socket in sockets)) == (opened, 1)
         tab.screenshot(path=tmp_path / "wide.png")
 
         screen.clear()
         tab.set_viewport_size({"width": 600, "height": 1000})  # The page shows its other frame.
-        page.wait(lambda: shows("pong") and len(sockets) == 2, "the chat to move")
+        page.wait(lambda: shows("pong") and len(sockets) > opened, "the chat to move")
     finally:
         tab.screenshot(path=tmp_path / "last.png")
         print(f"Screenshots are in {tmp_path}")
