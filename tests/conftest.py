@@ -45,7 +45,9 @@ def pod(request, tenant_python):
     with open_folder() as folder:
         options = {"workspace_root": folder / "workspaces", "gateway_ports": ports[1:]}
         marker = request.node.get_closest_marker("clawmanager")
-        with MockServer(**options, **(marker.kwargs if marker else {})) as mock:
+        if marker and "dialect" in marker.kwargs:
+            options["dialect"] = marker.kwargs["dialect"]
+        with MockServer(**options) as mock:
             hermes = fake_hermes(folder / "fake", python)
             pod = Pod(mock, folder, ports, python, {**env, "HERMES_BIN": str(hermes)})
             yield pod
