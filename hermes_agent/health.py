@@ -17,6 +17,7 @@ from clawmanager_client.toolkit import (
 from hermes_agent import installation
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import MappedChannel
+from hermes_agent.config.jobs_file import jobs_in
 from hermes_agent.config.platforms import Platform
 from hermes_agent.config.tasks import MappedTask
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
@@ -60,7 +61,7 @@ class Health:
         verdict = self._verdict(channels, plugins, gateway_pid, wait=wait)
         health: dict[str, Any] = {
             "hermes_config": "ok" if config else str(found),
-            "plugins": with_loaders_word(plugins, verdict.plugins, self._quote),
+            "plugins": with_loaders_word(plugins, verdict.plugins, self.quote),
             "usage": usage,
         }
         if self._desktop_port:
@@ -79,7 +80,7 @@ class Health:
             health["access_policy"] = (
                 "error" if is_broken else "unknown" if verdict.unknown else "ok"
             )
-            health["access_policy_detail"] = verdict.unknown and self._quote(verdict.unknown)
+            health["access_policy_detail"] = verdict.unknown and self.quote(verdict.unknown)
         if outcome.has_llm:
             health["llm"] = self._llm(config, usage)
         tasks = {key: self._task(task, webhooks) for key, task in outcome.tasks.items()}
@@ -118,7 +119,7 @@ class Health:
         if not is_connected:
             errors += self._missing_parts(channel.platform)
             if entry.get("error_message") or entry.get("state") in ("retrying", "fatal"):
-                errors.append(self._quote(entry.get("error_message") or entry["state"]))
+                errors.append(self.quote(entry.get("error_message") or entry["state"]))
         if errors or is_connected:
             return _entry("error" if errors else "connected", [*errors, *channel.reasons])
         why = "is not running" if live is None else "has not connected it"
@@ -159,22 +160,19 @@ class Health:
     def _task(self, task: MappedTask, webhooks: Webhooks | None) -> _Entry:
         if task.status not in ("applied", "expired"):
             return _entry(task.status, task.reasons)
-        jobs = self._jobs.get().get("jobs")
-        found = (j for j in jobs if isinstance(j, dict)) if isinstance(jobs, list) else ()
-        job = next((job for job in found if job.get("id") == task.job_id), None)
+        jobs = jobs_in(self._jobs.get())
+        job = next((job for job in jobs or () if job.get("id") == task.job_id), None)
         errors = [webhooks.error(task)] if webhooks and webhooks.error(task) else []
         if job and job.get("last_status") == "error":
-            errors.append(f"its last run failed: {self._quote(job.get('last_error'))}")
+            errors.append(f"its last run failed: {self.quote(job.get('last_error'))}")
         if job and job.get("last_delivery_error"):
-            errors.append(
-                f"its output was not delivered: {self._quote(job['last_delivery_error'])}"
-            )
+            errors.append(f"its output was not delivered: {self.quote(job['last_delivery_error'])}")
         is_recurring = task.job is not None and task.job["schedule"]["kind"] != "once"
-        if job is None and is_recurring and isinstance(jobs, list):
+        if job is None and is_recurring and jobs is not None:
             return _entry("disabled", ["it was deleted in Hermes"])
         return _entry("error" if errors else task.status, [*errors, *task.reasons])
 
-    def _quote(self, text: object) -> str:
+    def quote(self, text: object) -> str:
         """Masked before it is cut, since half a secret would not be recognised."""
         self._secrets.refresh()
         return mask_secrets(str(text))[:300]

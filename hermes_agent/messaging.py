@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, ProcessId, YamlFile
+from hermes_agent.config.jobs_file import jobs_in
 from hermes_agent.config.platforms import PLATFORMS, Platform
 from hermes_agent.gateway import Gateway, launch_command, launch_environment, why_switched_off
 
@@ -44,9 +45,7 @@ class Messaging:
 
     def is_needed(self) -> bool:
         """The user's own channels and jobs count, like those from ClawManager."""
-        jobs = self._jobs.get().get("jobs")
-        found = (job for job in jobs if isinstance(job, dict)) if isinstance(jobs, list) else ()
-        has_job = any(job.get("enabled", True) for job in found)
+        has_job = any(job.get("enabled", True) for job in jobs_in(self._jobs.get()) or ())
         return has_job or self._has_channel.get() or self._has_platform.get()
 
     def start_or_stop(self) -> None:

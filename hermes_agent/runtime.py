@@ -93,8 +93,7 @@ class Hermes(Runtime):
             messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
         health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
         if messaging:
-            self._secrets.refresh()
-            health["messaging"] = {**messaging, "reason": mask_secrets(messaging["reason"])[:300]}
+            health["messaging"] = {**messaging, "reason": self._health.quote(messaging["reason"])}
         elif self._pod_gateway:
             health["messaging"] = ""
         return health

@@ -107,10 +107,10 @@ class Gateway:
         except OSError as error:
             raise _Failed(f"the workspace is a link, or cannot be made: {error.strerror}") from None
         async with pod.starts:
-            await self._launch(request)
+            await self._launch(request, requested)
 
-    async def _launch(self, request: CreateGateway) -> None:
-        pod, tenant, requested = self._pod, self.tenant, requested_variables(request)
+    async def _launch(self, request: CreateGateway, requested: dict[str, str]) -> None:
+        pod, tenant = self._pod, self.tenant
         try:
             make_temp_folder(tenant)
         except OSError as error:

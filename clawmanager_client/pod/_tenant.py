@@ -89,6 +89,7 @@ def make_temp_folder(tenant: Tenant) -> None:
 
 
 def remove_temp_folder(tenant: Tenant) -> None:
+    """Not `remove_tree`: that changes modes by path, which is unsafe for root here."""
     if tenant.temp_folder:
         with suppress(RecursionError):
             shutil.rmtree(tenant.temp_folder, ignore_errors=True)

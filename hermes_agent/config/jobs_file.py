@@ -106,3 +106,9 @@ class JobsFile(UserFile):
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+def jobs_in(document: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """For those who only read the file. None if it has no list of jobs."""
+    jobs = document.get("jobs")
+    return [job for job in jobs if isinstance(job, dict)] if isinstance(jobs, list) else None

@@ -26,12 +26,12 @@ def lite_pod(cluster):
         print(pod.agent.output()[-6000:])
 
 
-def open_through_the_proxy(user, page, path="/api/auth/me"):
+def open_through_the_proxy(user, page):
     """The status of a request that the dashboard answers only after a login."""
     if page.status() != "running":
         return None
     token = user.call("POST", f"{page.path}/access")["token"]
-    url = f"{user.url}/api/v1{page.path}/proxy{path}"
+    url = f"{user.url}/api/v1{page.path}/proxy/api/auth/me"
     return httpx.get(url, params={"token": token}, trust_env=False, timeout=PATIENCE).status_code
 
 
