@@ -17,10 +17,12 @@ MODELS = {
     "bootstrap": "bootstrap",
     "pod-control": "pod_control",
     "pod-reports": "pod_reports",
+    "team": "team",
 }
 HERMES = "hermes-agent==0.19.0"
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
+SLOW_TESTS = ("tests/fuzz", "tests/live", "tests/mock_server/test_grader.py")
 RUNNING_SERVER = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD", "LIVE_IMAGE")
 
 
@@ -46,6 +48,12 @@ def _lint(session: nox.Session) -> None:
     session.run("openapi-spec-validator", *sorted(Path("openapi").glob("*.yaml")))
     _generate(session, "--check")
     session.run("mypy")
+
+
+def _pytest_on_mock(session: nox.Session, *arguments: str) -> None:
+    session.env.update(LIVE_SERVER_BINARY=None, LIVE_SERVER_URL=None)
+    # The tests wait a lot, so there are more workers than cores.
+    session.run("pytest", "-q", "-n", "5", "--dist", "worksteal", *arguments)
 
 
 def _uv(session: nox.Session, *arguments: str | Path) -> None:
@@ -77,7 +85,7 @@ def _from_conda_forge(session: nox.Session, program: str, *packages: str) -> Non
             session.error(f"this needs micromamba, to install {packages[0]} from conda-forge")
         create = ["create", "-q", "-y", "-p", str(prefix), "-c", "conda-forge", *packages]
         session.run("micromamba", *create, external=True)
-    session.env["PATH"] = f"{prefix / 'bin'}:{os.environ['PATH']}"
+    session.env["PATH"] = f"{prefix / 'bin'}:{session.env.get('PATH') or os.environ['PATH']}"
 
 
 @nox.session
@@ -96,13 +104,18 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def test(session: nox.Session) -> None:
-    """Every check, test and fuzzer. With arguments, only pytest runs, and gets them."""
+    """Lint, and all tests but the slow ones. With arguments, only pytest runs, and gets them."""
     _install(session)
     if not session.posargs:
         _lint(session)
-    # The tests mostly wait, so there are more workers than cores.
-    session.env.update(LIVE_SERVER_BINARY=None, LIVE_SERVER_URL=None)  # Here it is the mock.
-    session.run("pytest", "-q", "-n", "5", "--dist", "worksteal", *session.posargs)
+    _pytest_on_mock(session, *session.posargs or (f"--ignore={path}" for path in SLOW_TESTS))
+
+
+@nox.session(name="slow-tests")
+def slow_tests(session: nox.Session) -> None:
+    """The fuzzers, the grader against broken agents, and the live suite against the mock."""
+    _install(session)
+    _pytest_on_mock(session, *SLOW_TESTS, *session.posargs)
 
 
 @nox.session
@@ -153,11 +166,32 @@ def live(session: nox.Session) -> None:
 
 @nox.session
 def s3(session: nox.Session) -> None:
-    """Test skill sources against SeaweedFS and the real Hermes. It needs micromamba."""
+    """Test skill sources against SeaweedFS, MinIO and the real Hermes. It needs micromamba."""
     _install(session)
     _real_hermes(session)
     _from_conda_forge(session, "weed", "seaweedfs")
-    session.run("pytest", "-q", "tests/real/test_s3.py", *session.posargs)
+    _from_conda_forge(session, "minio", "minio-server")
+    tests = ["tests/real/test_s3.py", "tests/real/test_tenants.py"]
+    session.run("pytest", "-q", "-n", "2", "--dist", "loadfile", *tests, *session.posargs)
+
+
+@nox.session
+def team(session: nox.Session) -> None:
+    """Watch one Team assignment on a real Redis. It takes --stay, and needs micromamba."""
+    _install(session)
+    _from_conda_forge(session, "redis-server", "redis-server")
+    session.run("python", "examples/team_demo.py", *session.posargs)
+
+
+@nox.session(name="team-tests")
+def team_tests(session: nox.Session) -> None:
+    """Test the Team worker on a real Redis, also with the real Hermes. It needs micromamba."""
+    _install(session)
+    _real_hermes(session)
+    _from_conda_forge(session, "redis-server", "redis-server")
+    session.run(
+        "pytest", "-q", "-n", "3", "--dist", "worksteal", "tests/real/team", *session.posargs
+    )
 
 
 @nox.session
@@ -172,10 +206,20 @@ def openclaw(session: nox.Session) -> None:
 
 
 @nox.session
+def examples(session: nox.Session) -> None:
+    """Build the TypeScript and Go examples, and grade them. It needs micromamba."""
+    _install(session)
+    _from_conda_forge(session, "node", "nodejs=22")
+    _from_conda_forge(session, "go", "go-nocgo=1.26")
+    session.env.update(CGO_ENABLED="0", GOROOT=None, GOTOOLCHAIN="local")
+    session.run("pytest", "-q", "-n", "2", "tests/real/test_other_languages.py", *session.posargs)
+
+
+@nox.session
 def page(session: nox.Session) -> None:
     """Test the live page in a browser. It needs `chromium` on PATH."""
     _install(session)
-    session.run("pytest", "-q", "tests/real/test_page.py", *session.posargs)
+    session.run("pytest", "-q", "-n", "2", "tests/real/test_page.py", *session.posargs)
 
 
 @nox.session
@@ -208,9 +252,11 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def load(session: nox.Session) -> None:
-    """Start 100 Lite gateways at once, and print how long that takes and what it costs."""
+    """Start 100 stand-in Lite gateways, and 10 real ones, and print what that costs."""
     _install(session)
-    session.run("pytest", "-q", "-rP", "--show-capture=stdout", "tests/real/test_pod_load.py")
+    _real_hermes(session)
+    pytest = ["pytest", "-q", "-rP", "--show-capture=stdout", "tests/real/test_pod_load.py"]
+    session.run(*pytest, *session.posargs)
 
 
 @nox.session
@@ -225,7 +271,7 @@ def pins(session: nox.Session) -> None:
     """Pin every dependency anew, with hashes, in requirements/."""
     loose = Path(session.create_tmp())
     sources: dict[str, list[str | Path]] = {
-        "agent": ["pyproject.toml", "--extra=agent", "--extra=pod", "--extra=s3"],
+        "agent": ["pyproject.toml", "--extra=agent", "--extra=pod", "--extra=s3", "--extra=team"],
         "demo": ["pyproject.toml", "--extra=agent", "--extra=mock"],
         "dev": ["pyproject.toml", "--all-extras", "--group=dev"],
     }

@@ -106,6 +106,22 @@ class Bench:
             self._note("First hash of 100 MB, s", "ours", float(took))
             self._note("First hash of 100 MB, s", "floor", _timed(["md5sum", *files]))
 
+    def sync(self, sizes: Sequence[int]) -> None:
+        """The whole command, from a hub of small skills that the trust scan has to read."""
+        for size in sizes:
+            hub = self._new_folder()
+            for number in range(size):
+                (folder := hub / f"skill-{number}").mkdir()
+                front_matter = f"---\nname: skill-{number}\ndescription: To be measured\n---\n"
+                (folder / "SKILL.md").write_text(front_matter + "Be brief, and say why.\n" * 10)
+            for _ in range(self.repeats):
+                home = self._new_folder()
+                env = {**clean_environment(), "CLAWMANAGER_SKILLS_HUBS": str(hub)}
+                env["CLAWMANAGER_AGENT_PERSISTENT_DIR"] = str(home)
+                seconds = _timed([*self.agents["ours"], "skills", "sync"], env)
+                self._note(f"First sync of {size} skills, s", "ours", seconds)
+                shutil.rmtree(home)
+
     def apply(self) -> None:
         """The whole command, from the start of Python, in a new home each time."""
         prompt = {"config": {"prompt": "Be brief, and say why. " * 40}}
@@ -237,7 +253,7 @@ class Bench:
         self.figures[row][name].append(value)
 
 
-def _timed(command: Sequence[str | Path]) -> float:
+def _timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> float:
     began = time.time()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
     return time.time() - began

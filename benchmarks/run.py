@@ -40,6 +40,7 @@ def main() -> None:
         "start",
         "hashing",
         "apply",
+        "sync",
         "restart",
         "transfer",
         "reactions",
@@ -55,7 +56,11 @@ def main() -> None:
     }
     if options.peer:
         agents["peer"] = shlex.split(options.peer)
-    arguments = {"idle": (options.skills, options.idle_seconds), "endurance": (options.commands,)}
+    arguments = {
+        "idle": (options.skills, options.idle_seconds),
+        "sync": (options.skills,),
+        "endurance": (options.commands,),
+    }
     with tempfile.TemporaryDirectory(prefix="clawmanager-bench-") as folder:
         bench = Bench(agents, options.venv / "bin/python", Path(folder), options.repeats)
         for measure in options.only:

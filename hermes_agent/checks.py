@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from clawmanager_client.cli import Context, SkillInfo
 from clawmanager_client.toolkit import FileError, Finding, YamlFile
 from hermes_agent import installation
 from hermes_agent.config.apply import map_resources
+from hermes_agent.front_matter import Misread, NotUtf8, read_fields
 from hermes_agent.gateway import DRAIN_SECONDS
 from hermes_agent.official import OfficialHome
 from hermes_agent.runtime import Hermes
@@ -125,12 +124,11 @@ def _why_not_loaded(skill: SkillInfo) -> tuple[str, str] | None:
     if skill.manifest != "SKILL.md":
         return "Hermes loads only folders with a SKILL.md", "Add one, with exactly that name."
     try:
-        text = (skill.path / "SKILL.md").read_text(encoding="utf-8-sig")[:4000]
-        fields = yaml.safe_load(text.split("\n---")[0]) if text.startswith("---") else {}
-    except UnicodeError:
+        fields = read_fields(skill.path / "SKILL.md")
+    except NotUtf8:
         return "its SKILL.md is not UTF-8", "Save it as UTF-8."
-    except (OSError, yaml.YAMLError, ValueError, RecursionError):
+    except (Misread, OSError):
         return None
-    if isinstance(fields, dict) and not isinstance(fields.get("name", ""), str):
+    if not isinstance(fields.get("name", ""), str):
         return "YAML reads its name as a number or a flag", "Put the name in quotes."
     return None

@@ -23,6 +23,7 @@ from hermes_agent import installation
 DRAIN_SECONDS = 45
 _END_SECONDS = 60  # The service's `timeout-kill` is the same.
 _STAY_DOWN = 78  # The service's `finish` script knows this code.
+_SHARED_DIR = "CLAWMANAGER_TEAM_SHARED_DIR"  # The server's prompt has the model's commands use it.
 _OFF = ("0", "false", "no", "n", "off", "disabled")
 
 
@@ -35,7 +36,23 @@ def launch_command(home: Path) -> list[str]:
 def launch_environment(home: Path) -> dict[str, str]:
     # By default, Hermes interrupts running turns when it is restarted.
     drain = {"HERMES_RESTART_DRAIN_TIMEOUT": str(DRAIN_SECONDS)}
-    return {**drain, **runtime_environment(), "HERMES_HOME": str(home)}
+    env = {**drain, **runtime_environment(), "HERMES_HOME": str(home)}
+    if is_in_team():  # Members get it for the Team's turns. It would open every chat channel.
+        env.pop("GATEWAY_ALLOW_ALL_USERS", None)
+        env[_SHARED_DIR] = Variables().text(_SHARED_DIR, default="/team")
+    return env
+
+
+def gateway_environment(home: Path) -> dict[str, str]:
+    if not is_in_team():
+        return launch_environment(home)
+    from clawmanager_client.team import socket_path
+
+    return {**launch_environment(home), "HERMES_TEAM_SOCKET": str(socket_path(home))}
+
+
+def is_in_team() -> bool:
+    return Variables().flag("CLAWMANAGER_TEAM_ENABLED")
 
 
 def why_switched_off(home: Path) -> str | None:
@@ -59,7 +76,7 @@ def become_gateway(context: Context) -> int:
         print(f"{why}.")
         return _STAY_DOWN
     command = launch_command(home)
-    return os.execve(command[0], command, launch_environment(home))
+    return os.execve(command[0], command, gateway_environment(home))
 
 
 class Gateway:
@@ -120,7 +137,7 @@ class Gateway:
             self._home.mkdir(parents=True, exist_ok=True)
             self._child.start(
                 launch_command(self._home),
-                env=launch_environment(self._home),
+                env=gateway_environment(self._home),
                 cwd=self._home.parent,
             )
 

@@ -23,6 +23,8 @@ _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
 
 class HermesLite(Launcher):
     name = "hermes"
+    joins_teams = True
+    preload = ("hermes_agent.cli", "hermes_agent.lite", "hermes_agent.warm_up")
 
     def command(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "hermes_agent", "tenant"]

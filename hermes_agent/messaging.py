@@ -14,7 +14,13 @@ from typing import Any
 from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, ProcessId, YamlFile
 from hermes_agent.config.jobs_file import jobs_in
 from hermes_agent.config.platforms import PLATFORMS, Platform
-from hermes_agent.gateway import Gateway, launch_command, launch_environment, why_switched_off
+from hermes_agent.gateway import (
+    Gateway,
+    gateway_environment,
+    is_in_team,
+    launch_command,
+    why_switched_off,
+)
 
 # Hermes exits with 0 when it was stopped or refuses its config, with 78 on a fatal conflict, and
 # with 75 to be restarted. Five quick failures in a row end the loop, as when another one runs.
@@ -46,7 +52,7 @@ class Messaging:
     def is_needed(self) -> bool:
         """The user's own channels and jobs count, like those from ClawManager."""
         has_job = any(job.get("enabled", True) for job in jobs_in(self._jobs.get()) or ())
-        return has_job or self._has_channel.get() or self._has_platform.get()
+        return is_in_team() or has_job or self._has_channel.get() or self._has_platform.get()
 
     def start_or_stop(self) -> None:
         now, is_running = time.monotonic(), bool(self.gateway.status().pid)
@@ -92,7 +98,7 @@ class Messaging:
             self._supervisor = subprocess.Popen(
                 ["/bin/sh", "-c", _SUPERVISE, "messaging", *launch_command(self._home)],
                 # With this, a restart leaves the starting to the supervisor.
-                env={**launch_environment(self._home), "HERMES_S6_SUPERVISED_CHILD": "1"},
+                env={**gateway_environment(self._home), "HERMES_S6_SUPERVISED_CHILD": "1"},
                 cwd=self._home.parent,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[lock],

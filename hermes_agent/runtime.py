@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class Hermes(Runtime):
     name = "hermes"
+    joins_teams = True
 
     def __init__(self, env: Variables) -> None:
         """What is wrong with our variables is noted in `env`."""

@@ -15,6 +15,15 @@ FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "opena
 
 
 @dataclass(frozen=True)
+class Breach:
+    path: list[str | int]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.path)) or 'the body'}: {self.message}"
+
+
+@dataclass(frozen=True)
 class Operation:
     id: str
     method: str
@@ -28,28 +37,51 @@ class Operation:
         return _json_schema(self.spec.get("requestBody", {}))
 
     def request_breaches(self, body: Any) -> list[str]:
-        return self._breaches(self.request_schema, body)
+        return list(map(str, self.broken_fields(body)))
+
+    def broken_fields(self, body: Any) -> list[Breach]:
+        return self._check(self.request_schema, body)
 
     def reply_breaches(self, status: int, body: Any) -> list[str]:
         reply = self.spec["responses"].get(str(status))
         if reply is None:
             return [f"status {status} is not in the contract"]
-        return self._breaches(_json_schema(reply), body)
+        return list(map(str, self._check(_json_schema(reply), body)))
 
-    def _breaches(self, schema: Json | None, body: Any) -> list[str]:
+    def _check(self, schema: Json | None, body: Any) -> list[Breach]:
         if schema is None:
             return []
         if id(schema) not in self._validators:
-            validator = jsonschema_rs.Draft4Validator(_plain(schema), validate_formats=True)
-            self._validators[id(schema)] = validator
-        try:
-            errors = list(self._validators[id(schema)].iter_errors(body))[:5]
-        except ValueError as error:
-            return [f"the body: {error}"]
-        return [
-            f"{'.'.join(map(str, error.instance_path)) or 'the body'}: {_explain(error)}"
-            for error in errors
-        ]
+            self._validators[id(schema)] = _validator(schema)
+        return _breaches(self._validators[id(schema)], body)
+
+
+def command_breaches(command_type: str, side: str, value: Any) -> list[str]:
+    """How a `payload` or a `result` differs from `commands.yaml`. No server checks either."""
+    commands = document("commands")
+    schema = _resolved(commands["x-commands"][command_type][side], commands)
+    return list(map(str, _breaches(_validator(schema), value)))
+
+
+def schema_breaches(file: str, name: str, value: Any) -> list[str]:
+    return list(map(str, _breaches(_named_validator(file, name), value)))
+
+
+@functools.cache
+def _named_validator(file: str, name: str) -> Any:
+    return _validator(_resolved({"$ref": f"#/components/schemas/{name}"}, document(file)))
+
+
+def _validator(schema: Json) -> Any:
+    return jsonschema_rs.Draft4Validator(_plain(schema), validate_formats=True)
+
+
+def _breaches(validator: Any, body: Any) -> list[Breach]:
+    try:
+        errors = list(validator.iter_errors(body))[:5]
+    except ValueError as error:
+        return [Breach([], str(error))]
+    return [Breach(list(error.instance_path), _explain(error)) for error in errors]
 
 
 def _explain(error: jsonschema_rs.ValidationError) -> str:
@@ -60,15 +92,26 @@ def _explain(error: jsonschema_rs.ValidationError) -> str:
 
 
 @functools.cache
+def document(name: str) -> Json:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return dict(yaml.load((FOLDER / f"{name}.yaml").read_bytes(), loader))
+
+
+@functools.cache
 def operations(name: str) -> dict[str, Operation]:
     """The operations of `openapi/<name>.yaml`, by id."""
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    document = yaml.load((FOLDER / f"{name}.yaml").read_bytes(), loader)
     return {
         spec["operationId"]: Operation(spec["operationId"], method.upper(), path, spec)
-        for path, methods in _resolved(document["paths"], document).items()
+        for path, methods in _resolved(document(name)["paths"], document(name)).items()
         for method, spec in methods.items()
     }
+
+
+def target_of(reference: str, within: Json) -> tuple[Json, Json]:
+    """What a `$ref` points at, and the document that holds it."""
+    file, _, pointer = reference.partition("#/")
+    holder = document(file.removesuffix(".yaml")) if file else within
+    return functools.reduce(dict.__getitem__, pointer.split("/"), holder), holder
 
 
 def _json_schema(body: Json) -> Json | None:
@@ -76,15 +119,14 @@ def _json_schema(body: Json) -> Json | None:
     return schema
 
 
-def _resolved(node: Any, document: Json) -> Any:
+def _resolved(node: Any, within: Json) -> Any:
     if isinstance(node, list):
-        return [_resolved(item, document) for item in node]
+        return [_resolved(item, within) for item in node]
     if not isinstance(node, dict):
         return node
     if "$ref" in node:
-        target = functools.reduce(dict.__getitem__, node["$ref"].split("/")[1:], document)
-        return _resolved(target, document)
-    return {name: _resolved(value, document) for name, value in node.items()}
+        return _resolved(*target_of(node["$ref"], within))
+    return {name: _resolved(value, within) for name, value in node.items()}
 
 
 def _plain(node: Any) -> Any:

@@ -27,6 +27,9 @@ class Rules:
     """A create names no port. One that is still bound to another instance fails it for good."""
     keeps_unreported_gateways: bool = False
     """A gateways report is no snapshot, and registering again does not make a pod ready."""
+    writes_lite_skills: bool = False
+    """An attach or a detach changes a Lite home itself, and resets every mode in it."""
+    proxies_with_bearer_token: bool = False
 
     detach_is_final: bool = False
     """Only an attach revives a row that the user removed."""
@@ -49,6 +52,8 @@ RULES: dict[Dialect, Rules] = {
         drops_pod_skill_reports=True,
         pod_chooses_port=True,
         keeps_unreported_gateways=True,
+        writes_lite_skills=True,
+        proxies_with_bearer_token=True,
     ),
     "later": Rules(
         **_SINCE_JULY,

@@ -7,6 +7,7 @@ import hashlib
 import io
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import zipfile
@@ -81,7 +82,8 @@ def _skill_files(
         return any(name.lower() == "skill.md" for name in files)
 
     if needs_skill_md and has_manifest(entries):
-        return filename.strip()[:-4], entries
+        name = posixpath.basename(filename.strip().replace("\\", "/"))[:-4]
+        return name if re.search("[A-Za-z0-9]", name) else "skill", entries
     tops: dict[str, dict[str, zipfile.ZipInfo]] = {}
     for name, info in entries.items():
         top, _, rest = name.partition("/")

@@ -9,12 +9,34 @@ info:
     2dbe97d (July 2026) does otherwise, and "later servers" what has changed after that. A server
     does not say which it is, so a client has to work with all three.
 
+    `commands.yaml` has each command's payload and result, `bootstrap.yaml` what is injected at
+    start, and `content-md5-vectors.json` test data for the hash of a skill. `x-rules`, here and at
+    each operation, says what an agent has to do, and which `cases` of `clawmanager-mock check`
+    test that. The grader's dialects are `recorded` (April), `2026-07` and `later`.
+
+    ## What an agent is given
+
+    | Variable | Meaning |
+    | --- | --- |
+    | `CLAWMANAGER_AGENT_ENABLED` | Unless it is `true`, call nothing |
+    | `CLAWMANAGER_AGENT_BASE_URL` | The server, without `/api/v1` |
+    | `CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN` | For `register` |
+    | `CLAWMANAGER_AGENT_INSTANCE_ID` | For `register`, as a number |
+    | `CLAWMANAGER_AGENT_PROTOCOL_VERSION` | `v1` |
+    | `CLAWMANAGER_AGENT_PERSISTENT_DIR` | The *home*, which outlives the container. Keep state here |
+    | `CLAWMANAGER_AGENT_DISK_LIMIT_BYTES` | The instance's disk quota |
+
+    The *skills root* is the runtime's own choice. Hermes's is `<home>/skills`, and the grader
+    looks there unless it is given `--skills-dir`. A skill is a folder in it with a `SKILL.md` or a
+    `skill.json`.
+
     ## Life cycle
 
     1. `register` with the bootstrap token, and keep the session token.
     2. Send `heartbeat` and poll `nextCommand` at the intervals in the answer.
     3. Send `reportState` every 5 s, and `reportInventory` at start and when skills change. Read
-       what a full inventory destroys before you send one.
+       what a full inventory destroys before you send one. At start, poll until there is no command
+       left and store them, send the full inventory, and only then run them.
     4. For each command: store it, `startCommand`, do the work, `finishCommand`.
     5. After any 401, register again and repeat the call.
 
@@ -26,7 +48,8 @@ info:
     - A required field may not be `""` or `0`. Only the first failure is reported.
     - Checks run in this order: token, id in the path, body, `agent_id`, the rest.
     - **A 500 can be the caller's fault and permanent.** Such texts are listed under
-      `x-permanent-errors`, at the top for every route and at a route for its own. Do not retry them.
+      `x-permanent-errors`, at the top for every route and at a route for its own. Do not retry
+      if `error` contains one, in the same letter case.
     - An unknown path or a wrong method is 404 with the plain text `404 page not found`.
     - **Never overlap `register`, `heartbeat` and `reportState`.** Each rewrites whole rows
       without a lock, so one can undo another.
@@ -34,6 +57,36 @@ info:
     - Objects marked `x-stored-as-given` are not checked by the server. Their schemas say what
       its web UI reads.
 x-permanent-errors: [Data too long, Incorrect string value, Incorrect datetime value]
+x-rules:
+  - level: required
+    cases: [faults/session-expiry, faults/server-restart]
+    rule: |
+      After a 401, register again and repeat the call. The server may have restarted and forgotten
+      everything, so follow a registration with a state report and a full inventory.
+  - level: required
+    cases: [faults/error-pages]
+    rule: |
+      Never exit over a failed call. A refused or dropped connection, a body that is cut short or is
+      not JSON, a 429 and a 5xx are all tried again after a pause that grows. Other 4xx and
+      `x-permanent-errors` are not. Only a finish has to be repeated for ever: other calls may give
+      up, and fail their command. 5 s is a fair
+      timeout, but a download needs 120 s and an upload 150 s.
+  - level: required
+    cases: [secrets/not-logged]
+    rule: |
+      No token and no channel's secret goes into the output, a log file, a report or a result.
+  - level: recommended
+    cases: [secrets/echoed-token]
+    rule: |
+      The server's error text can hold a token. Mask it before you log it.
+  - level: required
+    cases: [lifecycle/no-desktop-port]
+    rule: |
+      Do not listen on port 3001, which belongs to the desktop.
+  - level: recommended
+    cases: [lifecycle/sigterm]
+    rule: |
+      End within 5 s of SIGTERM, with exit code 0.
 servers:
   - url: "{base_url}"
     variables:
@@ -57,6 +110,21 @@ paths:
       description: |
         An instance has one session. Each registration ends the previous token at once, so two
         agents on one instance keep evicting each other.
+      x-rules:
+        - level: required
+          cases: [lifecycle/register]
+          rule: |
+            Within 30 s of the start, register, and send a heartbeat and a state report. Every
+            request keeps to its schema.
+        - level: required
+          cases: [restarts/stored-session]
+          rule: |
+            Store the session in the home. After a restart use it, and do not register until a 401.
+        - level: recommended
+          cases: [faults/refused-token]
+          rule: |
+            While the token is refused, try at most 10 times in the first minute. Do keep trying,
+            although it is a 400.
       security:
         - bootstrapToken: []
       requestBody:
@@ -111,6 +179,17 @@ paths:
       description: |
         An agent is `online` for 45 s after a heartbeat, `stale` until 120 s, then `offline`.
         Each heartbeat moves the session's expiry to 24 h from now.
+      x-rules:
+        - level: required
+          cases: [lifecycle/heartbeat-interval]
+          rule: |
+            Send one every `heartbeat_interval_seconds` of the registration, which can be as little
+            as 1.
+        - level: recommended
+          cases: [faults/hung-report]
+          rule: |
+            Give every call a timeout. Heartbeats go on, at least 2 in 25 s, while state reports
+            hang.
       requestBody:
         required: true
         content:
@@ -151,6 +230,30 @@ paths:
       description: |
         A report replaces the previous one. Leaving out `system_info`, `health`, `openclaw_pid` or
         `current_config_revision_id` erases it, so always send the whole present state.
+      x-rules:
+        - level: required
+          cases: [metrics/fields]
+          rule: |
+            Every report has `system_info` with `sampled_at`, `cpu`, `memory`, `disk` and `network`,
+            each with its required fields. `disk.root_*` are of the home's file system.
+        - level: required
+          cases: [metrics/cadence]
+          rule: |
+            Send a new sample, with a new `sampled_at`, at least every 10 s.
+        - level: recommended
+          cases: [metrics/page-keys]
+          rule: |
+            Send what July's page reads: `cpu.usage_percent`, and `used_bytes` and `total_bytes` of
+            `memory` and `disk`.
+        - level: recommended
+          cases: [metrics/slow-clock]
+          rule: |
+            Leave `reported_at` out.
+        - level: recommended
+          cases: [lifecycle/true-status]
+          rule: |
+            Report `running` only with the `openclaw_pid` of a live process. With no runtime to look
+            at, report `unknown`.
       requestBody:
         required: true
         content:
@@ -182,7 +285,18 @@ paths:
       description: |
         **This GET consumes the command, and it is never delivered again**, not even to a new
         session. Turn off automatic retries, and store the command before acting on it.
-        Poll until `data.command` is null.
+        Poll until `data.command` is null. After a poll that failed, poll again: a command in a
+        reply that was lost is gone.
+      x-rules:
+        - level: recommended
+          cases: [commands/burst]
+          rule: |
+            After a command, poll again at once. 30 health checks are to be finished within 10 s.
+        - level: recommended
+          cases: [restarts/sigterm, restarts/sigkill]
+          rule: |
+            Store each command until its finish is accepted. After a restart, carry it out or finish
+            it as failed.
       responses:
         "200":
           description: A command, or null when none is pending.
@@ -228,6 +342,11 @@ paths:
       tags: [commands]
       summary: Mark a command as running
       description: Safe to repeat. On a running or finished command it changes nothing.
+      x-rules:
+        - level: recommended
+          cases: [faults/start-fails-once]
+          rule: |
+            If this call fails, repeat it or go on without it. Do not drop the command.
       parameters:
         - $ref: "#/components/parameters/CommandId"
       requestBody:
@@ -256,6 +375,19 @@ paths:
         Since July, an `uninstall_skill` that succeeded removes the rows of its `skill_id` and of
         the key `target_name`, unless they were updated after `finished_at`. That undoes an attach
         made meanwhile. To spare it, give a `finished_at` one second before `issued_at`.
+      x-rules:
+        - level: required
+          cases: [commands/unknown-type]
+          rule: |
+            Finish every command. One that you do not know or cannot do is `failed`, with an
+            `error_message`.
+        - level: recommended
+          cases: [faults/finish-fails-once]
+          rule: |
+            Repeat this call until the server has taken it.
+        - level: recommended
+          cases: [attach/again-at-once]
+          rule: Date a successful `uninstall_skill` before its `issued_at`, as described above.
       parameters:
         - $ref: "#/components/parameters/CommandId"
       requestBody:
@@ -292,6 +424,50 @@ paths:
         has an integer `skill_id`, the row is gone already and no full inventory is needed.
 
         Leave `reported_at` out: it is compared with the server's own times.
+      x-rules:
+        - level: required
+          cases: [inventory/at-start]
+          rule: |
+            The first inventory after a start is `full`. With no skills, `skills` is `[]`, never
+            null.
+        - level: required
+          cases: [inventory/addition, inventory/removal]
+          rule: |
+            Watch or scan the skills root. Report a new skill, and with a `full` inventory one that
+            has gone, within 30 s.
+        - level: required
+          cases: [packages/sort-order, packages/hidden-files, packages/binary-and-unicode]
+          rule: |
+            Compute `content_md5` as `SkillRecord` says. Check it against
+            `content-md5-vectors.json`.
+        - level: recommended
+          cases: [faults/down-at-start]
+          rule: |
+            An inventory that fails is sent again.
+        - level: recommended
+          cases: [inventory/categories]
+          rule: |
+            List a skill at any depth under the root, and no folder that only holds skills.
+        - level: recommended
+          cases: [inventory/brief-absence]
+          rule: |
+            Keep listing a folder for at least 5 s after it has gone. An editor may be replacing it.
+        - level: recommended
+          cases: [attach/at-creation, attach/behind-a-detach]
+          rule: |
+            No `full` inventory leaves out a skill whose `install_skill` is still queued. List it
+            with `target_name` as its `identifier`, the payload's `skill_id`, `skill_version` and
+            `content_md5`, and the source `injected_by_clawmanager`.
+        - level: recommended
+          cases: [restarts/provenance]
+          rule: |
+            Remember across restarts which skills you installed, and list them as
+            `injected_by_clawmanager`.
+        - level: recommended
+          cases: [library/bundled-names]
+          rule: |
+            List a runtime's own skills as `category/name`. On July's server a discovered name is
+            lost to the library.
       requestBody:
         required: true
         content:
@@ -332,7 +508,23 @@ paths:
         The top folder's name needs an ASCII letter or digit. For an identifier without one, send
         the identifier as it is, and name the folder after the first 16 characters of the hash.
 
-        The upload erases its row's `install_path`, so send an inventory after it.
+        Otherwise that name does not matter. Leave hidden files out: they are not hashed, and may
+        hold secrets.
+
+        The upload erases its row's `install_path`, so send an `incremental` inventory after it.
+      x-rules:
+        - level: recommended
+          cases: [packages/numeric-name, library/namesake, library/no-duplicates]
+          rule: |
+            Send no `skill_id`, and a suffixed `identifier`, as described above.
+        - level: recommended
+          cases: [packages/chinese-name]
+          rule: |
+            Name the top folder in ASCII, as described above.
+        - level: recommended
+          cases: [packages/lasting-refusal]
+          rule: |
+            After one of `x-permanent-errors`, fail the collect command with the server's text.
       x-permanent-errors:
         - only .zip skill archives are supported
         - failed to read zip archive
@@ -393,6 +585,24 @@ paths:
         header and often no `Content-Length`: verify `content_md5` after unpacking.
 
         Only later servers check the token. Always send it.
+      x-rules:
+        - level: required
+          cases:
+            - bad-packages/absolute-path
+            - bad-packages/parent-path
+            - bad-packages/two-top-folders
+          rule: |
+            Trust no package. Fail the install, and write nothing, if an entry has an absolute path
+            or a `..` segment, or if there is more than one top folder.
+        - level: recommended
+          cases:
+            - bad-packages/loose-file
+            - bad-packages/duplicate-entry
+            - bad-packages/link
+            - bad-packages/cut-off
+          rule: |
+            Do the same for a file outside the top folder, a name that occurs twice, a link, and a
+            zip that is cut short.
       x-permanent-errors:
         - invalid skill version
         - skill version not found
@@ -508,7 +718,7 @@ components:
       properties:
         success: &success {type: boolean, enum: [true]}
         message: {type: string}
-        data: {type: object, nullable: true, description: Always null.}
+        data: {type: object, additionalProperties: true, nullable: true, description: Always null.}
 
     RegisterRequest:
       type: object
@@ -530,6 +740,7 @@ components:
           description: Stored and never consulted, so any command may arrive.
         host_info:
           type: object
+          additionalProperties: true
           nullable: true
           description: Free-form. The UI falls back on `hostname` for its OS card.
     RegisterResponse:
@@ -576,6 +787,7 @@ components:
     Summary:
       description: Counts for the UI's cards. Replaced when given, kept when left out.
       type: object
+      additionalProperties: true
       nullable: true
       x-stored-as-given: true
       properties:
@@ -627,6 +839,7 @@ components:
         system_info: {$ref: "#/components/schemas/SystemInfo"}
         health:
           type: object
+          additionalProperties: true
           nullable: true
           description: |
             Free-form. By convention `agent`, `metrics_collector` (with `metrics_error`) and
@@ -643,6 +856,7 @@ components:
     SystemInfo:
       description: One sample of metrics. Send every part, unless its collector failed.
       type: object
+      additionalProperties: true
       nullable: true
       x-stored-as-given: true
       properties:
@@ -757,19 +971,10 @@ components:
             `quarantine_skill`, `handle_skill_risk`, `refresh_skill_inventory`, `reload_config`.
         payload:
           type: object
+          additionalProperties: true
           nullable: true
           description: |
-            Left out when empty. `x-payloads` names the schema for each type that has one.
-          x-payloads:
-            install_skill: SkillPayload
-            update_skill: SkillPayload
-            uninstall_skill: SkillPayload
-            remove_skill: SkillPayload
-            disable_skill: SkillPayload
-            quarantine_skill: SkillPayload
-            handle_skill_risk: SkillPayload
-            collect_skill_package: SkillPayload
-            apply_config_revision: RevisionPayload
+            Left out when empty. `commands.yaml` has the schema for each type.
         issued_at: {type: string, format: date-time}
         timeout_seconds:
           type: integer
@@ -794,16 +999,18 @@ components:
         skill_id: &text_or_number
           oneOf: [{type: string}, {type: integer}]
         skill_version: *text_or_number
-        skill_version_id: {<<: *text_or_number, description: Stands in for `skill_version`.}
+        skill_version_id:
+          {oneOf: [{type: string}, {type: integer}], description: Stands in for `skill_version`.}
         target_name:
-          <<: *text_or_number
+          oneOf: [{type: string}, {type: integer}]
           description: |
             The folder's name. In an uninstall it is `skill-<number of the skill>` when the server
             has no `install_path`.
         identifier:
-          <<: *text_or_number
+          oneOf: [{type: string}, {type: integer}]
           description: As the inventory gave it; from later servers, possibly the skill key.
-        skill_name: {<<: *text_or_number, description: Stands in for `target_name`.}
+        skill_name:
+          {oneOf: [{type: string}, {type: integer}], description: Stands in for `target_name`.}
         target_path: {type: string, description: The folder's path.}
         install_path: {type: string, description: Stands in for `target_path`.}
         content_md5: {type: string, description: See `SkillRecord`.}
@@ -838,7 +1045,11 @@ components:
         agent_id: *agent_id
         status: {type: string, enum: [succeeded, failed]}
         finished_at: *time
-        result: {type: object, nullable: true, description: Stored and never interpreted.}
+        result:
+          type: object
+          additionalProperties: true
+          nullable: true
+          description: Stored and never interpreted. See `commands.yaml`.
         error_message:
           type: string
           nullable: true
@@ -868,7 +1079,7 @@ components:
         left, the key is the first 16 characters of the hash.
       type: object
       properties:
-        identifier: {type: string, nullable: true, maxLength: 255, description: The skill's name.}
+        identifier: {type: string, nullable: true, maxLength: 255, description: The folder's name.}
         content_md5:
           type: string
           nullable: true
@@ -880,6 +1091,8 @@ components:
             ends. Drop files with a segment that starts with a dot. Add every ancestor folder of the
             rest. Sort files and folders in one list, by the UTF-8 bytes of the whole path. Feed one
             MD5 with `<path>\ndir\n` for a folder and `<path>\nfile\n<bytes>\n` for a file.
+
+            Links do not count. `content-md5-vectors.json` has test data.
 
             Since July, servers also drop `Thumbs.db` and read a backslash as `/`.
         skill_id:
@@ -901,7 +1114,7 @@ components:
         size_bytes: {type: integer, format: int64, nullable: true}
         file_count: {type: integer, format: int64, nullable: true}
         collected_at: *time
-        metadata: {type: object, nullable: true}
+        metadata: {type: object, additionalProperties: true, nullable: true}
     SkillUploadForm:
       type: object
       required: [file]
@@ -994,6 +1207,7 @@ components:
         revision_no: {type: integer, description: "From 1, per instance."}
         content:
           type: object
+          additionalProperties: true
           description: |
             Only the `Manifest` of `bootstrap.yaml`. It names resources and holds none of their
             configuration, so never write it over a runtime's config file.

@@ -13,7 +13,25 @@ info:
     | `CHANNELS` | An object of `Channel` by resource key |
     | `SKILLS`, `SESSION_TEMPLATES`, `LOG_POLICIES`, `AGENTS`, `SCHEDULED_TASKS` | `ResourceList` |
 
-    Payloads hold secrets. They change only when the container is started again.
+    What session templates, log policies, agents and tasks mean is up to the runtime. An agent may
+    only store them. Payloads hold secrets. They change only when the container is started
+    again.
+x-rules:
+  - level: required
+    cases: [bootstrap/config-skill]
+    rule: |
+      Write each item of `SKILLS` to `<skills root>/<key>/`, with its `content` in a file such as
+      `skill.json`, and list it in the inventory under its `key`. Write a `SKILL.md` too, or since
+      July it cannot be uploaded. Its `source` is anything but `injected_by_clawmanager`.
+  - level: required
+    cases: [bootstrap/channels]
+    rule: |
+      Write each channel into the runtime's config in the home, or say `unsupported` of it in the
+      state report's `health`, as in `channels: {telegram: unsupported}`.
+  - level: required
+    cases: [bootstrap/invalid-json]
+    rule: |
+      If a payload is not JSON, keep running, and report `health.bootstrap_config: error`.
 paths: {}
 components:
   schemas:
@@ -28,7 +46,10 @@ components:
       properties:
         schemaVersion: {type: integer}
         mode: {type: string, enum: [manual, bundle]}
-        bundle: {type: object, description: "`id`, `name` and `version`, in mode `bundle`."}
+        bundle:
+          type: object
+          additionalProperties: true
+          description: "`id`, `name` and `version`, in mode `bundle`."
         resources:
           type: array
           nullable: true
@@ -92,7 +113,8 @@ components:
         dependsOn:
           type: array
           nullable: true
-          items: {type: object, description: "`type`, `key` and `required`."}
+          items:
+            {type: object, additionalProperties: true, description: "`type`, `key` and `required`."}
         config:
           description: Any JSON. The server gives it no schema.
     Channel:
@@ -105,6 +127,7 @@ components:
         - `feishu`: `accounts.main.appId`, `accounts.main.appSecret`
         - `dingtalk-connector`: `clientId`, `clientSecret`, `allowFrom`
       type: object
+      additionalProperties: true
       example: {enabled: true, botToken: "123456:example", dmPolicy: open, allowFrom: ["*"]}
       properties:
         enabled: {type: boolean}

@@ -32,7 +32,7 @@ paths:
           description: Done.
           content:
             application/json:
-              schema: {type: object}
+              schema: {type: object, additionalProperties: true}
         4XX:
           description: Refused, with the reason.
           content:
@@ -57,7 +57,7 @@ paths:
                 instance_id: *id
                 command_type:
                   {type: string, minLength: 1, description: "Any name, so as to try unknown ones."}
-                payload: {type: object, nullable: true}
+                payload: {type: object, additionalProperties: true, nullable: true}
                 idempotency_key: {type: string}
                 timeout_seconds: {type: integer, default: 300}
       responses: *responses
@@ -92,6 +92,10 @@ paths:
                   additionalProperties: {type: string}
                   description: Entry name to text, such as `weather/SKILL.md`.
                 zip_base64: {type: string, description: "A zip file, in place of `zip`."}
+                filename:
+                  type: string
+                  default: skill.zip
+                  description: Since July, a zip with `SKILL.md` at its root is named after it.
                 unchecked_as:
                   type: string
                   description: |
@@ -102,6 +106,9 @@ paths:
     post:
       operationId: attach_skill
       summary: Attach a library skill. Answers the `install_skill` command.
+      description: |
+        April's server sends a skill's install and uninstall only once. After that the answer is
+        the earlier command, with `is_earlier: true`.
       requestBody: &skill
         content:
           application/json:
@@ -132,7 +139,7 @@ paths:
               required: [content]
               properties:
                 instance_id: *id
-                content: {type: object}
+                content: {type: object, additionalProperties: true}
                 checksum: {type: string, description: To serve a wrong one.}
       responses: *responses
   /_mock/scanner:
@@ -165,7 +172,32 @@ paths:
     post:
       operationId: overview
       summary: All that the live page shows.
-      requestBody: *instance_only
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                instance_id: *id
+                routine:
+                  type: boolean
+                  default: true
+                  description: False leaves out heartbeats, reports and empty polls that went well.
+      responses: *responses
+  /_mock/inspect_request:
+    post:
+      operationId: inspect_request
+      summary: One of the latest 5,000 requests, with its headers, body and reply. Tokens are masked.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [number]
+              properties:
+                number: *id
       responses: *responses
   /_mock/fault:
     post:
@@ -217,7 +249,8 @@ paths:
                   description: |
                     An operation's id, such as `finishCommand`, or a part of its path, such as
                     `finish`. By default, every route that agents call.
-                instance_id: {<<: *id, description: Only this instance's requests.}
+                instance_id:
+                  {type: integer, minimum: 1, description: Only this instance's requests.}
                 count: {type: integer, minimum: 1}
                 rate: {type: number, minimum: 0, maximum: 1}
                 seed: {type: integer, default: 0}
@@ -243,17 +276,21 @@ paths:
               required: [instance_id]
               properties:
                 instance_id: *id
-                user_id: {<<: *id, default: 1}
+                user_id: {type: integer, minimum: 1, default: 1}
                 environment:
                   type: object
                   additionalProperties: {type: string}
                   description: Overrides the LLM variables, and adds others.
+                as_before:
+                  type: boolean
+                  default: false
+                  description: Use the other fields of this instance's last start, if it had one.
                 instance_agent:
                   type: boolean
                   default: false
                   description: Whether the request carries the instance agent's variables.
-                uid: {<<: *id, description: "By default, 200000 + `instance_id`."}
-                gid: {<<: *id, description: "By default, the uid."}
+                uid: {type: integer, minimum: 1, description: "By default, 200000 + `instance_id`."}
+                gid: {type: integer, minimum: 1, description: "By default, the uid."}
                 cpu_cores: {type: number, minimum: 0, maximum: 100000}
                 memory_mb: {type: integer, minimum: 0, maximum: 2147483647}
       responses: *responses
@@ -262,6 +299,21 @@ paths:
       operationId: stop_gateway
       summary: Delete a Lite instance's gateway.
       requestBody: *instance_only
+      responses: *responses
+  /_mock/open_gateway:
+    post:
+      operationId: open_gateway
+      summary: Answers the `url` at which a browser opens a running Lite instance, and its `token`.
+      description: The URL leads through a model of ClawManager's proxy, which only `2026-07` has.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [instance_id]
+              properties:
+                instance_id: *id
       responses: *responses
   /_mock/drain_pod:
     post:
@@ -282,6 +334,92 @@ paths:
     post:
       operationId: inspect_pods
       summary: Answers `pods`, and the Lite instances as `gateways`.
+      requestBody: *instance_only
+      responses: *responses
+  /_mock/create_team:
+    post:
+      operationId: create_team
+      summary: Become the server and leader of Team 1. Answers the `variables` for its worker.
+      description: It needs the `team` extra. `later` judges as later servers do, and others as July's.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [redis_url, shared_dir]
+              properties:
+                redis_url: {type: string, description: A Redis that you run.}
+                shared_dir: {type: string, description: The shared folder.}
+                member_id: {type: string, pattern: "^[A-Za-z0-9_.-]+$", default: worker}
+                role: {type: string, default: developer}
+      responses: *responses
+  /_mock/assign:
+    post:
+      operationId: assign
+      summary: Give the Team's worker an assignment, or a new revision of one. Answers it.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [text]
+              properties:
+                text: {type: string}
+                assignment_id: {type: string, description: Made up when left out.}
+                revision: {type: integer, minimum: 1, default: 1}
+                reissue:
+                  type: boolean
+                  description: Reopen it, with a new message. Otherwise a repeat is the same message.
+                root_task_id: &root {type: string, default: team-1-task-1}
+      responses: *responses
+  /_mock/check_assignment:
+    post:
+      operationId: check_assignment
+      summary: Send the server's status check. Answers its `check_id`.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [assignment_id]
+              properties:
+                assignment_id: {type: string}
+                root_task_id: *root
+      responses: *responses
+  /_mock/send_envelope:
+    post:
+      operationId: send_envelope
+      summary: Put anything into the worker's inbox.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [payload]
+              properties:
+                payload: {description: "An object, or text that is sent as it is."}
+      responses: *responses
+  /_mock/finish_root_task:
+    post:
+      operationId: finish_root_task
+      summary: Mark a root task as over, as later servers do.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                root_task_id: *root
+      responses: *responses
+  /_mock/inspect_team:
+    post:
+      operationId: inspect_team
+      summary: Answers the `assignments` with their `outcomes`, and the `events` with each `decision`.
       requestBody: *instance_only
       responses: *responses
   /_mock/reset:

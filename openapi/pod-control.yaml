@@ -184,12 +184,16 @@ components:
         cpu_cores: {type: number, nullable: true, minimum: 0, maximum: 100000}
         memory_mb: &size {type: integer, nullable: true, minimum: 0, maximum: 2147483647}
         disk_quota_mb: *size
-        environment: &environment
+        environment:
           type: object
           nullable: true
           additionalProperties: {type: string}
           description: The LLM, bootstrap and instance agent variables, and the user's own.
-        env: {<<: *environment, description: "Like `environment`, which wins over it."}
+        env:
+          type: object
+          nullable: true
+          additionalProperties: {type: string}
+          description: Like `environment`, which wins over it.
     PortRange:
       description: Inclusive. Absent, or both 0, means the pod's own range.
       type: object

@@ -132,7 +132,7 @@ components:
       properties:
         success: {type: boolean, enum: [true]}
         message: {type: string}
-        data: {type: object, nullable: true}
+        data: {type: object, additionalProperties: true, nullable: true}
     PodRegistration:
       type: object
       required: [runtime_type, namespace, pod_name, deployment_name, image_ref]
@@ -145,9 +145,11 @@ components:
         pod_uid: &text {type: string, nullable: true}
         pod_ip: *text
         node_name: *text
-        agent_endpoint: {<<: *text, description: "Without it, nothing is scheduled on the pod."}
-        state: {<<: *text, description: "`ready`, the default, or `draining`."}
-        capacity: {type: integer, nullable: true, description: The server puts its own in its place.}
+        agent_endpoint:
+          {type: string, nullable: true, description: "Without it, nothing is scheduled on the pod."}
+        state: {type: string, nullable: true, description: "`ready`, the default, or `draining`."}
+        capacity:
+          {type: integer, nullable: true, description: The server puts its own in its place.}
         used_slots: &count {type: integer, format: int64, nullable: true}
         draining: &flag {type: boolean, nullable: true}
         reported_at: &time {type: string, format: date-time, nullable: true}
@@ -195,7 +197,8 @@ components:
         pod_id: *pod_id
         namespace: *text
         pod_name: *text
-        cpu_millis_used: {<<: *count, description: Thousandths of a core.}
+        cpu_millis_used:
+          {type: integer, format: int64, nullable: true, description: Thousandths of a core.}
         memory_bytes_used: *count
         disk_bytes_used: *count
         network_rx_bytes: *count
@@ -225,7 +228,7 @@ components:
         gateway_id: *text
         gateway_port: *count
         gateway_pid: *count
-        error_message: {<<: *text, description: Discarded for a running gateway.}
+        error_message: {type: string, nullable: true, description: Discarded for a running gateway.}
         health_at: *time
     PodSkillReport:
       type: object
@@ -233,7 +236,7 @@ components:
         pod_id: *pod_id
         namespace: *text
         pod_name: *text
-        mode: {<<: *text, description: "`full`, the default, or `incremental`."}
+        mode: {type: string, nullable: true, description: "`full`, the default, or `incremental`."}
         reported_at: *time
         instances:
           type: array
@@ -248,4 +251,4 @@ components:
           type: array
           nullable: true
           description: Each is a `SkillRecord` of `agent.yaml`, with the whole folder's hash.
-          items: {type: object}
+          items: {type: object, additionalProperties: true}

@@ -5,7 +5,9 @@ from hypothesis import HealthCheck, settings
 
 from clawmanager_client import Client, Settings
 from mock_server import MockServer
+from mock_server.contract import command_breaches
 from tests.support import fake_hermes, free_ports
+from tests.support.hubs import serving
 from tests.support.pod import AS_ROOT, Pod
 from tests.support.shared_python import open_folder, shared_python
 from tests.support.world import World
@@ -22,7 +24,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def world(clawmanager, clawmanager_home, clawmanager_agent):
-    return World(clawmanager, clawmanager_home, clawmanager_agent)
+    yield World(clawmanager, clawmanager_home, clawmanager_agent)
+    for command in clawmanager.inspect()["commands"]:
+        kind = command["command_type"].replace("_runtime", "_openclaw")
+        if command["status"] == "succeeded" and "result" in command:
+            assert not command_breaches(kind, "result", command["result"]), command
 
 
 @pytest.fixture
@@ -35,6 +41,13 @@ def client(clawmanager_env):
 def tenant_python():
     with open_folder() as folder:
         yield shared_python(folder) if AS_ROOT else (sys.executable, {})
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A folder, and the URL that serves it."""
+    with serving(tmp_path / "site") as url:
+        yield tmp_path / "site", url
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ PACKAGES = (
     "clawmanager_client.cli",
     "clawmanager_client.toolkit",
     "clawmanager_client.pod",
+    "clawmanager_client.team",
     "mock_server",
 )
 _INTRODUCTION = """\

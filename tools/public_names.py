@@ -4,7 +4,7 @@ from grimp import ImportGraph
 from importlinter import Contract, ContractCheck, fields, output
 
 _PUBLIC = {
-    *(f"clawmanager_client{part}" for part in ("", ".agent", ".cli", ".pod", ".toolkit")),
+    *(f"clawmanager_client{part}" for part in ("", ".agent", ".cli", ".pod", ".team", ".toolkit")),
     *(
         f"clawmanager_client.models{part}"
         for part in ("", ".bootstrap", ".pod_control", ".pod_reports")

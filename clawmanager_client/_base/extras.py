@@ -5,9 +5,10 @@ from importlib.util import find_spec
 
 _MODULES = {
     "agent": ("psutil", "yaml"),
-    "mock": ("aiohttp", "jsonschema_rs", "psutil", "yaml"),
+    "mock": ("aiohttp", "jsonschema_rs", "markdown_it", "psutil", "yaml"),
     "pod": ("aiohttp", "psutil", "yaml"),
     "s3": ("minio",),
+    "team": ("redis",),
 }
 
 

@@ -36,7 +36,8 @@ class StateFile:
 
     An import can bring in another instance's files at any moment. So a file names its `owner`, such
     as `{"instance_id": 7}`, and one with another owner reads as absent. With no owner given, any
-    is accepted and kept. A file that is not `durable` is not synced to disk.
+    is accepted and kept. A file that was written here with none, as from a terminal, is every
+    owner's. A file that is not `durable` is not synced to disk.
     """
 
     path: Path
@@ -69,10 +70,11 @@ class StateFile:
             if document["format"] > FORMAT:
                 self._switch_to_own_file()
                 return self.load(parse)
-            if self._owner is not None and document["owner"] != self._owner:
+            is_copy = _is_copy(document, identity)
+            written_here = document["owner"] is None and not is_copy
+            if self._owner not in (None, document["owner"]) and not written_here:
                 return None
-            self._found_owner = document["owner"]
-            self.is_copy = _is_copy(document, identity)
+            self._found_owner, self.is_copy = document["owner"], is_copy
             return parse(document["data"])
         except (FileNotFoundError, NotADirectoryError):
             return None

@@ -4,6 +4,7 @@ httpx times each read by itself, so a reply that drips never times out. Here eve
 operation is cut to what is left of the calling thread's deadline.
 """
 
+import functools
 import socket
 import ssl
 import threading
@@ -46,11 +47,16 @@ def async_transport(url: str, proxy: str | None, ca_file: Path | None) -> httpx.
     return httpx.AsyncHTTPTransport(**_options(url, proxy, ca_file))
 
 
+@functools.cache
+def unused_tls_context() -> ssl.SSLContext:
+    """For plain HTTP. It trusts nobody: loading root certificates would cost time and memory."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 def _options(url: str, proxy: str | None, ca_file: Path | None) -> dict[str, Any]:
     tls_proxy = proxy is not None and proxy.lower().startswith("https:")
     if not (tls_proxy or url.lower().startswith("https:")):
-        # Unused, and it trusts nobody. Loading the root certificates would cost time and memory.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = unused_tls_context()
     elif ca_file is not None:
         try:
             context = ssl.create_default_context(cafile=ca_file)

@@ -34,6 +34,7 @@ from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skills.commands import SkillCommands
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.source_sync import SourceSync
+from clawmanager_client.agent._team import Membership
 from clawmanager_client.skills._store.store import SkillStore
 from clawmanager_client.toolkit._secrets import hide_own_memory
 
@@ -90,9 +91,10 @@ class Engine:
         self._poller = poller = Poller(connection, journal, shared)
         self._outbox = outbox = Outbox(connection, journal, shared)
         self._inventory = inventory = Inventory(
-            runtime.name, store, connection, poller, configurator, shared
+            runtime.name, store, connection, poller, journal, configurator, shared
         )
         self._sources = sources = SourceSync(store, configurator, shared)
+        self._team = Membership(runtime, shared)
         self._disk_use = disk_use = DiskUse(runtime.home, shared)
         self._reporter = reporter = Reporter(
             runtime.name,
@@ -101,10 +103,10 @@ class Engine:
             disk_use,
             control,
             shared,
-            health_from=[control, inventory, sources],
+            health_from=[control, inventory, sources, self._team],
             summary_from=[disk_use, inventory],
         )
-        skill_commands = SkillCommands(store, inventory, connection, journal, control)
+        skill_commands = SkillCommands(store, inventory, connection, journal, control, shared)
         handlers = {**reporter.handlers(), **skill_commands.handlers(), **control.handlers()}
         self._lanes = Lanes(handlers, poller, journal, outbox, connection, configurator, shared)
         self._housekeeping = Housekeeping(
@@ -129,7 +131,7 @@ class Engine:
         commands = [self._poller.loop, self._outbox.loop, *self._lanes.loops]
         first = [self._housekeeping.loop, self._configurator.loop]
         rest = [reporter.reports, *self._inventory.loops, *commands]
-        rest += [self._disk_use.loop, self._sources.loop]
+        rest += [self._disk_use.loop, self._sources.loop, *self._team.loops]
         reporter.heartbeats.thread.start()
         self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
         for loop in first:
@@ -169,6 +171,7 @@ class Engine:
             Event.IMPORTED: [
                 self._directory.reopen,
                 self._journal.save_all,
+                self._team.after_import,
                 self._control.save,
                 self._store.after_import,
                 inventory.list.restart_grace,
@@ -177,7 +180,7 @@ class Engine:
                 inventory.rescan,
                 housekeeping.wake,
                 self._disk_use.loop.wake,
-                self._sources.loop.wake,
+                self._sources.sync_now,
                 *report,
             ],
             Event.CONFIG_CHANGED: [inventory.rescan, *report],
@@ -190,6 +193,7 @@ class Engine:
 
     def _shut_down(self, loops: list[Loop]) -> None:
         give_up = time.monotonic() + _SHUTDOWN_SECONDS
+        self._team.close()
         for loop in loops:
             loop.hurry()
         self._inventory.watcher.recheck()

@@ -41,6 +41,9 @@ class Runtime(ABC):
     autostart: bool = False
     """Whether the agent calls `start` when it comes up, unless a command stopped the runtime."""
 
+    joins_teams: bool = False
+    """Whether it takes a Team's turns from the agent, over `team.socket_path`."""
+
     home: Path
     """The persistent directory. The agent sets it before it calls any method."""
 

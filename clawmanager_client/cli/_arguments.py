@@ -42,20 +42,46 @@ def for_skills(skills: ArgumentParser) -> None:
     add.add_argument(
         "address",
         metavar="ADDRESS",
-        help="a SKILL.md or zip URL, git+URL#ref=REF&path=PATH, or a local folder",
+        help="an optional skill's name, owner/repo, a GitHub or git URL, or the URL or path of a "
+        "folder, zip, tarball, SKILL.md or .well-known/skills index",
     )
-    add.add_argument("names", metavar="NAME", nargs="*", default=[], help="by default, all")
+    add.add_argument(
+        "names",
+        metavar="NAME",
+        nargs="*",
+        default=[],
+        help="a folder's or a skill's name; by default, all",
+    )
     search = _action(actions, "search", "search the sources by name, description and tag")
     search.add_argument("words", metavar="WORD", nargs="*", default=[])
     search.add_argument(
         "--hub", metavar="ADDRESS", action="append", default=[], help="search this one instead"
     )
     scan = _action(actions, "scan", "run the trust scan; exit 1 if it would block")
-    scan.add_argument("path", metavar="PATH", help="a folder, a zip or a text file")
-    for parser in (add, scan):
+    scan.add_argument("path", metavar="PATH", help="a folder, a zip, a tarball or a text file")
+    for parser, default in ((add, None), (scan, "community")):
         parser.add_argument(
-            "--trust", choices=_TRUST_LEVELS, default="community", help="default: community"
+            "--trust", choices=_TRUST_LEVELS, default=default, help="default: community"
         )
+    text = "set up the tenants in the bucket, and keep them up to date"
+    _for_tenant(actions.add_parser("tenant", help=text, description=text))
+
+
+def _for_tenant(tenant: ArgumentParser) -> None:
+    actions = tenant.add_subparsers(dest="tenant_action", metavar="ACTION", required=True)
+    create = _action(actions, "create", "copy the built-in skills, and print a policy for its key")
+    create.add_argument("id", metavar="ID")
+    create.add_argument("--soul", metavar="FILE", help="its SOUL.md; default: the runtime's")
+    sync = _add_dry_run(
+        _action(actions, "sync", "update the built-in skills that it has not modified")
+    )
+    sync.add_argument("id", metavar="ID", nargs="?")
+    sync.add_argument("--all", action="store_true", help="every tenant")
+    for parser in (create, sync):
+        parser.add_argument(
+            "--from", dest="folder", metavar="FOLDER", help="default: the built-in skills"
+        )
+    _action(actions, "list", "show each tenant")
 
 
 def _action(actions: Any, name: str, text: str) -> ArgumentParser:

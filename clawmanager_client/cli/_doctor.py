@@ -23,6 +23,7 @@ from clawmanager_client.cli import _bundle
 from clawmanager_client.cli._apply import preview_runtime
 from clawmanager_client.cli._context import Context
 from clawmanager_client.cli._route_checks import check_llm, check_route
+from clawmanager_client.cli._team_checks import check_team
 from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.toolkit._finding import Finding
 
@@ -47,6 +48,7 @@ def run(
             _check_config(context),
             _check_process(context),
             _check_skills(context),
+            check_team(runtime),
             checks(context) if checks else (),
             _check_state_files(damaged),
         ):

@@ -1,6 +1,7 @@
 """The `skills` subcommand. Each action returns its exit code."""
 
 import os
+import re
 import tempfile
 from argparse import Namespace
 from contextlib import nullcontext
@@ -9,27 +10,35 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.state_file import read_only_state
 from clawmanager_client._base.terminal import print_json, print_table, say
 from clawmanager_client._base.text import shorten
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._skills.request import SkillRequest
 from clawmanager_client.agent._skills.source_sync import SYNC_SECONDS
+from clawmanager_client.cli import _tenants
 from clawmanager_client.cli._context import Context
-from clawmanager_client.skills._archive import is_zip, unpack
+from clawmanager_client.skills._archive import write_file
+from clawmanager_client.skills._files import File, read_chunks
 from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, SkillError
+from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Offer, Source
 from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.skills._sources.hub import Hub
-from clawmanager_client.skills._sources.sync import Sync, SyncEvent
+from clawmanager_client.skills._sources.installer import SyncEvent
+from clawmanager_client.skills._sources.sync import Sync
 from clawmanager_client.skills._sources.tenant import Tenant
+from clawmanager_client.skills._sources.tree import Expander
 from clawmanager_client.skills._sources.trust import Finding, blocks, scan, text_encoding
 from clawmanager_client.skills._store.store import SkillStore
 
 
 def run(context: Context) -> int:
     action = context.arguments.action
+    if action == "tenant":
+        return _tenants.run(context.runtime.skill_layout(), context.arguments)
     context._prepare_to_write()
     with read_only_state() if action == "list" else nullcontext():
         store = context._store(read_only=action == "list")
@@ -100,14 +109,21 @@ class _Actions:
         return self._conclude(self._sync().run(sources), ("error",))
 
     def run_add(self) -> int:
-        hub = Hub(self._arguments.address, self._arguments.trust)
-        events = self._sync().add(hub, self._arguments.trust, self._arguments.names)
-        return self._conclude(events, ("error", "blocked", "skipped", "kept"))
+        address, names, trust = (getattr(self._arguments, a) for a in ("address", "names", "trust"))
+        if not re.fullmatch(r"\w[\w-]*", address) or os.path.lexists(address):
+            hub = Hub(address, trust or "community")
+        elif optional := self._optional_skills(trust or "builtin"):
+            hub, names = optional, [address, *names]
+        else:
+            raise SkillError(
+                f"there is no folder {address}, and the runtime has no optional skills"
+            )
+        return self._conclude(self._sync().add(hub, names), ("error", "blocked", "skipped", "kept"))
 
     def run_search(self) -> int:
         env = Variables()
         sources: list[Source] = [Hub(address, "community") for address in self._arguments.hub]
-        sources = sources or configured_sources(env)
+        sources = sources or [*configured_sources(env), *filter(None, [self._optional_skills()])]
         env.check()
         if not sources:
             raise SkillError(
@@ -118,8 +134,8 @@ class _Actions:
             try:
                 with self._store.scratch_folder() as scratch:
                     offers = source.catalogue(scratch, self._deadline).offers
-                    entries = [_advertise(offer, source) for offer in offers]
-            except SkillError as error:
+                    entries = [_advertise(offer, source) for offer in offers if not offer.refusal]
+            except ClawManagerError as error:
                 failures.append(f"{source.name}: {error}")
                 continue
             for entry in entries:
@@ -164,8 +180,8 @@ class _Actions:
             Path(os.path.abspath(given)) if os.path.isdir(given) else self._installed(given).path
         )
         name = self._store.target_for(folder.name).name
-        count = self._tenant().publish(folder, name, self._deadline)
-        return self._done(f"published {name} (files: {count})", folder)
+        count, left_out = self._tenant().publish(folder, name, self._deadline)
+        return self._done("; ".join([f"published {name} (files: {count})", *left_out]), folder)
 
     def run_unpublish(self) -> int:
         count = self._tenant().unpublish(self._arguments.name, self._deadline)
@@ -174,19 +190,27 @@ class _Actions:
     def _scan(self, path: Path) -> list[Finding]:
         if path.is_dir():
             return scan(path)
-        with path.open("rb") as file:
-            if is_zip(file):
-                with tempfile.TemporaryDirectory() as scratch:
-                    tree = Path(scratch, "tree")
-                    unpack(file, tree, self._deadline.check, strip_top=False)
-                    return scan(tree)
+        with path.open("rb") as file, tempfile.TemporaryDirectory() as scratch:
+            if tree := read_archive(file, "", Path(scratch), self._deadline.check):
+                for name, node in Expander(tree).files(tree.root):
+                    if isinstance(node, File):
+                        copy = Path(scratch, "tree", name)
+                        write_file(copy, read_chunks(node.path), self._deadline.check)
+                Path(scratch, "tree").mkdir(exist_ok=True)
+                return scan(Path(scratch, "tree"))
         if text_encoding(path) is None:
-            raise SkillError(f"{path} is neither text nor a zip; unpack it, and scan the folder")
+            raise SkillError(
+                f"{path} is not text, a zip or a tarball; unpack it, and scan the folder"
+            )
         return scan(path)
+
+    def _optional_skills(self, trust: str = "builtin") -> Hub | None:
+        folder = self._store.layout.optional_folder
+        return Hub(str(folder), trust) if folder and folder.is_dir() else None
 
     def _tenant(self) -> Tenant:
         env = Variables()
-        tenant = Tenant(env)
+        tenant = Tenant.from_env(env)
         env.check()
         return tenant
 
@@ -200,7 +224,7 @@ class _Actions:
 
     def _sync(self) -> Sync:
         def show(event: SyncEvent) -> None:
-            if event.outcome != "unchanged" and not self._arguments.json:
+            if (event.outcome != "unchanged" or event.warnings) and not self._arguments.json:
                 detail = f": {event.detail}" if event.detail else ""
                 subject = f"{event.skill} ({event.source})" if event.skill else event.source
                 say(event.outcome, subject + detail)
@@ -217,7 +241,9 @@ class _Actions:
             counts = [f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes)]
             suffix = " (a dry run: nothing was changed)" if self._arguments.dry_run else ""
             print((", ".join(counts) or "no source offers a skill") + suffix)
-        return 1 if set(outcomes) & set(failures) else 0
+        # What a source has left out beside its skills is only worth knowing.
+        judged = {event.outcome for event in events if event.skill or event.outcome == "error"}
+        return 1 if judged & set(failures) else 0
 
     def _done(self, message: str, path: Path | None = None, backup: Path | None = None) -> int:
         if self._arguments.json:
@@ -244,8 +270,7 @@ def _describe(skill: Skill) -> dict[str, Any]:
 
 
 def _advertise(offer: Offer, source: Source) -> dict[str, Any]:
-    start = next(iter(offer.read("SKILL.md")), b"") if "SKILL.md" in offer.versions else b""
-    manifest = parse_manifest("SKILL.md", start)
+    manifest = parse_manifest("SKILL.md", offer.start())
     return {
         "name": offer.name,
         "description": manifest.description,

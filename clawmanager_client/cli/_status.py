@@ -81,6 +81,14 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
     )
     for name, source in health.get("skill_sources", {}).items():
         yield f"Source {name}", source["status"], "; ".join(source["problems"][:3])
+    if team := health.get("team"):
+        about = (
+            team.get("member_id") and f"{team['member_id']} of Team {team['team_id']}",
+            team.get("working_on") and f"working on {team['working_on']}",
+            team.get("queued") and f"{team['queued']} queued",
+            team["reason"],
+        )
+        yield "Team", team["status"], "; ".join(filter(None, about))
     if health.get("agent") == "error":
         yield "Faults", "error", health["agent_error"]
 

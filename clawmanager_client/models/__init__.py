@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, Field, SecretStr
+from pydantic import AwareDatetime, ConfigDict, Field, SecretStr
 
 from clawmanager_client.models._base import WireModel
 
@@ -73,6 +73,9 @@ class Summary(WireModel):
     Counts for the UI's cards. Replaced when given, kept when left out.
     """
 
+    model_config = ConfigDict(
+        extra="allow",
+    )
     runtime: str | None = None
     openclaw_pid: int | None = None
     """
@@ -199,7 +202,7 @@ class Command(WireModel):
     """
     payload: dict[str, Any] | None = None
     """
-    Left out when empty. `x-payloads` names the schema for each type that has one.
+    Left out when empty. `commands.yaml` has the schema for each type.
 
     """
     issued_at: AwareDatetime
@@ -308,7 +311,7 @@ class FinishCommandRequest(WireModel):
     finished_at: AwareDatetime | None = None
     result: dict[str, Any] | None = None
     """
-    Stored and never interpreted.
+    Stored and never interpreted. See `commands.yaml`.
     """
     error_message: str | None = None
     """
@@ -327,7 +330,7 @@ class SkillRecord(WireModel):
 
     identifier: Annotated[str | None, Field(max_length=255)] = None
     """
-    The skill's name.
+    The folder's name.
     """
     content_md5: Annotated[str | None, Field(max_length=128)] = None
     """
@@ -337,6 +340,8 @@ class SkillRecord(WireModel):
     ends. Drop files with a segment that starts with a dot. Add every ancestor folder of the
     rest. Sort files and folders in one list, by the UTF-8 bytes of the whole path. Feed one
     MD5 with `<path>\\ndir\\n` for a folder and `<path>\\nfile\\n<bytes>\\n` for a file.
+
+    Links do not count. `content-md5-vectors.json` has test data.
 
     Since July, servers also drop `Thumbs.db` and read a backslash as `/`.
 
@@ -552,6 +557,9 @@ class SystemInfo(WireModel):
     One sample of metrics. Send every part, unless its collector failed.
     """
 
+    model_config = ConfigDict(
+        extra="allow",
+    )
     sampled_at: AwareDatetime | None = None
     runtime: str | None = None
     hostname: str | None = None

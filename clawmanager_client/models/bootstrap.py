@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from clawmanager_client.models._base import WireModel
 
@@ -49,6 +49,9 @@ class Channel(WireModel):
 
     """
 
+    model_config = ConfigDict(
+        extra="allow",
+    )
     enabled: bool | None = None
     dm_policy: Annotated[
         Literal["open", "allowlist", "pairing", "disabled"] | str | None, Field(alias="dmPolicy")

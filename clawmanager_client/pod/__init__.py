@@ -8,6 +8,7 @@ from clawmanager_client.pod._clients import (
     ReportClient,
 )
 from clawmanager_client.pod._launcher import Launcher, preparing_gateway, start_instance_agent
+from clawmanager_client.pod._warm_up import warm_up
 
 __all__ = [
     "AsyncControlClient",
@@ -18,4 +19,5 @@ __all__ = [
     "ReportClient",
     "preparing_gateway",
     "start_instance_agent",
+    "warm_up",
 ]

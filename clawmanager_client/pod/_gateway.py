@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +19,12 @@ from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._spawner import Child, Spawner
 from clawmanager_client.pod._tenant import (
     Tenant,
     environment_for,
     kill_all_of_uid,
+    make_team_folder,
     make_temp_folder,
     make_workspace,
     remove_temp_folder,
@@ -43,6 +44,7 @@ class Pod:
 
     settings: PodSettings
     launcher: Launcher
+    spawner: Spawner
     limits: Limits
     starts: asyncio.Semaphore
     """A hundred starts at once would starve the heartbeat."""
@@ -62,7 +64,7 @@ class Gateway:
         self.tenant = tenant
         self.health_at: datetime | None = None
         self._pod = pod
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._after = after
         self._work = asyncio.create_task(self._serve(request))
         self.ended = asyncio.create_task(self._clean_up())
@@ -104,6 +106,9 @@ class Gateway:
             raise _Failed(f"missing {pod.launcher.name.title()} LLM token")
         try:
             await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)
+            await asyncio.to_thread(
+                make_team_folder, pod.settings.workspace_root, tenant, requested
+            )
         except OSError as error:
             raise _Failed(f"the workspace is a link, or cannot be made: {error.strerror}") from None
         async with pod.starts:
@@ -118,7 +123,8 @@ class Gateway:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                self._spawn(environment_for(tenant, requested, pod.settings, pod.launcher), theirs)
+                env = environment_for(tenant, requested, pod.settings, pod.launcher)
+                await self._spawn(env, theirs)
             assert tenant.pid is not None
             missed = pod.limits.impose(
                 tenant.gateway_id, tenant.pid, request.cpu_cores, request.memory_mb
@@ -132,20 +138,10 @@ class Gateway:
         if complaint:
             raise _Failed(f"gateway start failed: {complaint}")
 
-    def _spawn(self, env: dict[str, str], line: socket.socket) -> None:
+    async def _spawn(self, env: dict[str, str], line: socket.socket) -> None:
         tenant = self.tenant
         try:
-            self._child = subprocess.Popen(
-                self._pod.launcher.command(),
-                env=env,
-                cwd="/",  # Popen would enter the workspace while it is still root.
-                stdin=line.fileno(),
-                user=tenant.uid,
-                group=tenant.gid,
-                extra_groups=[] if os.geteuid() == 0 else None,
-                umask=0o027,
-                start_new_session=True,
-            )
+            self._child = await self._pod.spawner.spawn(tenant, env, line)
         except OSError as error:
             raise _Failed(f"gateway start failed as uid {tenant.uid}: {error}") from None
         process = ProcessId.of(self._child.pid)
@@ -182,7 +178,7 @@ class Gateway:
             await asyncio.sleep(
                 0.25 if tenant.state == "starting" else min(1, settings.probe_seconds)
             )
-        code = self._child.wait() if self._child else None
+        code = await self._child.exit_code() if self._child else None
         how = (
             "it ended" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
         )
@@ -206,7 +202,7 @@ class Gateway:
             family = family or await asyncio.to_thread(self._family)  # Any that were forked since.
         await self._kill_all_of_uid()
         if self._child:
-            self._child.wait()
+            await self._child.exit_code()
         self._pod.limits.lift(self.tenant.gateway_id)
 
     async def _kill_all_of_uid(self) -> None:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._home.modes import restore_modes
+from clawmanager_client.pod import _forked
 from clawmanager_client.skills._model import SkillLayout
 
 # Exit codes up to 3 mean that the agent was stopped, or cannot work as it is set up.
-_SUPERVISE = 'while "$@"; code=$?; [ $code = 1 ] || [ $code -gt 3 ]; do sleep 5; done'
+_RESTART = 'while [ $code = 1 ] || [ $code -gt 3 ]; do sleep 5; "$@"; code=$?; done'
 
 
 class Launcher(ABC):
@@ -21,6 +23,17 @@ class Launcher(ABC):
 
     name: str
     """The pod's runtime type, such as `hermes`."""
+
+    joins_teams: bool = False
+    """Whether its instance agent can be a Team's worker. Otherwise a member is refused."""
+
+    preload: Sequence[str] = ()
+    """Modules to import once for all tenants, which saves each most of its memory and start time.
+
+    If there are any, `command` and the instance agent run as forks of a process that has imported
+    them. Each must then be `[sys.executable, "-P", "-m", module, ...]`, or it starts as usual.
+    That process is root, has no tenant's variables, and waits for any thread that they start.
+    """
 
     @abstractmethod
     def command(self) -> Sequence[str]:
@@ -50,7 +63,9 @@ def preparing_gateway() -> Iterator[None]:
         raise SystemExit(1)
     try:
         os.chdir(os.environ["CLAWMANAGER_WORKSPACE_PATH"])
-        os.makedirs(os.environ["CLAWMANAGER_AGENT_PERSISTENT_DIR"], 0o700, exist_ok=True)
+        home = Path(os.environ["CLAWMANAGER_AGENT_PERSISTENT_DIR"])
+        home.mkdir(0o700, parents=True, exist_ok=True)
+        restore_modes(home, home / f"{os.environ['CLAWMANAGER_RUNTIME_TYPE']}-agent")
         yield
     except (ClawManagerError, OSError) as error:
         line.sendall(str(error).encode(errors="replace")[:1000])
@@ -63,6 +78,26 @@ def start_instance_agent(command: Sequence[str]) -> None:
     It is restarted if it crashes, and ends with the gateway's process group.
     `CLAWMANAGER_GATEWAY_PID` tells it which process to watch.
     """
-    if Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
-        env = {**os.environ, "CLAWMANAGER_GATEWAY_PID": str(os.getpid())}
-        subprocess.Popen(["/bin/sh", "-c", _SUPERVISE, "instance-agent", *command], env=env)
+    if not Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
+        return
+    watched = {"CLAWMANAGER_GATEWAY_PID": str(os.getpid())}
+
+    def supervise(first_run: str, stdin: int | None = None) -> None:
+        shell = ["/bin/sh", "-c", f"{first_run}; {_RESTART}", "instance-agent", *command]
+        subprocess.Popen(shell, env={**os.environ, **watched}, stdin=stdin)
+
+    if not (_forked.is_fork and _forked.can_run_in_fork(command)):
+        supervise('"$@"; code=$?')
+        return
+    # The shell is not the fork's parent, so it is told the exit code. Silence means a crash.
+    reader, writer = os.pipe()
+    supervise("read -r code || code=1", reader)
+    if os.fork() == 0:
+        try:
+            _forked.close_files(keep=writer)
+            os.environ.update(watched)
+            os.write(writer, b"%d\n" % _forked.run_in_fork(command))
+        finally:
+            os._exit(0)
+    os.close(reader)
+    os.close(writer)

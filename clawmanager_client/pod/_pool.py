@@ -15,6 +15,7 @@ from clawmanager_client.pod._gateway import Gateway, Pod
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._spawner import Spawner
 from clawmanager_client.pod._tenant import Tenant, requested_variables
 from clawmanager_client.toolkit._process import boot_id
 
@@ -43,7 +44,8 @@ class Pool:
             settings.data_dir / "gateways.json", {"boot": boot_id()}, durable=False
         )
         starts = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
-        self._pod = Pod(settings, launcher, self.limits, starts, self._on_change)
+        spawner = Spawner(settings, launcher)
+        self._pod = Pod(settings, launcher, spawner, self.limits, starts, self._on_change)
 
     @property
     def used_slots(self) -> int:
@@ -115,6 +117,7 @@ class Pool:
         for gateway in self.gateways.values():
             gateway.stop()
         await _all_ended([*self.gateways.values(), *self._leaving])
+        self._pod.spawner.close()
 
     def _admit(self, request: CreateGateway) -> str:
         """Returns the workspace."""
@@ -129,10 +132,13 @@ class Pool:
         variables = requested_variables(request)
         if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
             raise Refused(400, "environment has an empty name, a name with '=', or a NUL")
-        if Variables(variables).flag("CLAWMANAGER_TEAM_ENABLED"):
-            raise Refused(
-                400, "team mode (CLAWMANAGER_TEAM_ENABLED) is not supported by this image"
-            )
+        if (env := Variables(variables)).flag("CLAWMANAGER_TEAM_ENABLED"):
+            if not self._pod.launcher.joins_teams:
+                raise Refused(
+                    400, "team mode (CLAWMANAGER_TEAM_ENABLED) is not supported by this image"
+                )
+            if not env.flag("CLAWMANAGER_AGENT_ENABLED"):
+                raise Refused(400, "team mode needs the instance agent (CLAWMANAGER_AGENT_ENABLED)")
         if request.port_range and request.port_range.end < request.port_range.start:
             raise Refused(400, "port_range ends before it starts")
         if self.draining:

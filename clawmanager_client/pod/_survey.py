@@ -18,6 +18,7 @@ from typing import Any
 import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
+from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._reporting.disk_use import used_bytes
 from clawmanager_client.agent._skills.row import Row
 from clawmanager_client.skills._model import SkillLayout
@@ -32,11 +33,13 @@ def _look(job: dict[str, Any]) -> dict[str, Any]:
         os.setgroups([])
     os.setgid(job["gid"])
     os.setuid(job["uid"])
+    state_dir = Path(job["state_dir"])
+    restore_modes(state_dir.parent, state_dir)  # A tenant may have no agent to do that.
     roots = [Path(root) for root in job["roots"]]
     layout = SkillLayout(
         roots, frozenset(job["skip"]), frozenset(job["skip_in_skill"]), job["scratch"]
     )
-    store = SkillStore(layout, Path(job["state_dir"]), job["instance_id"])
+    store = SkillStore(layout, state_dir, job["instance_id"])
     records = [Row.of(skill, skill.identifier).record(job["runtime"]) for skill in store.scan()]
     store.save_cache()
     return {

@@ -6,8 +6,8 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -64,11 +64,31 @@ class Tenant:
 
 
 def make_workspace(root: Path, tenant: Tenant) -> None:
-    """The only work in a workspace that is done as root. It follows no link."""
+    """The only work in a workspace that is done as root."""
+    with _made_folder(root, Path(tenant.workspace)) as folder:
+        os.fchown(folder, tenant.uid, tenant.gid)
+        # The members of every Team have one group.
+        os.fchmod(folder, 0o750 if tenant.gid == tenant.uid else 0o700)
+
+
+def make_team_folder(root: Path, tenant: Tenant, variables: Mapping[str, str]) -> None:
+    """The server makes it late, if at all. Only the place that it would choose is made."""
+    team = variables.get("CLAWMANAGER_TEAM_ID", "")
+    path = root / f"teams/user-{tenant.user_id}/team-{team}-shared"
+    if team.isdecimal() and variables.get("CLAWMANAGER_TEAM_SHARED_DIR") == str(path):
+        with _made_folder(root, path) as folder:
+            if os.fstat(folder).st_uid == os.geteuid():  # What another has made stays as it is.
+                os.fchown(folder, -1, tenant.gid)
+                os.fchmod(folder, 0o2770)
+
+
+@contextmanager
+def _made_folder(root: Path, path: Path) -> Iterator[int]:
+    """It follows no link."""
     root.mkdir(mode=0o755, parents=True, exist_ok=True)
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        for depth, name in enumerate(Path(tenant.workspace).relative_to(root).parts):
+        for depth, name in enumerate(path.relative_to(root).parts):
             if depth:
                 os.fchmod(folder, 0o711)  # Tenants pass through, and cannot list each other.
             with suppress(FileExistsError):
@@ -76,8 +96,7 @@ def make_workspace(root: Path, tenant: Tenant) -> None:
             parent = folder
             folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
             os.close(parent)
-        os.fchown(folder, tenant.uid, tenant.gid)
-        os.fchmod(folder, 0o750)
+        yield folder
     finally:
         os.close(folder)
 
@@ -114,16 +133,25 @@ def requested_variables(request: CreateGateway) -> dict[str, str]:
     return {**(request.env or {}), **(request.environment or {})}
 
 
+def shared_environment(settings: PodSettings) -> dict[str, str]:
+    """What every tenant inherits of ours."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    return _without_pool_secrets(inherited, settings)
+
+
+def _without_pool_secrets(variables: Mapping[str, str], settings: PodSettings) -> dict[str, str]:
+    tokens = (settings.control_token, settings.report_token)
+    return {
+        name: value
+        for name, value in variables.items()
+        if not name.startswith(_POD_ONLY) and not any(token in value for token in tokens)
+    }
+
+
 def environment_for(
     tenant: Tenant, requested: Mapping[str, str], settings: PodSettings, launcher: Launcher
 ) -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
-    tokens = (settings.control_token, settings.report_token)
-    allowed = {
-        name: value
-        for name, value in {**inherited, **requested}.items()
-        if not name.startswith(_POD_ONLY) and not any(token in value for token in tokens)
-    }
+    allowed = {**shared_environment(settings), **_without_pool_secrets(requested, settings)}
     persistent_dir = tenant.persistent_dir(launcher.name)
     home = persistent_dir.parent
     forced = {

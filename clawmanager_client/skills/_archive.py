@@ -7,6 +7,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -58,26 +59,30 @@ def is_zip(file: IO[bytes]) -> bool:
     return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")  # The second is an empty one.
 
 
-def unpack(
-    package: IO[bytes], folder: Path, check: Callable[[], None], *, strip_top: bool = True
-) -> None:
-    """Create `folder` from a zip. Every entry is judged before the first is written."""
+def unpack(package: IO[bytes], folder: Path, check: Callable[[], None]) -> None:
+    """Create `folder` from a library package. Every entry is judged before the first is written."""
+    with open_zip(package) as archive:
+        files = _without_top(_validate(archive.infolist()), archive.infolist())
+        size = sum(info.file_size for info in files.values())
+        levels = max((len(parts) for parts in files), default=0)
+        check_limits(len(archive.infolist()), size, levels, folder.parent)
+        folder.mkdir()
+        for parts, info in files.items():
+            with archive.open(info) as entry:  # It yields no more than the declared size.
+                write_file(folder.joinpath(*parts), iter(lambda: entry.read(CHUNK), b""), check)
+
+
+@contextmanager
+def open_zip(package: IO[bytes]) -> Iterator[zipfile.ZipFile]:
     if package.seek(0, os.SEEK_END) > MAX_PACKED:
         raise SkillError("the package is over the limit of 512 MiB packed")
     try:
         reader = _GuardedReader(package)
         with zipfile.ZipFile(reader) as archive:
             reader.in_directory = False
-            files = _validate(archive.infolist())
-            if strip_top:
-                files = _without_top(files, archive.infolist())
-            size = sum(info.file_size for info in files.values())
-            levels = max((len(parts) for parts in files), default=0)
-            check_limits(len(archive.infolist()), size, levels, folder.parent)
-            folder.mkdir()
-            for parts, info in files.items():
-                with archive.open(info) as entry:  # It yields no more than the declared size.
-                    write_file(folder.joinpath(*parts), iter(lambda: entry.read(CHUNK), b""), check)
+            for info in archive.infolist():
+                _check_readable(info)
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
         reason = str(error) or "it ends too soon"
         raise SkillError(f"the package is not a whole zip, or is damaged: {reason}") from None
@@ -107,10 +112,24 @@ def safe_parts(name: str) -> tuple[str, ...]:
     return parts
 
 
-def _parts(info: zipfile.ZipInfo) -> tuple[str, ...]:
+def entry_name(info: zipfile.ZipInfo) -> str:
     name = info.orig_filename
     # Without the flag, zipfile guessed cp437. The server hashes the raw bytes.
-    return safe_parts(name if info.flag_bits & _UTF8_NAME else os.fsdecode(name.encode("cp437")))
+    return name if info.flag_bits & _UTF8_NAME else os.fsdecode(name.encode("cp437"))
+
+
+def _parts(info: zipfile.ZipInfo) -> tuple[str, ...]:
+    return safe_parts(entry_name(info))
+
+
+def _check_readable(info: zipfile.ZipInfo) -> None:
+    if info.flag_bits & _ENCRYPTED:
+        raise SkillError("the package is encrypted")
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        name = info.orig_filename
+        raise SkillError(f"the package compresses {name!r} with something other than deflate")
+    if info.header_offset < 0:
+        raise zipfile.BadZipFile("its start is missing")
 
 
 def _validate(entries: list[zipfile.ZipInfo]) -> dict[tuple[str, ...], zipfile.ZipInfo]:
@@ -122,12 +141,6 @@ def _validate(entries: list[zipfile.ZipInfo]) -> dict[tuple[str, ...], zipfile.Z
         if kind not in (0, stat.S_IFREG, stat.S_IFDIR):
             what = "link" if kind == stat.S_IFLNK else "device or other special file"
             raise SkillError(f"the package has a {what}: {name!r}")
-        if info.flag_bits & _ENCRYPTED:
-            raise SkillError("the package is encrypted")
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise SkillError(f"the package compresses {name!r} with something other than deflate")
-        if info.header_offset < 0:
-            raise zipfile.BadZipFile("its start is missing")
         if not name.endswith("/"):
             if files.setdefault(parts, info) is not info:
                 raise SkillError(f"the package has a duplicate entry: {name!r}")

@@ -88,6 +88,15 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def lineage(path: str) -> list[str]:
+    """The path and the folders above it, nearest first."""
+    paths = []
+    while path:
+        paths.append(path)
+        path = path.rpartition("/")[0]
+    return paths
+
+
 def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
     """The folder's name; where two share it, the path in its root; failing that, the whole path."""
     roots = [os.fspath(root) for root in layout.roots]

@@ -107,20 +107,36 @@ def fingerprint(
     files: Listing,
     read: Callable[[str, File], Iterator[bytes]] = lambda _, file: read_chunks(file.path),
 ) -> str:
-    folders: set[str] = set()
-    for name in files:
-        while (name := name.rpartition("/")[0]) and name not in folders:
-            folders.add(name)
     digest = hashlib.md5(usedforsecurity=False)
-    for name in sorted({*folders, *files}, key=os.fsencode):
-        if name in folders:
-            digest.update(os.fsencode(name) + b"\ndir\n")
-            continue
-        digest.update(os.fsencode(name) + b"\nfile\n")
-        for chunk in read(name, files[name]):
+    for name, file in hashed_entries(files):
+        hash_entry(digest, name, file and read(name, file))
+    return digest.hexdigest()
+
+
+def hashed_entries(files: Listing) -> list[tuple[str, File | None]]:
+    """The files and their folders, in the order of the fingerprint."""
+    entries: dict[str, File | None] = {}
+    for name in files:
+        while (name := name.rpartition("/")[0]) and name not in entries:
+            entries[name] = None
+    return sorted({**files, **entries}.items(), key=lambda entry: os.fsencode(entry[0]))
+
+
+def hash_entry(digest: "hashlib._Hash", name: str, content: Iterator[bytes] | None) -> None:
+    digest.update(os.fsencode(name) + (b"\ndir\n" if content is None else b"\nfile\n"))
+    if content is not None:
+        for chunk in content:
             digest.update(chunk)
         digest.update(b"\n")
-    return digest.hexdigest()
+
+
+def left_out_of_upload(folder: Path) -> list[str]:
+    """What the user can see in the folder, but neither the hash nor a package can hold."""
+    return [
+        f"{encodable(name)} is {'a link' if stat.S_ISLNK(mode) else 'not a regular file'}"
+        for name, file in read_tree(folder, hidden=False)
+        if not stat.S_ISREG(mode := file.status.st_mode)
+    ]
 
 
 def tree_sha256(folder: Path | Tree) -> str:

@@ -37,15 +37,15 @@ def parse_manifest(file: str, start: bytes) -> Manifest:
         fields = _json_fields(text) if file == "skill.json" else _front_matter(text)
     except _Broken as broken:
         fields, problem = _plain_fields(text), str(broken)
-    tags = fields.get("tags") or _nested_tags(fields.get("metadata"))
+    tags = _field(fields, "tags")
     if isinstance(tags, str):
         tags = re.split(r"[,;]" if re.search(r"[,;]", tags) else r"\s", tags.strip("[]"))
     return Manifest(
         file=file,
         name=_text(fields.get("name"), 255),
         description=_text(fields.get("description"), 1024),
-        version=_text(fields.get("version"), 64),
-        author=_text(fields.get("author") or fields.get("authors"), 255),
+        version=_text(_field(fields, "version"), 64),
+        author=_text(_field(fields, "author") or fields.get("authors"), 255),
         tags=[tag for item in _items(tags) if (tag := _text(item, 64))],
         problem=problem and f"{file} {problem}",
     )
@@ -107,12 +107,11 @@ def _plain_fields(text: str) -> dict[Any, Any]:
     return {key: value.strip().strip("'\"") for key, value in lines}
 
 
-def _nested_tags(metadata: Any) -> Any:
-    """Tags under `metadata`, or one level further down, as in `metadata.hermes.tags`."""
-    sections = [metadata, *metadata.values()] if isinstance(metadata, dict) else []
-    return next(
-        (part["tags"] for part in sections if isinstance(part, dict) and "tags" in part), []
-    )
+def _field(fields: dict[Any, Any], name: str) -> Any:
+    """At the top, under `metadata` as the Agent Skills standard has it, or as `metadata.x.name`."""
+    metadata = fields.get("metadata")
+    sections = [fields, metadata, *metadata.values()] if isinstance(metadata, dict) else [fields]
+    return next((part[name] for part in sections if isinstance(part, dict) and part.get(name)), [])
 
 
 def _items(value: Any) -> list[Any]:

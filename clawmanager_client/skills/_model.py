@@ -58,6 +58,21 @@ class SkillLayout:
     injected_earlier: Callable[[], Collection[Path]] = frozenset
     """The config skills that another agent installed. They go when they are no longer injected."""
 
+    other_names: Callable[[], Iterable[tuple[str, Path]]] = tuple
+    """What answers to a name besides the skills in `roots`, and where. It needs `claimed_names`.
+
+    A path that ends in `SKILL.md` is a skill that the runtime lists under that name.
+    """
+
+    find_problem: Callable[[Path], str] | None = None
+    """Why the runtime would hide the skill in a folder, or misread its `SKILL.md`, if it would."""
+
+    bundled_folder: Path | None = None
+    """The skills that come with the runtime, which `skills tenant create` copies."""
+
+    optional_folder: Path | None = None
+    """Skills that come with it, but are not installed. `skills search` and `add` find them."""
+
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
@@ -98,6 +113,11 @@ class Provenance:
     """The `__pycache__` and `Thumbs.db` files that the package itself brought."""
     absent: bool = False
     """The folder went away. The record applies again if it is soon back, or holds the same."""
+
+    @property
+    def is_synced(self) -> bool:
+        """Whether a skill source gave it, and not the platform."""
+        return self.origin.source not in (LIBRARY, CONFIG)
 
 
 @dataclass(frozen=True, slots=True)

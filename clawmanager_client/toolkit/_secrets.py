@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from clawmanager_client._base.libc import libc
+
 LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
 _PR_SET_DUMPABLE = 4
@@ -31,7 +33,5 @@ def _platform_keys(environ: Mapping[str, str]) -> set[str]:
 
 def hide_own_memory() -> None:
     """Keep the same user's other programs out of our /proc/<pid>/environ and memory."""
-    import ctypes
-
-    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+    if prctl := getattr(libc(), "prctl", None):
         prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

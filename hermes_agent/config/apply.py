@@ -33,6 +33,8 @@ _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
 _PLUGIN_FILES = (
     "plugin.yaml",
     "__init__.py",
+    "team.py",
+    "team_tools.json",
     "dashboard/manifest.json",
     "dashboard/index.js",
     "dashboard/hidden.html",

@@ -2,7 +2,7 @@
 
 This runs inside Hermes, so it uses only the standard library. A hook only adds to a counter in
 memory; a thread writes the totals to `usage.json`. No prompt, argument or tool output is ever
-looked at.
+looked at. `team.py` is loaded only for a member of a Team.
 """
 
 import atexit
@@ -41,6 +41,10 @@ def register(ctx: Any) -> None:
         ctx.register_hook(hook, _harmless(_forget_skill_index))
     threading.Thread(target=_write_for_ever, name="clawmanager-usage", daemon=True).start()
     atexit.register(_write)
+    if os.environ.get("HERMES_TEAM_SOCKET"):
+        from . import team
+
+        team.register(ctx)
 
 
 def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:

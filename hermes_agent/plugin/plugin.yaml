@@ -1,3 +1,3 @@
 name: clawmanager
-version: 1.1.0
-description: Counts usage for ClawManager, and keeps the list of skills fresh. Records no content.
+version: 1.2.0
+description: Counts usage for ClawManager, keeps the list of skills fresh, and takes a Team's turns.

@@ -124,7 +124,8 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
         check.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
 
     check.add_argument("--list", action="store_true", help="show the cases and their rules")
-    repeatable("--only", "PATTERN", "run these cases: a group, a name or a glob")
+    repeatable("--only", "PATTERN", "run these cases: a group, a name or a glob; may be repeated")
+    check.add_argument("--level", choices=("required", "recommended"), help="run only those cases")
     repeatable("--skip", "PATTERN", "leave these cases out")
     repeatable("--env", "NAME=VALUE", "for the agent; {home} and {skills} are filled in")
     check.add_argument("--known-failures", metavar="FILE", help="case names, one on each line")

@@ -30,7 +30,9 @@ CASES = [*reporting_cases.cases, *skill_cases.cases, *library_cases.cases, *comm
 
 def check(arguments: Namespace) -> int:
     chosen = _matching(arguments.only or ["*"]).keys() - _matching(arguments.skip).keys()
-    cases = [case for case in CASES if case.name in chosen]
+    cases = [
+        case for case in CASES if case.name in chosen and arguments.level in (None, case.level)
+    ]
     if arguments.list:
         print_table([case.name, case.level, case.rule] for case in cases)
         return 0

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from mock_server import contract
 from mock_server.common import Refusal, failure
+from mock_server.http import lite_proxy, reference
 from mock_server.http.agent_routes import AgentRoutes
 from mock_server.http.faults import Fault, Faults
 from mock_server.http.operator_actions import Operator
@@ -22,6 +23,7 @@ from mock_server.http.traffic import Traffic
 from mock_server.http.user_routes import UserRoutes
 from mock_server.state.platform import Config, State
 from mock_server.state.scheduler import Scheduler
+from mock_server.team.team import Teams
 
 _PAGE = Path(__file__).parents[1] / "page"
 _PAGE_HEADERS = {
@@ -41,9 +43,13 @@ class Mock:
         self.state = State(config, Path(self._scratch.name, "packages"))
         self.traffic = Traffic()
         self.faults = Faults(list(self._operations.values()))
-        self.operator = Operator(self.state, self.faults, self.traffic, self._restart)
+        self._teams = Teams(self.state, self.traffic.note_breach)
+        self.operator = Operator(self.state, self.faults, self.traffic, self._teams, self._restart)
         self._scheduler = Scheduler(self.state)
-        self.operator.actions.update(self._scheduler.actions())
+        self._proxy = lite_proxy.LiteProxy(self.state)
+        self.operator.actions.update(
+            self._scheduler.actions(), open_gateway=self._proxy.open_gateway
+        )
         logger = logging.getLogger("mock_server.http")  # Malformed requests are expected here.
         logger.addFilter(
             lambda record: "Error handling request" not in record.msg or _is_bug(record)
@@ -60,7 +66,8 @@ class Mock:
         self._holder = _bound_socket(host, port)
         await self._runner.setup()
         await self._listen()
-        self._scheduler.start(loopback_only=host in ("localhost", "::1") or host.startswith("127."))
+        self.state.is_on_loopback = host in ("localhost", "::1") or host.startswith("127.")
+        self._scheduler.start()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.state.url = (
             f"http://{f'[{host}]' if ':' in host else host}:{self._holder.getsockname()[1]}"
@@ -69,6 +76,7 @@ class Mock:
 
     async def stop(self) -> None:
         await self._scheduler.stop()
+        await self._teams.close()
         if self._restarting:
             self._restarting.cancel()
         if self._runner.server is not None:
@@ -115,9 +123,11 @@ class Mock:
         for name, user_handler in UserRoutes(self.state).handlers().items():
             operation = contract.operations("user")[name]
             app.router.add_route(operation.method, operation.path, _for_own_site(user_handler))
+        app.router.add_route("*", lite_proxy.ROUTE, self._proxy.serve)
         app.router.add_route("*", "/_mock/{action}", self._operate)
-        for file in contract.FOLDER.glob("*.yaml"):
+        for file in contract.FOLDER.iterdir():
             app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))
+        app.router.add_get(f"/reference/{{name:{'|'.join(reference.NAMES)}}}", _reference)
         app.router.add_get("/", _static(_PAGE / "index.html", "text/html"))
         for suffix, kind in (
             ("css", "text/css"),
@@ -153,6 +163,11 @@ async def _refusals(request: web.Request, handler: _Handler) -> web.StreamRespon
 async def _without_slash(request: web.Request) -> web.Response:
     status = 301 if request.method == "GET" else 307
     return web.Response(status=status, headers={"Location": request.rel_url.raw_path[:-1]})
+
+
+async def _reference(request: web.Request) -> web.Response:
+    text = reference.page(request.match_info["name"])
+    return web.Response(text=text, content_type="text/html", headers=_PAGE_HEADERS)
 
 
 def _static(file: Path, content_type: str) -> _Handler:

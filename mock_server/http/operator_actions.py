@@ -14,19 +14,28 @@ from clawmanager_client._base.text import scrub
 from mock_server import contract
 from mock_server.common import Json, Refusal, rfc3339
 from mock_server.http.faults import Fault, Faults
-from mock_server.http.traffic import Traffic
+from mock_server.http.masking import masked, secrets_in
+from mock_server.http.traffic import Traffic, is_routine
 from mock_server.packages import Package, make_zip, read_package
+from mock_server.state.commands import Command
 from mock_server.state.instances import Instance
 from mock_server.state.platform import State
+from mock_server.team.team import Teams
 
 
 class Operator:
     def __init__(
-        self, state: State, faults: Faults, traffic: Traffic, restart: Callable[[Fault], None]
+        self,
+        state: State,
+        faults: Faults,
+        traffic: Traffic,
+        teams: Teams,
+        restart: Callable[[Fault], None],
     ) -> None:
         self._state = state
         self._faults = faults
         self._traffic = traffic
+        self._teams = teams
         self._restart = restart
         self.actions: dict[str, Callable[[Json], Any]] = {
             "create_instance": self._create_instance,
@@ -39,8 +48,10 @@ class Operator:
             "scanner": self._scanner,
             "inspect": lambda fields: state.view(self._instance(fields)),
             "overview": self._overview,
+            "inspect_request": self._inspect_request,
             "fault": self._fault,
             "reset": self._reset,
+            **teams.actions(),
         }
 
     async def perform(self, action: str, fields: Any) -> Json:
@@ -92,7 +103,12 @@ class Operator:
             (state.store / stand_in).write_bytes(data)
             package = Package(name, stand_in, state.store / stand_in, "")
         else:
-            arguments = (io.BytesIO(data), "skill.zip", state.config.dialect, state.store)
+            arguments = (
+                io.BytesIO(data),
+                fields.get("filename", "skill.zip"),
+                state.config.dialect,
+                state.store,
+            )
             try:
                 package = await asyncio.to_thread(read_package, *arguments)
             except Refusal as refusal:
@@ -101,10 +117,21 @@ class Operator:
         return {"skill_id": skill.id, "payload": state.library.install_payload(skill)}
 
     def _attach_skill(self, fields: Json) -> Json:
-        return self._state.instance_skills.attach(self._instance(fields), fields["skill_id"]).view()
+        return self._change_skill(self._state.instance_skills.attach, fields)
 
     def _detach_skill(self, fields: Json) -> Json:
-        return self._state.instance_skills.detach(self._instance(fields), fields["skill_id"]).view()
+        return self._change_skill(self._state.instance_skills.detach, fields)
+
+    def _change_skill(self, change: Callable[[Instance, int], Command], fields: Json) -> Json:
+        last_id = self._state.commands.last_id
+        command = change(self._instance(fields), fields["skill_id"])
+        return command.view() | ({"is_earlier": True} if command.id <= last_id else {})
+
+    def _inspect_request(self, fields: Json) -> Json:
+        for exchange in self._traffic.recent:
+            if exchange.number == fields["number"]:
+                return exchange.details()
+        raise Refusal(404, f"request {fields['number']} is not among the latest 5,000")
 
     def _publish_revision(self, fields: Json) -> Json:
         instance = self._instance(fields)
@@ -132,24 +159,31 @@ class Operator:
             self._faults.active.append(self._faults.make(fields))
         return {"faults": [fault.view() for fault in self._faults.active]}
 
-    def _reset(self, fields: Json) -> Json:
+    async def _reset(self, fields: Json) -> Json:
+        await self._teams.close()
         self._state.reset()
         self._faults.active.clear()
-        self._traffic.recent.clear()
-        self._traffic.breaches.clear()
+        self._traffic.clear()
         return {}
 
     def _overview(self, fields: Json) -> Json:
         state, now = self._state, self._state.clock.now()
         instance = self._instance(fields)
         mine = (e for e in reversed(self._traffic.recent) if e.instance_id in (None, instance.id))
+        views = (exchange.view(with_body=False) for exchange in mine)
+        requests = (v for v in views if fields.get("routine", True) or not is_routine(v))
+        breaches = self._traffic.breach_counts
         library = state.library.uploaded()[:500]
         overview = {
             "dialect": state.config.dialect,
             "server_time": rfc3339(now),
             "skew": state.clock.skew,
             "instances": [
-                {"id": known.id, "status": known.status(now) if known.agent else "never seen"}
+                {
+                    "id": known.id,
+                    "status": known.status(now) if known.agent else "never seen",
+                    "breach_count": breaches[known.id],
+                }
                 for known in state.instances.values()
             ],
             "instance_id": instance.id,
@@ -159,7 +193,12 @@ class Operator:
             "skills": state.instance_skills.view(instance)[:500],
             "library": [{"id": skill.id, "key": skill.key} for skill in library],
             "faults": [fault.view() for fault in self._faults.active],
-            "requests": [{**exchange.view(), "request": None} for exchange in islice(mine, 50)],
-            "breach_count": len(self._traffic.breaches),
+            "requests": list(islice(requests, 50)),
+            "breach_count": breaches.total(),
+            "other_breach_count": breaches[None],
+            **state.pods.view(),
+            "team": self._teams.summary(),
         }
+        for part in ("runtime", "commands"):
+            overview[part] = masked(overview[part], list(secrets_in(overview[part])))
         return dict(scrub(overview))

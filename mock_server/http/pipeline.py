@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from email.utils import formatdate
 
 from aiohttp import web
 
 from mock_server.common import Refusal, failure
 from mock_server.contract import Operation
+from mock_server.http import hints
 from mock_server.http.agent_routes import Handler
 from mock_server.http.faults import Fault, Faults
 from mock_server.http.traffic import Download, Exchange, Traffic, bearer_token
+from mock_server.state.instances import Instance
 from mock_server.state.platform import State
 
 _ERROR_PAGE = "<html><head><title>{0}</title></head><body><h1>{0} {1}</h1></body></html>\n"
@@ -24,14 +27,18 @@ class Pipeline:
         self._faults = faults
         self._traffic = traffic
         self._restart = restart
+        self._operations: list[Operation] = []
 
     def around(
         self, operation: Operation, handler: Handler
     ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        self._operations.append(operation)
+
         async def serve(request: web.Request) -> web.StreamResponse:
             exchange = self._traffic.begin(request, operation.id)
             caller = self._state.instances.of_session(bearer_token(request))
-            exchange.instance_id = caller.id if caller else None
+            owner = caller or self._with_bootstrap_token(bearer_token(request))
+            exchange.instance_id = owner.id if owner else None
             try:
                 if operation.request_schema:
                     self._traffic.check_request(exchange, operation, await request.read())
@@ -41,11 +48,16 @@ class Pipeline:
                     caller.session_expires = 0
                 instead = await self._strike_before(fault, request, exchange) if fault else None
                 if instead is not None:
+                    self._traffic.keep_reply(exchange, instead)
                     return instead
                 try:
                     reply = await handler(request)
                 except Refusal as refusal:
                     reply = failure(refusal.status, str(refusal))
+                    exchange.hint = hints.for_refusal(
+                        refusal, operation, request, is_bootstrap_token=owner is not caller
+                    )
+                self._traffic.keep_reply(exchange, reply)
                 if not isinstance(reply, Download):
                     self._traffic.check_reply(exchange, operation, reply)
                     reply.headers["Date"] = formatdate(self._state.clock.now(), usegmt=True)
@@ -58,11 +70,26 @@ class Pipeline:
         return serve
 
     async def unknown_route(self, request: web.Request) -> web.Response:
-        if request.path.startswith("/api/"):
+        reply = web.Response(status=404, text="404 page not found")
+        if "/api/" in request.path or any(name in request.headers for name in hints.TOKEN_HEADERS):
             exchange = self._traffic.begin(request, "")
             exchange.status, exchange.breaches = 404, ["no such route"]
+            exchange.hint = hints.for_unknown_route(request.method, exchange.path, self._operations)
+            token = bearer_token(request)
+            caller = self._state.instances.of_session(token) or self._with_bootstrap_token(token)
+            exchange.instance_id = caller.id if caller else None
+            with suppress(ConnectionError):
+                self._traffic.keep_request(exchange, await request.read())
+            self._traffic.keep_reply(exchange, reply)
             self._traffic.end(exchange)
-        return web.Response(status=404, text="404 page not found")
+        return reply
+
+    def _with_bootstrap_token(self, token: str) -> Instance | None:
+        if not token or token.startswith(
+            "agt_sess_"
+        ):  # After a restart, a whole fleet brings those.
+            return None
+        return next((i for i in self._state.instances.values() if i.bootstrap_token == token), None)
 
     async def _strike_before(
         self, fault: Fault, request: web.Request, exchange: Exchange

@@ -1,29 +1,34 @@
-// The four charts, computed as ClawManager's own instance page computes them.
+// The four charts, from the figures that ClawManager's own instance page reads.
+
+import { bytes } from "./dom.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const POINTS = 36;
 
-const number = (value) => (Number.isFinite(value) ? value : null);
-const usedPercent = (total, free) =>
-  number(total) && number(free) !== null ? (100 * (total - free)) / total : null;
+const number = (value) => (Number.isFinite(value) ? value : NaN);
+const percent = (part, total) => number((100 * number(part)) / number(total));
+const first = (...values) => values.find(Number.isFinite) ?? NaN;
+const share = (part, total, free) =>
+  first(100 - percent(part?.[free], part?.[total]), percent(part?.used_bytes, part?.total_bytes));
 
-function measure(info) {
-  const listed = info.network?.interfaces;
-  const interfaces = (Array.isArray(listed) ? listed : []).filter((item) => item?.name !== "lo");
-  const sum = (field) => interfaces.reduce((total, item) => total + (number(item?.[field]) ?? 0), 0);
+// What an agent has left out is NaN.
+function measure({ sampled_at, cpu, memory, disk, network }) {
+  const listed = Array.isArray(network?.interfaces) ? network.interfaces : null;
+  const sum = (field) =>
+    listed?.filter((item) => item?.name !== "lo").reduce((total, item) => total + number(item?.[field]), 0) ?? NaN;
   return {
-    at: Date.now() / 1000, // Rates go by the browser's clock, not by sampled_at.
-    cpu: Math.min((100 * (number(info.cpu?.load?.["1m"]) ?? 0)) / (number(info.cpu?.cores) || 1), 100),
-    memory: usedPercent(info.memory?.mem_total_bytes, info.memory?.mem_available_bytes),
-    disk: usedPercent(info.disk?.root_total_bytes, info.disk?.root_free_bytes),
+    at: Date.parse(sampled_at) / 1000, // When the page first sees a sample says nothing of its age.
+    cpu: Math.min(first(cpu?.usage_percent, percent(cpu?.load?.["1m"], cpu?.cores)), 100),
+    memory: share(memory, "mem_total_bytes", "mem_available_bytes"),
+    disk: share(disk, "root_total_bytes", "root_free_bytes"),
     received: sum("rx_bytes"),
     sent: sum("tx_bytes"),
   };
 }
 
-function perSecond(bytes) {
-  const power = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
-  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)}\u00a0${["B", "kB", "MB", "GB"][power]}/s`;
+function rates(samples, field) {
+  const steps = samples.slice(1).map((sample, i) => [sample[field] - samples[i][field], sample.at - samples[i].at]);
+  return steps.filter(([grown, seconds]) => grown >= 0 && seconds > 0).map(([grown, seconds]) => grown / seconds);
 }
 
 function draw(id, text, series, top) {
@@ -54,15 +59,15 @@ export class Charts {
     if (text === this.#last) return;
     this.#last = text;
     if (info) this.#samples = [...this.#samples, measure(info)].slice(-POINTS);
-    const samples = this.#samples;
+    const [samples, latest] = [this.#samples, measure(info ?? {})];
     for (const id of ["cpu", "memory", "disk"]) {
-      const values = samples.map((sample) => sample[id]).filter((value) => value !== null);
-      draw(id, values.length ? `${values.at(-1).toFixed(1)}%` : "no data", [values], 100);
+      const values = samples.map((sample) => sample[id]).filter(Number.isFinite);
+      draw(id, Number.isFinite(latest[id]) ? `${latest[id].toFixed(1)}%` : "not reported", [values], 100);
     }
-    const [down, up] = ["received", "sent"].map((field) =>
-      samples.slice(1).map((sample, i) => Math.max(0, (sample[field] - samples[i][field]) / (sample.at - samples[i].at))),
-    );
-    const rates = down.length ? `↓\u00a0${perSecond(down.at(-1))} ↑\u00a0${perSecond(up.at(-1))}` : "no data";
-    draw("network", rates, [down, up], Math.max(1000, ...down, ...up));
+    const [down, up] = [rates(samples, "received"), rates(samples, "sent")];
+    let rate = "no rate yet";
+    if (!Number.isFinite(latest.received + latest.sent)) rate = "not reported";
+    else if (["received", "sent"].every((field) => rates(samples.slice(-2), field).length)) rate = `↓\u00a0${bytes(down.at(-1))}/s ↑\u00a0${bytes(up.at(-1))}/s`;
+    draw("network", rate, [down, up], Math.max(1000, ...down, ...up));
   }
 }

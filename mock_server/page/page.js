@@ -1,92 +1,36 @@
-// Polls the operator API, and drives it. Text from agents only ever becomes text nodes.
+// Polls the operator API, and shows the chosen instance with its commands and skills.
 
+import { Refusal, act, button, onSubmit, operate, tell } from "./actions.js";
 import { Charts } from "./charts.js";
+import { byId, clock, element, options, row, show, span, state } from "./dom.js";
+import { setUpFaults, showFaults } from "./faults.js";
+import { showPods } from "./pods.js";
+import { showRequests } from "./requests.js";
+import { showTeam } from "./team.js";
 
 const COMMANDS = `health_check collect_system_info sync_skill_inventory refresh_skill_inventory
   collect_skill_package install_skill update_skill uninstall_skill remove_skill disable_skill
   quarantine_skill handle_skill_risk start_openclaw stop_openclaw restart_openclaw
   apply_config_revision reload_config`;
-const FAULTS = "status html rate_limit delay hang drip cut drop_before drop_after expire_session restart skew";
-const ROUTES = `register heartbeat reportState nextCommand startCommand finishCommand
-  reportInventory uploadSkill downloadSkill getConfigRevision`;
-const TONES = {
-  good: /^(ok|online|running|succeeded|active|2\d\d)$/,
-  bad: /^(error|offline|failed|no answer|[45]\d\d)$/,
-  doubtful: /^(warning|stale|mismatch|pending|dispatched|stopped|removed|never seen)$/,
-};
+const PATIENCE_MS = 3000;
 
-const byId = (id) => document.getElementById(id);
-const clock = (moment) => new Date(moment).toLocaleTimeString([], { hour12: false });
 let instanceId;
-let charts = new Charts();
-let unreachable = false;
+let charts;
+let refreshes = 0;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.filter((child) => child !== null && child !== undefined && child !== ""));
-  return node;
-}
+const onInstance = (action, fields, patience) => operate(action, { instance_id: instanceId, ...fields }, patience);
 
-const span = (className, text) => (text ? element("span", className, text) : null);
-const state = (word) => span(Object.keys(TONES).find((tone) => TONES[tone].test(word)) ?? "", String(word));
-const row = (...children) => element("div", "row", ...children);
-
-function button(label, name, action) {
-  const node = element("button", "", label);
-  node.setAttribute("aria-label", `${label} ${name}`);
-  node.addEventListener("click", () => act(action));
-  return node;
-}
-
-// Rows that did not change are left alone, so that focus and open details survive a refresh.
-function show(id, items, keyOf, build) {
-  const list = byId(id);
-  const before = new Map([...list.children].map((node) => [node.dataset.key, node]));
-  const wanted = items.map((item) => {
-    const [key, signature] = [String(keyOf(item)), JSON.stringify(item)];
-    const old = before.get(key);
-    before.delete(key);
-    if (old?.signature === signature) return old;
-    const node = Object.assign(build(item), { signature });
-    node.dataset.key = key;
-    const hadFocus = old?.contains(document.activeElement);
-    if (old?.open) node.open = true;
-    old?.replaceWith(node);
-    if (hadFocus) node.querySelector("summary, button")?.focus();
-    return node;
-  });
-  for (const gone of before.values()) gone.remove();
-  wanted.forEach((node, i) => list.children[i] === node || list.insertBefore(node, list.children[i] ?? null));
-}
-
-async function operate(action, fields = {}) {
-  const reply = await fetch(`_mock/${action}`, { method: "POST", body: JSON.stringify(fields) });
-  const answer = await reply.json();
-  if (!reply.ok) throw new Error(answer.error);
-  return answer;
-}
-
-const onInstance = (action, fields) => operate(action, { instance_id: instanceId, ...fields });
-
-function notify(text, tone = "") {
-  byId("notice").replaceChildren(...(text ? [span(tone, text)] : []));
-}
-
-async function act(action) {
-  try {
-    notify(await action());
-  } catch (error) {
-    notify(error.message, "bad");
-  }
-  await refresh();
+function followAddress() {
+  instanceId = Number(new URLSearchParams(location.hash.slice(1)).get("instance")) || undefined;
+  charts = new Charts();
 }
 
 function showInstance({ dialect, instances, instance_id, agent, runtime }) {
   instanceId = instance_id;
   byId("dialect").textContent = `${dialect} dialect`;
-  show("instance", instances, (one) => one.id, (one) => new Option(`${one.id}: ${one.status}`, one.id));
-  byId("instance").value = instanceId;
+  const label = ({ id, status, breach_count }) => `${id}: ${status}${breach_count ? `, breaches: ${breach_count}` : ""}`;
+  show("instance", instances, (one) => one.id, (one) => new Option(label(one), one.id));
+  if (byId("instance").value !== String(instanceId)) byId("instance").value = instanceId;
   byId("presence").replaceChildren(state(agent?.status ?? "never seen"));
   byId("facts").textContent = agent
     ? [
@@ -98,7 +42,8 @@ function showInstance({ dialect, instances, instance_id, agent, runtime }) {
     : "No agent has registered.";
   charts.update(runtime?.system_info);
   show("health", Object.entries(runtime?.health ?? {}), ([name]) => name, ([name, value]) =>
-    row(span("name", name), typeof value === "object" ? span("muted", JSON.stringify(value)) : state(value)),
+    typeof value !== "object" ? row(span("name", name), state(value))
+    : row(span("name", name), value?.status && state(value.status), span("muted", JSON.stringify(value))),
   );
 }
 
@@ -108,112 +53,91 @@ function showCommand({ id, command_type, status, issued_at, error_message, paylo
   return element("details", "row", summary, element("pre", "", JSON.stringify({ payload, result }, null, 2)));
 }
 
+async function changeSkill(action, skill_id) {
+  const { id, command_type, is_earlier } = await onInstance(action, { skill_id });
+  return is_earlier
+    ? `Nothing was sent to the agent. April's server sends a skill's ${command_type} only once, and that was command ${id}.`
+    : `Queued command ${id}, ${command_type}.`;
+}
+
 function showSkill({ skill_id, skill_key, status, source_type, package_stored }) {
-  const attach = status !== "active";
-  const toggle = button(attach ? "Attach" : "Detach", skill_key, async () => {
-    const command = await onInstance(attach ? "attach_skill" : "detach_skill", { skill_id });
-    return `Command ${command.id} (${command.command_type}) is ${command.status}.`;
-  });
+  const verb = status === "active" ? "detach" : "attach";
+  const toggle = button(status === "active" ? "Detach" : "Attach", skill_key, `${skill_key} was not ${verb}ed`, () =>
+    changeSkill(`${verb}_skill`, skill_id),
+  );
   const about = source_type && `${source_type}${package_stored ? ", package stored" : ""}`;
   return row(span("name", skill_key), span("muted", about), state(status), toggle);
 }
 
-function showFault({ id, kind, route, rate, seconds }) {
-  const about = kind === "skew" ? `${seconds} s` : `${route ?? "every route"}, rate ${rate ?? 1}`;
-  const off = button("Switch off", kind, async () => {
-    await operate("fault", kind === "skew" ? { kind, seconds: 0 } : { kind: "none", id });
-    return `The ${kind} fault is off.`;
-  });
-  return row(span("name bad", kind), span("muted", about), off);
-}
-
-function showRequest({ at, method, path, status, seconds, fault, error, breaches }) {
-  return row(
-    span("muted", clock(at * 1000)),
-    span("name", `${method} ${path}`),
-    span("doubtful", fault && `fault: ${fault}`),
-    span("muted", seconds !== null && `${Math.round(seconds * 1000)} ms`),
-    state(status ?? (seconds === null ? "pending" : "no answer")),
-    span("detail", error),
-    ...breaches.map((breach) => span("detail bad", `Breach: ${breach}`)),
-  );
+function showSkills({ skills, library }) {
+  const listed = new Set(skills.map((skill) => skill.skill_id));
+  const others = library
+    .filter(({ id }) => !listed.has(id))
+    .map(({ id, key }) => ({ skill_id: id, skill_key: key, status: "in the library" }));
+  show("skills", [...skills, ...others], (skill) => skill.skill_id, showSkill);
 }
 
 async function refresh() {
-  const asked = instanceId;
-  let view;
-  try {
-    view = await onInstance("overview");
-  } catch (error) {
-    if (!(error instanceof TypeError)) instanceId = undefined; // The instance has gone.
-    unreachable = true;
-    return notify("The mock does not answer. Trying again.", "bad");
+  const turn = ++refreshes;
+  const view = await onInstance("overview", { routine: byId("routine").checked }, PATIENCE_MS).catch((error) => error);
+  if (turn !== refreshes) return;
+  byId("lost").hidden = !(view instanceof Error) || view instanceof Refusal;
+  if (view instanceof Refusal) {
+    tell(byId("instance").closest("section"), `That instance cannot be shown: ${view.message}.`, "bad");
+    history.replaceState(null, "", location.pathname);
+    followAddress();
+  } else if (view instanceof Error) {
+    byId("presence").replaceChildren(state("unknown"));
+  } else {
+    show("commands", view.commands, (command) => command.id, showCommand);
+    for (const part of [showInstance, showSkills, showFaults, showRequests, showPods, showTeam]) part(view);
   }
-  if (asked !== instanceId) return;
-  if (unreachable) notify("");
-  unreachable = false;
-  showInstance(view);
-  const listed = new Set(view.skills.map((skill) => skill.skill_id));
-  const library = view.library
-    .filter(({ id }) => !listed.has(id))
-    .map(({ id, key }) => ({ skill_id: id, skill_key: key, status: "in the library" }));
-  const skew = view.skew ? [{ id: "skew", kind: "skew", seconds: view.skew }] : [];
-  show("commands", view.commands, (command) => command.id, showCommand);
-  show("skills", [...view.skills, ...library], (skill) => skill.skill_id, showSkill);
-  show("faults", [...view.faults, ...skew], (fault) => fault.id, showFault);
-  show("requests", view.requests, (request) => request.number, showRequest);
-  byId("breaches").replaceChildren(
-    view.breach_count ? span("bad", `breaches of the contract: ${view.breach_count}`) : span("muted", "all keep the contract"),
-  );
 }
 
-function onSubmit(id, action) {
-  byId(id).addEventListener("submit", (event) => {
-    event.preventDefault();
-    act(() => action(Object.fromEntries(new FormData(event.target))));
-  });
+function parsePayload(text) {
+  try {
+    const payload = JSON.parse(text.trim() || "{}");
+    if (payload?.constructor === Object) return payload;
+  } catch {
+    // It gets the same message.
+  }
+  throw new Refusal('the payload is not JSON of the form {"target_name": "notes"}');
 }
 
 function base64(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(reader.error);
+    reader.onerror = () => reject(new Refusal("the file cannot be read; choose it again"));
     reader.readAsDataURL(file);
   });
 }
 
-onSubmit("command-form", async ({ type, payload }) => {
-  const command = await onInstance("enqueue", { command_type: type.trim(), payload: JSON.parse(payload || "{}") });
+onSubmit("command-form", "The command was not queued", async ({ type, payload }) => {
+  const command = await onInstance("enqueue", { command_type: type.trim(), payload: parsePayload(payload) });
   return `Queued command ${command.id}.`;
 });
-onSubmit("skill-form", async ({ zip }) => {
-  const { skill_id, payload } = await onInstance("upload_skill", { zip_base64: await base64(zip) });
-  const command = await onInstance("attach_skill", { skill_id });
-  return command.status === "pending"
-    ? `Attached ${payload.target_name}.`
-    : `Uploaded. Like the real server of this dialect, the mock sends ${payload.target_name} only once.`;
+onSubmit("skill-form", "The skill was not attached", async ({ zip }) => {
+  const { skill_id, payload } = await onInstance("upload_skill", { zip_base64: await base64(zip), filename: zip.name });
+  return `Uploaded ${payload.target_name}. ${await changeSkill("attach_skill", skill_id)}`;
 });
-onSubmit("fault-form", async ({ kind, route, rate, status, seconds }) => {
-  const once = kind === "restart" && !route; // At a rate, it would never come up again.
-  const aim = once ? {} : { route: route || undefined, rate: Number(rate) };
-  await operate("fault", { kind, status: Number(status), seconds: Number(seconds), ...aim });
-  return once ? "Restarting." : `The ${kind} fault is on.`;
-});
-byId("expire").addEventListener("click", () =>
-  act(() => onInstance("expire_sessions").then(() => "The session has expired.")),
+byId("expire").addEventListener("click", ({ target }) =>
+  act(target, "The session was not expired", () => onInstance("expire_sessions").then(() => "The session has expired.")),
 );
-byId("instance").addEventListener("change", (event) => {
-  instanceId = Number(event.target.value);
-  charts = new Charts();
+byId("instance").addEventListener("change", ({ target }) => {
+  location.hash = `instance=${target.value}`;
+  followAddress();
+});
+byId("routine").addEventListener("change", refresh);
+document.addEventListener("changed", refresh);
+window.addEventListener("hashchange", () => {
+  followAddress();
   refresh();
 });
 
-const options = (names) => names.split(/\s+/).map((name) => new Option(name));
 byId("command-types").append(...options(COMMANDS));
-byId("fault-form").elements.kind.append(...options(FAULTS));
-byId("fault-form").elements.route.append(...options(ROUTES));
-
+setUpFaults(() => instanceId);
+followAddress();
 for (;;) {
   await refresh();
   await new Promise((resolve) => setTimeout(resolve, 1000));

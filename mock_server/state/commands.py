@@ -1,6 +1,5 @@
 """The command queue. It hands a command out once, and never expires or repeats one."""
 
-import itertools
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ class Command:
 class Commands:
     def __init__(self, timestamps: Timestamps) -> None:
         self._timestamps = timestamps
-        self._ids = itertools.count(1)
+        self.last_id = 0
         self._by_id: dict[int, Command] = {}
         self._by_key: dict[int, dict[str, Command]] = defaultdict(dict)
         self._pending: dict[int, deque[Command]] = defaultdict(deque)
@@ -60,8 +59,9 @@ class Commands:
         key = idempotency_key or f"{command_type}-{time.time_ns()}"
         if earlier := self._by_key[instance.id].get(key):
             return earlier
+        self.last_id += 1
         command = Command(
-            id=next(self._ids),
+            id=self.last_id,
             instance_id=instance.id,
             command_type=command_type,
             payload=payload or None,

@@ -12,6 +12,8 @@ from mock_server.state.commands import Command, Commands
 from mock_server.state.database import Timestamps, check_width
 from mock_server.state.instances import Instance
 from mock_server.state.library import Library, Skill, skill_key
+from mock_server.state.lite_home import LiteHome
+from mock_server.state.pods import Pods
 
 DISCOVERED, INJECTED = "discovered_in_instance", "injected_by_clawmanager"
 _REPLAYED_COMMANDS = 500
@@ -32,10 +34,11 @@ class Row:
 
 class InstanceSkills:
     def __init__(
-        self, library: Library, commands: Commands, timestamps: Timestamps, rules: Rules
+        self, library: Library, commands: Commands, pods: Pods, timestamps: Timestamps, rules: Rules
     ) -> None:
         self._library = library
         self._commands = commands
+        self._pods = pods
         self._timestamps = timestamps
         self._rules = rules
         self._rows: dict[int, dict[int, Row]] = defaultdict(dict)
@@ -46,8 +49,10 @@ class InstanceSkills:
         skill = self._library.known(skill_id)
         if self._rules.discovered_skills_hold_keys and skill.source_type != "uploaded":
             raise Refusal(404, f"skill {skill_id} was discovered, and is not in the library")
-        self._rows[instance.id][skill.id] = Row(INJECTED, self._timestamps.now())
         payload = self._library.install_payload(skill)
+        if lite := self._lite_home(instance):
+            lite.write_skill(skill.key, self._library.download(payload["skill_version"])[0])
+        self._rows[instance.id][skill.id] = Row(INJECTED, self._timestamps.now())
         key = self._command_key("install-skill", instance, skill)
         return self._commands.enqueue(instance, "install_skill", payload, key)
 
@@ -56,9 +61,11 @@ class InstanceSkills:
         row = self._rows[instance.id].get(skill.id)
         if row is None:
             raise Refusal(404, f"skill {skill_id} is not attached to instance {instance.id}")
+        name = (row.install_path or "").rstrip("/").rpartition("/")[2]
+        if lite := self._lite_home(instance):
+            lite.delete_skill(skill_key(name) or skill.key)
         row.remove(self._timestamps.now())
         row.detached = True
-        name = (row.install_path or "").rstrip("/").rpartition("/")[2]
         payload: Json = {"target_name": name or f"skill-{skill.id}"}
         if self._rules.repeats_skill_commands:
             payload["skill_id"] = skill.id
@@ -127,6 +134,12 @@ class InstanceSkills:
         rows = (rows.get(skill.id) for rows in self._rows.values())
         count = sum(1 for row in rows if row and row.status == "active")
         return self._library.describe(skill, count)
+
+    def _lite_home(self, instance: Instance) -> LiteHome | None:
+        binding = self._pods.bindings.get(instance.id)
+        if self._rules.writes_lite_skills and binding and binding.home and binding.home.exists():
+            return LiteHome(binding.home, *binding.ids)
+        return None
 
     def _take_record(self, instance: Instance, record: Json, md5: str, at: float) -> int:
         """Each step stands even if a later one is refused: the real server has no transaction."""

@@ -38,6 +38,7 @@ class State:
         self.config = config
         self.store = store
         self.url = ""
+        self.is_on_loopback = True
         self.clock = Clock()
         self.rules = RULES[config.dialect]
         self._timestamps = Timestamps(self.clock, self.rules)
@@ -58,12 +59,12 @@ class State:
             self.instances.add(instance.id, instance.type, instance.bootstrap_token)
         self.commands = Commands(self._timestamps)
         self.library = Library(self.clock, self.rules)
+        self.pods = Pods(self.clock, self.rules)
         self.instance_skills = InstanceSkills(
-            self.library, self.commands, self._timestamps, self.rules
+            self.library, self.commands, self.pods, self._timestamps, self.rules
         )
         self.channels: dict[int, tuple[str, Json]] = {}
         """The key and config of each channel that a user has made, by resource id."""
-        self.pods = Pods(self.clock, self.rules)
         self.revisions: dict[int, Json] = {}
         shutil.rmtree(self.store, ignore_errors=True)
         self.store.mkdir()
@@ -73,6 +74,12 @@ class State:
         if found is None:
             raise Refusal(404, f"there is no instance {instance_id}")
         return found
+
+    def check_may_call(self, host: str | None) -> None:
+        if not host:
+            raise Refusal(502, "it has given no address")
+        if self.is_on_loopback and host not in ("127.0.0.1", "localhost", "::1"):
+            raise Refusal(502, "a mock on loopback calls only what is on loopback")
 
     def agent_variables(self, instance: Instance, home: str) -> dict[str, str]:
         return {

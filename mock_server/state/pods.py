@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from mock_server.common import Clock, Json, Refusal, present, rfc3339
 from mock_server.dialects import Rules
@@ -47,13 +48,22 @@ class Binding:
     error_message: str | None = None
     confirmed: float = 0
     token: str = field(default_factory=lambda: f"igt_{secrets.token_hex(32)}")
+    access_token: str = field(default_factory=lambda: secrets.token_hex(16))
+    """What a browser shows to the proxy."""
+    home: Path | None = None
+    """The runtime's folder in the workspace, once a pod has been asked to make that."""
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        uid = self.options.get("uid", 200_000 + self.instance_id)
+        return uid, self.options.get("gid") or uid
 
     def release(self, state: str = "pending") -> None:
         self.state = state
         self.pod_id = self.port = self.gateway_id = self.pid = None
 
     def view(self) -> Json:
-        hidden = ("options", "confirmed", "token")
+        hidden = ("options", "confirmed", "token", "access_token", "home")
         return present({name: value for name, value in vars(self).items() if name not in hidden})
 
 
@@ -63,6 +73,12 @@ class Pods:
         self._rules = rules
         self.by_id: dict[int, Pod] = {}
         self.bindings: dict[int, Binding] = {}
+
+    def view(self) -> Json:
+        return {
+            "pods": [pod.view() for pod in self.by_id.values()],
+            "gateways": [binding.view() for binding in self.bindings.values()],
+        }
 
     def register(self, body: Json) -> Pod:
         if body["runtime_type"].strip().lower() not in ("hermes", "openclaw"):

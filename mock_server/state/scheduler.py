@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,7 +23,6 @@ _PORT_BLOCK = 3
 class Scheduler:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._loopback_only = True
         self._work = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -31,15 +31,10 @@ class Scheduler:
             "start_gateway": self._start_gateway,
             "stop_gateway": self._stop_gateway,
             "drain_pod": self._drain_pod,
-            "inspect_pods": lambda _: {
-                "pods": [pod.view() for pod in self._state.pods.by_id.values()],
-                "gateways": [binding.view() for binding in self._state.pods.bindings.values()],
-            },
+            "inspect_pods": lambda _: self._state.pods.view(),
         }
 
-    def start(self, *, loopback_only: bool) -> None:
-        """A mock that listens on loopback also calls only pods on loopback."""
-        self._loopback_only = loopback_only
+    def start(self) -> None:
         self._task = asyncio.create_task(self._run())
 
     async def stop(self) -> None:
@@ -54,7 +49,7 @@ class Scheduler:
         binding = self._state.pods.bindings.setdefault(instance_id, Binding(instance_id, fields))
         await self._delete(binding)
         binding.options, binding.generation, binding.state = (
-            fields,
+            binding.options if fields.get("as_before") else fields,
             binding.generation + 1,
             "pending",
         )
@@ -175,10 +170,12 @@ class Scheduler:
             "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
             "OPENAI_MODEL": "auto",
         }
+        binding.home = Path(workspace, "home", f".{kind}")
+        binding.token = options.get("environment", {}).get(keys[-1], binding.token)
         if options.get("instance_agent"):
             instance = state.instance(binding.instance_id)
-            environment.update(state.agent_variables(instance, f"{workspace}/home/.{kind}"))
-        uid, ports = options.get("uid", 200_000 + binding.instance_id), state.config.gateway_ports
+            environment.update(state.agent_variables(instance, str(binding.home)))
+        (uid, gid), ports = binding.ids, state.config.gateway_ports
         return CreateGateway.model_construct(
             instance_id=binding.instance_id,
             user_id=user_id,
@@ -188,7 +185,7 @@ class Scheduler:
             gateway_port=binding.port,
             port_range=PortRange(start=ports[0], end=ports[-1]),
             uid=uid,
-            gid=options.get("gid") or uid,
+            gid=gid,
             cpu_cores=options.get("cpu_cores"),
             memory_mb=options.get("memory_mb"),
             environment={**environment, **options.get("environment", {})},
@@ -198,13 +195,8 @@ class Scheduler:
     async def _calling(self, pod: Pod) -> AsyncIterator[AsyncControlClient]:
         endpoint = pod.fields.get("agent_endpoint", "")
         try:
-            if self._loopback_only and urlsplit(endpoint).hostname not in (
-                "127.0.0.1",
-                "localhost",
-                "::1",
-            ):
-                raise ValueError("a mock on loopback calls only pods on loopback")
+            self._state.check_may_call(urlsplit(endpoint).hostname)
             async with AsyncControlClient(endpoint, self._state.config.control_token) as client:
                 yield client
-        except (ClawManagerError, ValueError) as error:
+        except (ClawManagerError, Refusal, ValueError) as error:
             raise Refusal(409, f"pod {pod.id}: {error}") from None

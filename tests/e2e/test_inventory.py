@@ -70,7 +70,9 @@ def test_discovery(world, tmp_path):
         >= {"name": "other", "description": "About other"}.items()
     )
     assert records["linked"]["content_md5"] == content_md5(tmp_path / "outside")
-    assert world.health()["skill_problems"] == {"bare": "SKILL.md has no front matter"}
+    problems = world.health()["skill_problems"]
+    assert problems.keys() == {"bare", "old", "a/twin", "b/twin"}
+    assert problems["bare"] == "SKILL.md has no front matter"
     world.install("wx")
     assert (skills / "wx").is_dir()
 

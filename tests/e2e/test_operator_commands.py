@@ -81,9 +81,8 @@ def doctor(world, clawmanager_env):
         report = json.loads(done.stdout)
         assert done.returncode == (not report["ok"])
         assert all(finding["remedy"] for finding in report["findings"] if finding["status"] != "ok")
-        assert {request["operation"] for request in world.mock.requests(after=mark)} <= {
-            "getConfigRevision"
-        }
+        for request in world.mock.requests(after=mark):
+            assert (request["method"], "/config/revisions/" in request["path"]) == ("GET", True)
         return [
             f"{f['status']} {f['check']}: {f['detail']}"
             for f in report["findings"]
@@ -161,6 +160,7 @@ def test_a_home_that_is_closed_or_anothers(world, doctor):
     world.home.chmod(0o700)
 
 
+@pytest.mark.clawmanager(check_contract=False)  # A wrong base URL is a breach.
 def test_broken_routes(world, doctor, tmp_path):
     url = "CLAWMANAGER_AGENT_BASE_URL"
     assert_names(doctor({url: f"{world.mock.url}/wrong"}), "error server", "not from ClawManager")

@@ -36,8 +36,9 @@ def lay_out(world):
 def test_format_1(world):
     lay_out(world)
     assert json.loads(world.cli("status", "--json").stdout)["agent_id"] == "hermes-123-main"
-    for _ in range(2):  # The journal holds these two: one with a result, and one not yet run.
-        world.mock.operate("enqueue", command_type="placeholder")
+    # The journal holds these two: one with a result, and one not yet run.
+    for command_type in ("quarantine_skill", "uninstall_skill"):
+        world.mock.operate("enqueue", command_type=command_type)
     world.mock.fault("status", route="next", status=503)
     agent = world.start(ENV)
     finished, resumed = (world.mock.wait_for_result(number) for number in (1, 2))

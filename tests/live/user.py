@@ -36,8 +36,8 @@ class User:
     def name(self, word):
         return f"{word}-{self.tag}"
 
-    def import_skill(self, name, body="From the library."):
-        package = make_zip(skill_zip(name, f"{body} {self.tag}"))
+    def import_skill(self, name, body="From the library.", **files):
+        package = make_zip(skill_zip(name, f"{body} {self.tag}", **files))
         (skill,) = self.call("POST", "/skills/import", files={"file": ("skill.zip", package)})
         if skill["source_type"] == "uploaded":
             self.created += [f"/skills/{skill['id']}"] * (skill["id"] not in self.imported)

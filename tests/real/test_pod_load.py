@@ -1,7 +1,10 @@
-"""A hundred concurrent creates with a stand-in gateway. `./dev load` prints the figures."""
+"""What a Lite pod costs in time and memory. `./dev load` prints the figures."""
 
 import asyncio
+import os
 import time
+from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 
 import psutil
@@ -10,6 +13,8 @@ import pytest
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod import AsyncControlClient
 from tests.support import wait_for
+from tests.support.pod import ids_of
+from tests.support.real_hermes import quieten, shared_hermes
 
 
 @pytest.mark.timeout(900)
@@ -46,13 +51,46 @@ def test_a_hundred_gateways(pod, instance_agents):
                 i["status"] == "online" for i in pod.mock.operate("overview")["instances"][1:]
             )
         )
+    took_all = time.time() - began
+    # By then each agent has sent every kind of report, and the pod has surveyed the workspaces.
+    surveys = pod.mock.requests("reportPodSkills")[-1]["number"]
+    wait_for(lambda: len(pod.mock.requests("reportPodSkills", after=surveys)) >= 2, timeout=120)
     agent = psutil.Process(pod.process.pid)
-    tenants = sum(child.memory_full_info().pss for child in agent.children(recursive=True))
+    wait_for(lambda: len(agent.children()) == 1, "the survey to end")
+    gateways = {item["gateway_pid"] for item in pod.reported().values()}
+    memory = {child.pid: child.memory_full_info().pss for child in agent.children(recursive=True)}
+    ours = sum(pss for pid, pss in memory.items() if pid not in gateways)
     gap = max(later - earlier for earlier, later in pairwise(sorted(beats)))
     print(
-        f"FIGURES instance agents: {instance_agents}; all running after {took:.0f} s; slowest create "
-        f"{max(answers):.2f} s; longest heartbeat gap {gap:.1f} s; pod agent RSS "
-        f"{agent.memory_info().rss / 1e6:.0f} MB; tenants' PSS {tenants / 1e6:.0f} MB"
+        f"FIGURES instance agents: {instance_agents}; all running after {took:.1f} s; all online "
+        f"after {took_all:.1f} s; slowest create {max(answers):.2f} s; longest heartbeat gap "
+        f"{gap:.1f} s; the pod agent's PSS {agent.memory_full_info().pss / 1e6:.0f} MB; our other "
+        f"processes' {ours / 1e6:.0f} MB; the gateways' {(sum(memory.values()) - ours) / 1e6:.0f} MB"
     )
     assert (len(set(ports)), max(answers) < 3, gap < 5) == (100, True, True)
     assert pod.process.stop(patience=60) == 0
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("pod", [41], indirect=True)
+def test_ten_real_dashboards(pod):
+    """With LOAD_PEER, that program is the pod agent, and nothing of ours runs."""
+    hermes, peer = shared_hermes(pod.root.with_name("hermes")), os.environ.get("LOAD_PEER")
+    pod.process.command = [peer] if peer else pod.process.command
+    path = f"{hermes.parent}:/usr/bin:/bin"
+    pod.start(HERMES_BIN=str(hermes), PATH=path, RUNTIME_GATEWAY_HOST="0.0.0.0")
+    for number in range(1, 11):
+        quieten(pod.home(number), ids_of(number)["uid"])
+        pod.schedule(number, instance_agent=True)
+        pod.wait_state(number, "running", timeout=120)
+    last = pod.mock.requests("podHeartbeat")[-1]["number"]
+    wait_for(
+        lambda: len(pod.mock.requests("podHeartbeat", after=last)) > 20, "rest", 120, interval=1
+    )
+    agent, memory = psutil.Process(pod.process.pid), Counter()
+    for process in (agent, *agent.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            is_dashboard = "dashboard" in process.cmdline()
+            memory["dashboards" if is_dashboard else "others"] += process.memory_full_info().pss
+    print("FIGURES PSS in MB:", {name: round(pss / 1e6) for name, pss in memory.items()})
+    assert [item["state"] for item in pod.reported().values()] == ["running"] * 10

@@ -17,8 +17,9 @@ from clawmanager_client.skills._sources.sync import Sync
 from clawmanager_client.skills._sources.tenant import Tenant
 from clawmanager_client.skills._store.store import SkillStore
 from mock_server.launch import AgentProcess, clean_environment
-from tests.e2e.test_sources import RISKY, make_repository, outcomes
+from tests.e2e.test_sources import RISKY, outcomes
 from tests.support import cli, free_ports, read_tree, skill_md, wait_for, write_skill, write_tree
+from tests.support.hubs import make_repository
 from tests.support.real_hermes import ask, loads, quieten, venv
 
 pytestmark = pytest.mark.timeout(600)
@@ -129,7 +130,9 @@ def test_more_than_a_page_and_only_what_changed_is_downloaded(s3, tmp_path, monk
         return sorted(
             {
                 event.outcome
-                for event in Sync(store, Deadline(200)).run([Tenant(Variables(s3.env("big")))])
+                for event in Sync(store, Deadline(200)).run(
+                    [Tenant.from_env(Variables(s3.env("big")))]
+                )
             }
         )
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from unittest.mock import patch
 
 from clawmanager_client._wire.client import Client
 from clawmanager_client.agent._commands.journal import Journal
@@ -12,12 +13,12 @@ from clawmanager_client.agent._home import state_directory
 from clawmanager_client.agent._reporting.metrics import Metrics
 from clawmanager_client.agent._skills import inventory, row, skill_list
 from clawmanager_client.skills import _archive, _files
-from clawmanager_client.skills._store import store
+from clawmanager_client.skills._store import staged, store
 from hermes_agent.cli import main
 
 
-def without_hash_check(staged, origin, _, provenance=store._provenance):
-    return provenance(staged, origin, "")
+def without_hash_check(tree, origin, _, provenance=staged._provenance):
+    return provenance(tree, origin, "")
 
 
 def wrong_hash(*arguments, fingerprint=_files.fingerprint):
@@ -39,12 +40,12 @@ BREAKS = {
     "bootstrap": (Bootstrap, "from_env", Bootstrap),
     "secrets": (state_directory.StateDirectory, "delete_leftovers", leak),
     "inventory": (skill_list.SkillList, "_rebuild", only_once),
-    "attach": (inventory, "_row_to_install", lambda _: None),
+    "attach": (inventory, "row_to_install", lambda _: None),
     "library": (skill_list, "upload_name", lambda row: row.identifier),
     "packages": (_archive, "fingerprint", wrong_hash),
     "install": (row, "WIRE_SOURCES", {}),
     "removal": (store.SkillStore, "remove", lambda *_: None),
-    "bad-packages": (store, "_provenance", without_hash_check),
+    "bad-packages": (staged, "_provenance", without_hash_check),
     "commands": (Outbox, "_start", lambda *_: None),
     "faults": (
         Client,
@@ -56,5 +57,5 @@ BREAKS = {
 }
 
 if __name__ == "__main__":
-    setattr(*BREAKS[sys.argv[1]])
+    patch.object(*BREAKS[sys.argv[1]]).start()  # It fails if the name has gone.
     main([])

@@ -70,12 +70,13 @@ def loads(home, *names):
 class FakeLlm(ThreadingHTTPServer):
     """Answers `pong`. Asked to `run: COMMAND`, it first calls the terminal tool.
 
-    It waits with a message that it was told to `hold`, and answers 401 while it `refuses`.
+    It waits with a message that it was told to `hold`, and answers 401 while it `refuses`. A
+    `script` turns a request into the message, or the status, to answer with.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.requests, self.refuses, self.held = [], False, {}
+        self.requests, self.refuses, self.held, self.script = [], False, {}, None
         self.url = f"http://127.0.0.1:{self.server_port}/api/v1/gateway/llm"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -109,6 +110,11 @@ class _Handler(BaseHTTPRequestHandler):
             call = {"name": "terminal", "arguments": json.dumps({"command": last["content"][5:]})}
             calls = [{"index": 0, "id": "call_1", "type": "function", "function": call}]
             message, reason = {"role": "assistant", "tool_calls": calls}, "tool_calls"
+        if self.server.script:
+            if isinstance(message := self.server.script(body), int):
+                self.send_error(message)
+                return
+            reason = "tool_calls" if "tool_calls" in message else "stop"
         usage = {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107}
         choice = {"index": 0, "delta" if body.get("stream") else "message": message}
         reply = {"id": "1", "model": body["model"], "usage": usage}

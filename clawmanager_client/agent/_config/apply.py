@@ -85,7 +85,7 @@ def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) ->
             # The user's edits stay until the payload changes, but a file that has gone comes back.
             if all((path / name).exists() for name in files):
                 continue
-        elif not known and store.is_switched_off(path):
+        elif not known and store.switched_off()(path):
             continue
         yield (
             f"install the config skill {key}",

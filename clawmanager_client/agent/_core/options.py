@@ -20,6 +20,8 @@ class Options:
     """Above 0, skills are scanned this often and not watched."""
     skill_grace_seconds: float
     """How long a skill's folder may be missing before it is reported as removed."""
+    in_lite_pod: bool
+    """There the server writes a skill's folder itself, and only then queues the command."""
 
     @classmethod
     def read(cls, env: Variables) -> Self:
@@ -27,7 +29,14 @@ class Options:
         poll_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_POLL_SECONDS", default=0)
         grace_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS", default=20)
         settings = Settings._read(env)
+        in_pod = bool(env.text("CLAWMANAGER_GATEWAY_PID", default=""))
         assert settings.persistent_dir is not None
         return cls(
-            env.environ, settings, settings.persistent_dir, logging, poll_seconds, grace_seconds
+            env.environ,
+            settings,
+            settings.persistent_dir,
+            logging,
+            poll_seconds,
+            grace_seconds,
+            in_pod,
         )

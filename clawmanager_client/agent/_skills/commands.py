@@ -1,5 +1,6 @@
 """The commands that install, upload and take away skills."""
 
+import logging
 import os
 import re
 import tempfile
@@ -18,13 +19,18 @@ from clawmanager_client.agent._commands.job import Handler, Job
 from clawmanager_client.agent._commands.journal import Journal
 from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
+from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.request import SkillRequest
 from clawmanager_client.agent._skills.row import DISCOVERED, Row
 from clawmanager_client.skills._archive import unpack
+from clawmanager_client.skills._files import left_out_of_upload
 from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError
 from clawmanager_client.skills._store.shelf import Reason
 from clawmanager_client.skills._store.store import Installed, SkillStore
+
+log = logging.getLogger("clawmanager")
 
 _Result = dict[str, Any]
 _RISK_ACTIONS: dict[str, Reason] = {
@@ -44,7 +50,9 @@ class SkillCommands:
         connection: Connection,
         journal: Journal,
         control: Control,
+        shared: Shared,
     ) -> None:
+        self._options = shared.options
         self._store = store
         self._inventory = inventory
         self._connection = connection
@@ -86,6 +94,8 @@ class SkillCommands:
         return request
 
     def _change(self, run: Callable[[Job], _Result], job: Job) -> _Result:
+        if self._options.in_lite_pod:
+            restore_modes(self._options.home, self._store.state_dir, reset_is_over=True)
         try:
             return run(job)
         except Exception:
@@ -119,7 +129,11 @@ class SkillCommands:
                 raise SkillError("the payload has no target_name or target_path")
             target = self._install_target(request)
             known = self._store.at(target)
-            if known and _is_installed(known, request):
+            if (
+                known
+                and _is_installed(known, request)
+                and not self._store.lacks_hidden_files(target)
+            ):
                 self._store.reassign(target, origin)
                 status, installed = "unchanged", Installed(target, known.content_md5)
             else:
@@ -155,9 +169,7 @@ class SkillCommands:
                 unpack(package, folder, job.deadline.check)
             job.remember(swapping=True, shelf=self._shelf_ids(job, target))
 
-        installed = self._store.install(target, origin, stage, expected_md5=request.content_md5)
-        assert installed is not None
-        return installed
+        return self._store.install(target, origin, stage, expected_md5=request.content_md5)
 
     def _download(self, version: str, package: IO[bytes], timeout: float) -> None:
         with self._connection.calling(quick=False) as client:
@@ -283,7 +295,7 @@ class SkillCommands:
                     f"it has changed since it was reported: content_md5 is now {packed_md5}, "
                     f"not {request.content_md5 or skill.content_md5}"
                 )
-            size = package.tell()
+            size, left_out = package.tell(), self._left_out(skill)
             try:
                 uploaded = self._upload_safely(job, skill, package)
             finally:  # Even an upload that failed may have made a row, or erased the stored path.
@@ -301,8 +313,15 @@ class SkillCommands:
             "archive_bytes": size,
             "skill_id": uploaded.external_skill_id,
             "risk_level": uploaded.risk_level,
+            **({"left_out": left_out} if left_out else {}),
             **reported,
         }
+
+    @staticmethod
+    def _left_out(skill: Skill) -> list[str]:
+        if left_out := left_out_of_upload(skill.path)[:20]:
+            log.warning("the upload of %s leaves out: %s", skill.identifier, "; ".join(left_out))
+        return left_out
 
     def _upload_safely(self, job: Job, skill: Skill, package: IO[bytes]) -> models.UploadedSkill:
         """With no id, and under a name that cannot be a library skill's."""

@@ -15,11 +15,9 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Literal
 
-import pydantic
-
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
-from clawmanager_client.agent._commands.journal import Entry
+from clawmanager_client.agent._commands.journal import Entry, Journal
 from clawmanager_client.agent._commands.poller import Poller
 from clawmanager_client.agent._config.configurator import Configurator
 from clawmanager_client.agent._core.connection import Connection
@@ -27,8 +25,9 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import pause_after
-from clawmanager_client.agent._skills.request import SkillRequest
-from clawmanager_client.agent._skills.row import DISCOVERED, INJECTED, Row
+from clawmanager_client.agent._skills.arrivals import Arrivals, row_to_install
+from clawmanager_client.agent._skills.damper import Damper
+from clawmanager_client.agent._skills.row import DISCOVERED, Row
 from clawmanager_client.agent._skills.skill_list import SkillList
 from clawmanager_client.agent._skills.watcher import Watcher
 from clawmanager_client.skills._model import Skill
@@ -47,6 +46,7 @@ class Inventory:
         store: SkillStore,
         connection: Connection,
         poller: Poller,
+        journal: Journal,
         configurator: Configurator,
         shared: Shared,
     ) -> None:
@@ -54,6 +54,7 @@ class Inventory:
         self._store = store
         self._connection = connection
         self._poller = poller
+        self._arrivals = Arrivals(store, poller, journal, shared)
         self._configurator = configurator
         self._events = shared.events
         self._now = shared.clock.now
@@ -63,6 +64,9 @@ class Inventory:
         self._noting = threading.Lock()  # Guards `_changed`, so that the watcher never waits long.
         self._changed: set[str] | None = None
         self._seen: tuple[Skill, ...] | None = None
+        self._damper = Damper(self._now)
+        self._has_news = False
+        """Whether the last scan found a change that is not being held back."""
         self._seen_problems: dict[str, str] = {}
         self._sent: dict[str, Row] = {}
         self._full_in_session: models.Session | None = None
@@ -74,7 +78,7 @@ class Inventory:
         self._send_error = ""
         self.full_reports = 0
         """Counts the full reports sent. One that failed counts, as the server may have it."""
-        self.list = SkillList(store, runtime_name, shared)
+        self.list = SkillList(store, runtime_name, shared, self._arrivals.listable)
         self.roots = [] if self._poll_seconds else store.layout.roots
         """The roots that are watched."""
         self.watcher = Watcher(store, self.note_change, shared.stop)
@@ -161,18 +165,24 @@ class Inventory:
         with self._sending:
             with self._noting:
                 changed, self._changed = self._changed, set()
-            before = self._seen
+            paths = self._damper.paths_to_read(changed or set())
+            changed = None if changed is None else paths
             safety = changed == set() and self._now() >= self._next_scan()
             try:
-                if changed != set() or safety or before is None:
+                if changed != set() or safety or self._seen is None:
                     self._scan(None if safety else changed)
+                else:
+                    self._arrivals.check()
+                    self.list.update()  # An install that held a folder back may have failed.
             except BaseException:
                 self.note_change(None)
                 raise
-            self._events_missed |= safety and self._seen != before
+            self._events_missed |= safety and self._has_news
             self._send("startup" if self._full_in_session is None else "change", 60)
         self._store.save_cache()
-        return max(0, min(self._next_scan(), self._next_full()) - self._now())
+        due = min(self._next_scan(), self._next_full(), self._damper.next_release())
+        pause = max(0, due - self._now())
+        return min(pause, 1) if self._arrivals.is_holding else pause
 
     def _next_scan(self) -> float:
         if self._poll_seconds:
@@ -201,17 +211,32 @@ class Inventory:
         self._store.scan(changed)
         if changed is None:
             self._scanned_at, self._scan_cost = self._now(), time.thread_time() - began
+            if self._store.shelf_bytes > LARGE_SHELF_BYTES:  # The user may have cleared it since.
+                self._store.shelf_bytes = self._store.shelf.size_bytes()
         return self._follow_store()
 
     def _follow_store(self) -> tuple[Skill, ...]:
         skills = self._store.skills if self._store.has_scanned else self._store.scan()
         self._scan_time = datetime.now(UTC)
+        self._arrivals.check()
         self.list.update()
         before, self._seen = self._seen, skills
         problems, self._seen_problems = self._seen_problems, self._store.problems
-        if skills != before or problems != self._seen_problems:
+        self._has_news = before is None or (skills != before and self._is_news(before, skills))
+        if self._has_news or problems != self._seen_problems:
             self._events.emit(Event.SKILLS_FOUND if before is None else Event.SKILLS_CHANGED)
         return skills
+
+    def _is_news(self, before: Sequence[Skill], skills: Sequence[Skill]) -> bool:
+        old, is_news = {skill.path: skill for skill in before}, len(before) != len(skills)
+        for skill in skills:
+            if (was := old.get(skill.path)) != skill:
+                if was is None or (skill.origin and not skill.edited):  # It was just installed.
+                    self._damper.forget(str(skill.path))
+                elif was.content_md5 != skill.content_md5:
+                    self._damper.note_change(str(skill.path))
+                is_news |= not self._damper.is_held(str(skill.path))
+        return is_news
 
     def _send(self, trigger: str, timeout: float) -> None:
         if not self._is_full_due():
@@ -230,7 +255,7 @@ class Inventory:
         self._full_due = 0  # It stays due until the server has accepted it.
         self.list.drop_expired()
         rows = self.list.rows
-        expected = {row.id: row for row in map(_row_to_install, to_do) if row}
+        expected = {row.id: row for row in map(row_to_install, to_do) if row}
         self._post(list((expected | rows).values()), "full", trigger, timeout)
         self._sent, self._full_in_session = rows, self._connection.session
         self._full_due = self._now() + FULL_REPORT_SECONDS
@@ -239,7 +264,7 @@ class Inventory:
         log.info("reported %d skill%s (%s)", len(rows), "s" * (len(rows) != 1), trigger)
         with suppress(ClawManagerError):
             for entry in set(self._poller.take_all(timeout)).difference(to_do):
-                if (row := _row_to_install(entry)) and row.id not in rows:
+                if (row := row_to_install(entry)) and row.id not in rows:
                     log.warning(
                         "%s was attached while a full inventory was under way; if the platform "
                         "does not list it, attach it again",
@@ -248,6 +273,8 @@ class Inventory:
 
     def _send_changes(self, trigger: str, timeout: float) -> None:
         rows = self.list.rows
+        held = (i for i in rows.keys() & self._sent.keys() if self._damper.is_held(rows[i].path))
+        rows |= {row_id: self._sent[row_id] for row_id in held}
         if news := [row for row_id, row in rows.items() if self._sent.get(row_id) != row]:
             # Until an upload has shown that the library lacks a name, a report may duplicate it.
             if any(
@@ -282,14 +309,3 @@ class Inventory:
         finally:
             self.full_reports += mode == "full"
         self._send_error = ""
-
-
-def _row_to_install(entry: Entry) -> Row | None:
-    """The row that the server made when it queued this command, if the user attached a skill."""
-    command = entry.command
-    if command.command_type == "install_skill":
-        with suppress(pydantic.ValidationError):
-            skill = SkillRequest.of(models.SkillPayload.model_validate(command.payload or {}))
-            if skill.skill_id and command.idempotency_key.startswith("install-skill-"):
-                return Row(skill.name, skill.content_md5, INJECTED, skill.skill_id, skill.version)
-    return None

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from itertools import islice
@@ -25,8 +25,15 @@ _AT_ONCE = -math.inf
 class SkillList:
     """A row that is removed stays removed, so a missing folder keeps its row for a grace period."""
 
-    def __init__(self, store: SkillStore, runtime_name: str, shared: Shared) -> None:
+    def __init__(
+        self,
+        store: SkillStore,
+        runtime_name: str,
+        shared: Shared,
+        listable: Callable[[], Sequence[Skill]],
+    ) -> None:
         self._store = store
+        self._listable = listable
         self._now = shared.clock.now
         self._grace_seconds = shared.options.skill_grace_seconds
         self._names = SkillNames(store.layout, runtime_name)
@@ -49,7 +56,7 @@ class SkillList:
     def update(self) -> None:
         """Follow the store's last scan."""
         with self._lock:
-            if self._store.skills != self._skills:
+            if self._listable() != self._skills:
                 self._rebuild()
 
     def next_removal(self) -> float:
@@ -124,7 +131,7 @@ class SkillList:
                 self._unsaved = False
 
     def _rebuild(self) -> None:
-        skills = self._store.skills
+        skills = self._listable()
         if {skill.path for skill in skills} != {skill.path for skill in self._skills or ()}:
             self._names.read_bundled_names()
         # Where a folder has had two rows, the newer one wins.

@@ -3,6 +3,7 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
+from clawmanager_client._base.state_file import stamp_of
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.configurator import Configurator
 from clawmanager_client.agent._core.events import Event
@@ -11,11 +12,12 @@ from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.skills._store.store import SkillStore
 
 if TYPE_CHECKING:
-    from clawmanager_client.skills._sources.sync import SyncEvent
+    from clawmanager_client.skills._sources.installer import SyncEvent
 
 log = logging.getLogger("clawmanager")
 
 SYNC_SECONDS = 1800
+_LOOK_SECONDS = 5
 _CHANGES = ("installed", "updated", "removed")
 _PROBLEMS = ("skipped", "blocked", "error")
 
@@ -26,6 +28,8 @@ class SourceSync:
         self._configurator = configurator
         self._shared = shared
         self._backoff = Backoff()
+        self._due = 0.0
+        self._seen: object = None
         self._logged: set[str] = set()
         self._health: dict[str, Any] = {}
         self.loop = Loop("skill sources", self._step, shared)
@@ -33,16 +37,38 @@ class SourceSync:
     def health(self) -> dict[str, Any]:
         return self._health
 
+    def sync_now(self) -> None:
+        self._seen = None
+        self.loop.wake()
+
     def _step(self) -> float:
+        """While health shows a problem, a change that may have cured it brings the sync forward."""
+        now = self._shared.clock.now
+        if now() >= self._due or self._surroundings() != self._seen:
+            self._due = 0
+            pause = self._sync()
+            self._due, self._seen = now() + pause, self._surroundings()
+        sources = self._health.get("skill_sources", {}).values()
+        pause = max(0, self._due - now())
+        return min(pause, _LOOK_SECONDS) if any(s["problems"] for s in sources) else pause
+
+    def _surroundings(self) -> object:
+        """Every `skills` command that concerns a source rewrites that file."""
+        paths = hash(tuple(skill.path for skill in self._store.skills))
+        return stamp_of(self._store.state_dir / "sources.json"), paths
+
+    def _sync(self) -> float:
         env = Variables(self._shared.options.environ)
         interval = env.seconds("CLAWMANAGER_SKILLS_SYNC_SECONDS", default=900)
         configured = any(name.startswith("CLAWMANAGER_SKILLS_") for name in env.environ)
         if not configured and not (self._store.state_dir / "sources.json").exists():
+            self._health = {}
             return interval
         if not self._configurator.is_ready:
             return 0.25
         from clawmanager_client.skills._sources.configured import configured_sources
-        from clawmanager_client.skills._sources.sync import Sync, SyncEvent
+        from clawmanager_client.skills._sources.installer import SyncEvent
+        from clawmanager_client.skills._sources.sync import Sync
 
         sources = configured_sources(env)
         events = [SyncEvent("error", "settings", detail=problem) for problem in env.problems]

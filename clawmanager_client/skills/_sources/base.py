@@ -1,17 +1,13 @@
-"""The one interface of a skill source, and the simplest source: a folder."""
+"""The one interface of a skill source."""
 
-import hashlib
-import os
-import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from clawmanager_client._base.deadline import Deadline
-from clawmanager_client.skills._discovery import discover
-from clawmanager_client.skills._files import File, is_litter, read_chunks, walk
-from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error
+from clawmanager_client.skills._archive import check_limits, safe_parts, write_file
+from clawmanager_client.skills._files import read_chunks
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,40 @@ class Offer:
     """By file: a text that changes when its content does."""
     size_bytes: int
     read: Callable[[str], Iterable[bytes]]
+    aliases: Sequence[str] = ()
+    """Its folder's name, if it goes by another."""
+    left_out: Sequence[str] = ()
+    refusal: str = ""
+    """Why it cannot be installed. A version that is installed already stays."""
+    is_doubtful: bool = False
+    """A lone file with no front matter, which could as well be a server's error message."""
+    is_built_in: bool = False
+    """A copy of a skill that comes with the runtime, or is meant to."""
+
+    def start(self) -> bytes:
+        """The first bytes of its `SKILL.md`."""
+        return next(iter(self.read("SKILL.md")), b"") if "SKILL.md" in self.versions else b""
+
+    def write_to(
+        self, folder: Path, check: Callable[[], None], copies: Mapping[str, Path] | None = None
+    ) -> None:
+        """Create `folder`. The files that we have `copies` of are not fetched."""
+        paths = {name: safe_parts(name) for name in self.versions}
+        levels = max(map(len, paths.values()), default=0)
+        check_limits(len(paths), self.size_bytes, levels, folder.parent)
+        received = 0
+
+        def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
+            nonlocal received
+            for chunk in chunks:
+                received += len(chunk)
+                check_limits(0, received, 0)
+                yield chunk
+
+        folder.mkdir()
+        for name, parts in paths.items():
+            chunks = read_chunks(copies[name]) if copies and name in copies else self.read(name)
+            write_file(folder.joinpath(*parts), counted(chunks), check)
 
 
 @dataclass
@@ -44,52 +74,3 @@ class Source(ABC):
 
         The empty folder `scratch` lasts as long as the offers are used.
         """
-
-
-class FolderSource(Source):
-    def __init__(self, name: str, folder: Path, trust: str) -> None:
-        self.name = name
-        self._folder = folder
-        self._trust = trust
-
-    def catalogue(self, scratch: Path, deadline: Deadline) -> Catalogue:
-        return Catalogue(offers_in(self._folder, self._trust, self._folder.name, _by_status))
-
-
-def offers_in(
-    folder: Path, trust: str, own_name: str, version: Callable[[File], str] | None = None
-) -> list[Offer]:
-    """The skill that `folder` is, under `own_name`, or else the outermost ones below it."""
-    if not folder.is_dir():
-        raise SkillError(f"{folder} is not a folder")
-    if (folder / "SKILL.md").is_file():
-        return [_offer(folder, own_name, trust, version or _by_content)]
-    found = discover(SkillLayout([folder]))
-    for error in found.unreadable.values():
-        raise SkillError(describe_os_error(error))
-    inside = os.path.realpath(folder) + "/"  # A link must not bring in a folder from elsewhere.
-    paths = {Path(path) for path, real in found.skills.items() if real.startswith(inside)}
-    outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
-    return [_offer(path, path.name, trust, version or _by_content) for path in outermost]
-
-
-def _offer(folder: Path, name: str, trust: str, version: Callable[[File], str]) -> Offer:
-    files = {
-        path: file
-        for path, file in sorted(walk(folder, hidden=True))
-        if stat.S_ISREG(file.status.st_mode)
-        and not is_litter(path)
-        and ".git" not in path.split("/")
-    }
-    versions = {path: version(file) for path, file in files.items()}
-    size = sum(file.status.st_size for file in files.values())
-    return Offer(name, trust, versions, size, lambda path: read_chunks(folder / path))
-
-
-def _by_status(file: File) -> str:
-    return f"{file.status.st_size}-{file.status.st_ctime_ns}"
-
-
-def _by_content(file: File) -> str:
-    with open(file.path, "rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()[:32]

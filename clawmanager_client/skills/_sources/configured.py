@@ -2,8 +2,8 @@
 
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillError
-from clawmanager_client.skills._sources.base import FolderSource, Source
-from clawmanager_client.skills._sources.hub import Hub
+from clawmanager_client.skills._sources.base import Source
+from clawmanager_client.skills._sources.hub import BuiltIn, Hub
 from clawmanager_client.skills._sources.tenant import Tenant
 
 
@@ -12,7 +12,7 @@ def configured_sources(env: Variables) -> list[Source]:
     sources: list[Source] = []
     if env.text("CLAWMANAGER_SKILLS_TENANT_ID", default=""):
         known = len(env.problems)
-        tenant = Tenant(env)
+        tenant = Tenant.from_env(env)
         sources += [tenant] if len(env.problems) == known else []
     for variable, trust in (("TRUSTED_HUBS", "trusted"), ("HUBS", "community")):
         variable = f"CLAWMANAGER_SKILLS_{variable}"
@@ -22,7 +22,5 @@ def configured_sources(env: Variables) -> list[Source]:
             except SkillError as error:
                 env.problems.append(f"{variable}: {error}")
     if env.text("CLAWMANAGER_SKILLS_BUILTIN_DIR", default=""):
-        sources.append(
-            FolderSource("builtin", env.path("CLAWMANAGER_SKILLS_BUILTIN_DIR"), "builtin")
-        )
+        sources.append(BuiltIn(env.path("CLAWMANAGER_SKILLS_BUILTIN_DIR")))
     return sources

@@ -1,181 +1,91 @@
-"""Hubs: the URL of a `SKILL.md` or a zip, a git repository, or a local folder or file."""
+"""Hubs: a folder, an archive, a lone `SKILL.md`, a git repository or an index, local or not."""
 
 import os
 import re
-import shutil
-import signal
-import subprocess
-import tempfile
-import time
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
-from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
-
-import httpx
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
-from clawmanager_client._wire.transport import blocking_transport, deadline_at
-from clawmanager_client.skills._archive import MAX_PACKED, is_zip, safe_parts, unpack
-from clawmanager_client.skills._manifest import read_manifest
+from clawmanager_client.skills._files import CHUNK
+from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import SkillError
-from clawmanager_client.skills._sources.base import Catalogue, Source, offers_in
+from clawmanager_client.skills._sources.address import parse_address
+from clawmanager_client.skills._sources.archives import read_archive
+from clawmanager_client.skills._sources.base import Catalogue, Source
+from clawmanager_client.skills._sources.git import read_repository
+from clawmanager_client.skills._sources.reader import by_status, catalogue_of, why_not_a_skill
+from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
+from clawmanager_client.skills._sources.web import Download, Web
 
-_GIT_PROTOCOLS = ("https", "http", "ssh", "file")
-_TIMEOUTS = dict.fromkeys(("connect", "read", "write", "pool"), 30.0)
-_MOST_REDIRECTS = 5
+_WELL_KNOWN = re.compile(r"([^?]*/\.well-known/skills)(?:/(?!index\.json)([^/?]+))?/?")
+
+
+class BuiltIn(Source):
+    name = "builtin"
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def catalogue(self, scratch: Path, deadline: Deadline) -> Catalogue:
+        offers = catalogue_of(read_folder(self._folder), "builtin", version=by_status)
+        return replace(offers, offers=[replace(o, is_built_in=True) for o in offers.offers])
 
 
 class Hub(Source):
-    """`[git+]URL[#ref=REF&path=PATH]`. A URL that ends in `.git` needs no prefix."""
-
     def __init__(self, address: str, trust: str, environ: Mapping[str, str] | None = None) -> None:
+        self._address = parse_address(address)
         self._environ = environ
-        location, _, fragment = address.partition("#")
-        options = dict(parse_qsl(fragment.replace("+", "%2B")))
-        self._is_git = location.startswith("git+") or location.rstrip("/").endswith(".git")
-        location = location.removeprefix("git+")
-        self._location = location if "://" in location else os.path.abspath(location)
-        self._ref, self._path = options.pop("ref", "HEAD"), options.pop("path", "")
-        self._trust = trust
-        self.address = "git+" * self._is_git + self._location + (f"#{fragment}" if fragment else "")
-        self.name = re.sub(r"\?[^#]*", "", self.address)  # A query may hold a signature.
-        try:
-            url = urlsplit(self._location)
-        except ValueError:
-            raise SkillError("a hub's address is not a URL") from None
-        if url.password or (url.username and url.scheme != "ssh"):
-            raise SkillError("a hub's URL must hold no login; use a git credential helper")
-        if options or (fragment and "=" not in fragment):
-            raise SkillError(f"{self.name}: only ref= and path= may follow the #")
-        if url.scheme not in ("", *(_GIT_PROTOCOLS if self._is_git else ("https", "http"))):
-            raise SkillError(f"{self.name}: use http, https, git+https, git+ssh or a local path")
-        if address.removeprefix("git+").startswith("-") or url.netloc.startswith("-"):
-            raise SkillError("a hub's address cannot begin with a dash")
-        if not re.fullmatch(r"\w[\w./+@-]*", self._ref):
-            raise SkillError(f"{self.name}: that is not the name of a branch, tag or commit")
-        safe_parts(self._path)
+        self.trust = trust
+        self.address, self.name = self._address.text, self._address.name
 
     def catalogue(self, scratch: Path, deadline: Deadline) -> Catalogue:
-        tree = scratch / "tree"
-        if self._is_git:
-            self._check_out(tree, deadline)
-        elif os.path.isdir(self._location):
-            tree = Path(self._location)
-        else:
-            with tempfile.TemporaryFile(dir=scratch) as file:
-                self._read_into(file, deadline)
-                _lay_out(file, tree, deadline)
-        folder = tree.joinpath(*safe_parts(self._path))
-        if not folder.is_dir() or not folder.resolve().is_relative_to(tree.resolve()):
-            raise SkillError(f"it has no folder {self._path!r}")
-        offers = offers_in(folder, self._trust, self._own_name(folder, scratch))
-        if not offers:
-            raise SkillError("it holds no SKILL.md")
-        return Catalogue(offers)
+        address = self._address
+        if address.is_git:
+            return self._skills_in(*read_repository(address, scratch, deadline))
+        if address.is_url:
+            return self._from_the_web(scratch, deadline)
+        if os.path.isdir(address.location):
+            return self._skills_in(read_folder(Path(address.location)), address.path)
+        if not os.path.isfile(address.location):
+            raise SkillError("there is no such file or folder")
+        with open(address.location, "rb") as file:
+            return self._from_a_file(Download(file, ""), scratch, deadline)
 
-    def _own_name(self, folder: Path, scratch: Path) -> str:
-        if folder != scratch / "tree":
-            return folder.name
-        path = Path(unquote(urlsplit(self._location).path))
-        return read_manifest(folder).name or (
-            path.parent.name if path.name == "SKILL.md" else path.stem
-        )
+    def _from_the_web(self, scratch: Path, deadline: Deadline) -> Catalogue:
+        url, only = self._address.location, self._address.path
+        with Web(scratch, deadline, Variables(self._environ)) as web:
+            if known := _WELL_KNOWN.fullmatch(url):
+                url, only = f"{known[1]}/index.json", known[2] or only
+            with web.get(url) as download:
+                if tree := web.read_index(download, only):
+                    return self._skills_in(tree, only)
+                return self._from_a_file(download, scratch, deadline)
 
-    def _read_into(self, file: IO[bytes], deadline: Deadline) -> None:
-        if "://" not in self._location:
-            if not os.path.isfile(self._location):
-                raise SkillError("there is no such file or folder")
-            with open(self._location, "rb") as local:
-                return shutil.copyfileobj(local, file)
-        url = self._location
-        for _ in range(_MOST_REDIRECTS):
-            try:
-                target = _download(url, file, deadline, Variables(self._environ))
-            except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-                raise SkillError(f"cannot download it: {error or type(error).__name__}") from None
-            if target is None:
-                return None
-            if url.startswith("https:") and not target.startswith("https:"):
-                raise SkillError("it redirects from https to plain http")
-            url = target
-        raise SkillError("it redirects too often")
-
-    def _check_out(self, tree: Path, deadline: Deadline) -> None:
-        tree.mkdir()
-        _git(tree, deadline, "init", "--quiet", "--template=")
-        _git(tree, deadline, "fetch", "--quiet", "--depth=1", "--", self._location, self._ref)
-        _git(tree, deadline, "-c", "core.symlinks=true", "checkout", "--quiet", "FETCH_HEAD", "--")
-
-
-def _download(url: str, file: IO[bytes], deadline: Deadline, env: Variables) -> str | None:
-    """Returns where it redirects to, if it does."""
-    proxy, ca_file = proxy_for(url, env), ca_file_for(url, env)
-    env.check()
-    with (
-        blocking_transport(url, proxy, ca_file) as transport,
-        deadline_at(time.monotonic() + deadline.remaining()),
-    ):
-        headers = {"Accept-Encoding": "identity", "User-Agent": "clawmanager-client"}
-        request = httpx.Request("GET", url, headers=headers, extensions={"timeout": _TIMEOUTS})
-        response = transport.handle_request(request)
-        if response.has_redirect_location:
-            return urljoin(url, str(response.headers["Location"]))
-        if response.status_code != 200:
-            raise SkillError(f"its server answered {response.status_code}")
-        for chunk in response.iter_raw():
-            deadline.check()
-            file.write(chunk)
-            if file.tell() > MAX_PACKED:
-                raise SkillError("the package is over the limit of 512 MiB packed")
-        return None
-
-
-def _lay_out(file: IO[bytes], tree: Path, deadline: Deadline) -> None:
-    file.seek(0)
-    start = file.read(512)
-    if is_zip(file):
-        unpack(file, tree, deadline.check, strip_top=False)
-    elif not start.strip() or re.match(rb"\s*(<!doctype|<html|\{)", start, re.IGNORECASE):
-        raise SkillError(
-            "it is a web page or empty, not a SKILL.md or a zip; use the raw file's URL"
-        )
-    else:
-        tree.mkdir()
+    def _from_a_file(self, download: Download, scratch: Path, deadline: Deadline) -> Catalogue:
+        file, address = download.file, self._address
+        if tree := read_archive(file, address.stem, scratch, deadline.check):
+            return self._skills_in(tree, address.path)
         file.seek(0)
-        with (tree / "SKILL.md").open("wb") as manifest:
-            shutil.copyfileobj(file, manifest)
+        manifest = parse_manifest("SKILL.md", start := file.read(CHUNK))
+        is_described = bool(manifest.name or manifest.description)
+        why = why_not_a_skill(start)
+        if download.is_page and not (why or is_described):
+            why = "is a web page; use the raw file's URL"
+        if why:
+            raise SkillError(f"it is no skill and no zip or tarball: it {why}")
+        is_so_named = address.location.partition("?")[0].lower().endswith("/skill.md")
+        if not is_described and (not is_so_named or start.lstrip().startswith((b"{", b"<"))):
+            raise SkillError("it is no skill: it has no front matter with a name or a description")
+        file.seek(0)
+        tree = Tree(address.stem)
+        tree.add(["SKILL.md"], Blobs(scratch).add(iter(lambda: file.read(CHUNK), b"")))
+        offer = self._skills_in(tree, address.path).offers[0]
+        return Catalogue([replace(offer, is_doubtful=not is_described)])
 
-
-def _git(tree: Path, deadline: Deadline, *arguments: str) -> None:
-    ours = ("CLAWMANAGER_", "MINIO_", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    env.update(GIT_TERMINAL_PROMPT="0", GIT_ALLOW_PROTOCOL=":".join(_GIT_PROTOCOLS))
-    with tempfile.TemporaryFile(dir=tree.parent) as output:
-        try:
-            git = subprocess.Popen(
-                ["git", *arguments],
-                cwd=tree,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        except FileNotFoundError:
-            raise SkillError("git is not installed") from None
-        try:
-            while git.poll() is None:
-                deadline.sleep(0.02, "waiting for git")
-        except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(git.pid, signal.SIGKILL)
-            git.wait()
-            raise
-        if git.returncode:
-            output.seek(0)
-            raise SkillError(f"git failed: {output.readline(300).decode(errors='replace').strip()}")
+    def _skills_in(self, tree: Tree, path: str) -> Catalogue:
+        catalogue = catalogue_of(tree, self.trust, re.sub(r"(^|/)SKILL\.md$", "", path))
+        if not catalogue.offers:
+            raise SkillError("; ".join(["it holds no SKILL.md", *catalogue.warnings[:5]]))
+        return catalogue

@@ -1,5 +1,11 @@
-"""`sources.json`: what each source gave us, and which hubs were added by hand."""
+"""`sources.json`: what each source gave us, and which hubs were added by hand.
 
+The store's ledger changes together with each folder, and this file only afterwards. So the work
+that is under way is noted here first, and `catch_up` learns from the ledger how far it got.
+"""
+
+import hashlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -29,8 +35,17 @@ class Added:
     names: list[str]
 
 
+@dataclass
+class Adding:
+    address: str
+    source: str
+    trust: str
+    names: list[str]
+
+
 class SourceManifest:
     def __init__(self, store: SkillStore) -> None:
+        self._store = store
         self._file = StateFile(store.state_dir / "sources.json", store.owner)
         self.skills: dict[str, Entry] = {}
         self.soul: Entry | None = None
@@ -38,15 +53,56 @@ class SourceManifest:
         """By the hub's address."""
         self.blocked: dict[str, list[str]] = {}
         """By skill: a digest of the version that the scan blocked, and why."""
+        self.installing: list[str] = []
+        self.withdrawing: list[str] = []
+        self.adding: Adding | None = None
+        self.next_soul: Entry | None = None
         self._file.load(self._take)
+
+    def catch_up(self) -> None:
+        """Take over what has been done of the work that was under way."""
+        root, installing = self._store.layout.roots[0], set(self.installing)
+        records = {p.name: r for p, r in self._store.records().items() if p.parent == root}
+        for name, record in records.items():
+            entry, source = self.skills.get(name), record.origin.source
+            is_news = not entry or (entry.source, entry.hash) != (source, record.tree_sha256)
+            if is_news and record.is_synced and (not record.absent or name in installing):
+                self.skills[name] = Entry(source, record.tree_sha256, {})
+        for name in set(self.withdrawing) - records.keys():
+            self.skills.pop(name, None)
+        if adding := self.adding:
+            entries = ((name, self.skills.get(name)) for name in adding.names)
+            names = {name for name, entry in entries if entry and entry.source == adding.source}
+            self.unfollow(names)
+            if names:
+                before = self.added.get(adding.address, Added(adding.trust, [])).names
+                self.added[adding.address] = Added(adding.trust, sorted({*before, *names}))
+        if self.next_soul and (path := self._store.layout.soul):
+            with suppress(OSError):
+                if hashlib.sha256(path.read_bytes()).hexdigest() == self.next_soul.hash:
+                    self.soul = self.next_soul
+        self.installing, self.withdrawing, self.adding, self.next_soul = [], [], None, None
+
+    def unfollow(self, names: set[str]) -> None:
+        """A hub is forgotten with the last of its skills."""
+        for address, added in list(self.added.items()):
+            added.names = [name for name in added.names if name not in names]
+            if not added.names:
+                del self.added[address]
 
     def save(self) -> None:
         self._file.save(
             {
-                "skills": {name: asdict(entry) for name, entry in self.skills.items()},
+                "skills": {name: vars(entry) for name, entry in self.skills.items()},
                 "soul": self.soul and asdict(self.soul),
                 "added": {address: asdict(added) for address, added in self.added.items()},
                 "blocked": self.blocked,
+                "under_way": {
+                    "installing": self.installing,
+                    "withdrawing": self.withdrawing,
+                    "adding": self.adding and asdict(self.adding),
+                    "soul": self.next_soul and asdict(self.next_soul),
+                },
                 "synced_at": now(),
             }
         )
@@ -58,3 +114,7 @@ class SourceManifest:
             {address: Added(**added) for address, added in data["added"].items()},
             dict(data["blocked"]),
         )
+        if work := data.get("under_way"):
+            self.installing, self.withdrawing = list(work["installing"]), list(work["withdrawing"])
+            self.adding = Adding(**work["adding"]) if work["adding"] else None
+            self.next_soul = Entry(**work["soul"]) if work["soul"] else None

@@ -5,48 +5,25 @@ what the platform installed or switched off, is left alone. A source that fails 
 """
 
 import hashlib
-import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import file_lock, write_atomically
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.skills._archive import check_limits, safe_parts, write_file
-from clawmanager_client.skills._files import read_chunks
-from clawmanager_client.skills._model import (
-    CONFIG,
-    LIBRARY,
-    NameClash,
-    Origin,
-    Provenance,
-    Skill,
-    SkillError,
-    describe_os_error,
-)
+from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.skills._model import SkillError, describe_os_error
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
-from clawmanager_client.skills._sources.hub import Hub
-from clawmanager_client.skills._sources.manifest import Added, Entry, SourceManifest
-from clawmanager_client.skills._sources.trust import Finding, blocks, scan
+from clawmanager_client.skills._sources.hub import BuiltIn, Hub
+from clawmanager_client.skills._sources.installer import EDITED, Installer, SyncEvent
+from clawmanager_client.skills._sources.manifest import Adding, Entry, SourceManifest
+from clawmanager_client.skills._sources.trust import scan
 from clawmanager_client.skills._store.store import SkillStore
 
-T = TypeVar("T")
 _SOUL_BYTES = 1 << 20
-
-
-@dataclass(frozen=True)
-class SyncEvent:
-    outcome: str
-    """`installed`, `updated`, `removed`, `unchanged`, `kept`, `skipped`, `blocked` or `error`."""
-    source: str
-    skill: str = ""
-    detail: str = ""
-    warnings: Sequence[str] = ()
 
 
 @dataclass
@@ -61,82 +38,51 @@ class Sync:
     def run(self, sources: Sequence[Source]) -> list[SyncEvent]:
         """Sync `sources`, strongest first, and the hubs that were added by hand."""
         with self._session() as stack:
-            chosen: list[tuple[Source, list[str] | None]] = [(source, None) for source in sources]
-            for address, added in self._manifest.added.items():
-                if (hub := Hub(address, added.trust, self.env.environ)).name not in {
-                    s.name for s in sources
-                }:
-                    chosen.insert(0, (hub, added.names))
-            offered: dict[str, str] = {}
+            offered: set[str] = set()
             listed: set[str] = set()
             failed: set[str] = set()
-            for source, names in chosen:
-                catalogue = self._catalogue(source, stack)
-                (listed if catalogue else failed).add(source.name)
-                for offer in catalogue.offers if catalogue else ():
-                    entry = self._manifest.skills.get(offer.name)
-                    if names is not None and offer.name not in names:
-                        continue
-                    if offered.get(offer.name) == source.name:
-                        self._note(
-                            "skipped", source.name, offer.name, "the source has two of that name"
-                        )
-                    elif offer.name not in offered:
-                        offered[offer.name] = source.name
-                        # A stronger source that is only out of reach keeps its place.
-                        if (
-                            not entry
-                            or entry.source in listed
-                            or self._may_take_over(source, entry, failed)
-                        ):
-                            self._try(source.name, offer.name, self._install_or_update, offer)
-                if catalogue and catalogue.soul and self.store.layout.soul:
-                    self._try(source.name, "SOUL.md", self._update_soul, catalogue.soul)
-            for name, entry in list(self._manifest.skills.items()):
-                if name not in offered and entry.source in listed:
-                    self._try(entry.source, name, self._drop, name)
+            clashed: dict[str, list[Offer]] = {}
+            for source, names in self._with_added_hubs(sources):
+                if (catalogue := self._catalogue(source, stack, names)) is None:
+                    failed.add(source.name)
+                    continue
+                listed.add(source.name)
+                offers = []
+                for offer in catalogue.offers:
+                    if offer.name not in offered and (names is None or offer.name in names):
+                        offered.add(offer.name)
+                        if self._may_take_over(source, offer.name, listed, failed):
+                            offers.append(offer)
+                clashed[source.name] = self._install(source.name, offers, will_retry=True)
+                if catalogue.soul and self.store.layout.soul:
+                    self._update_soul(source.name, catalogue.soul)
+            for name in sorted(listed - failed):  # Two hubs may differ only in their query.
+                self._withdraw(name, offered)
+            for name, offers in clashed.items():  # What was in their way may have been withdrawn.
+                self._install(name, offers)
             self._manifest.blocked = {
                 n: b for n, b in self._manifest.blocked.items() if n in offered or failed
             }
         return self.events
 
-    def add(self, hub: Hub, trust: str, names: Sequence[str]) -> list[SyncEvent]:
+    def add(self, hub: Hub, names: Sequence[str]) -> list[SyncEvent]:
         """Install from a hub, all or only `names`, and keep those in sync from now on."""
         with self._session() as stack:
-            catalogue = self._catalogue(hub, stack)
-            offers = {offer.name: offer for offer in catalogue.offers} if catalogue else {}
-            for name in (names or offers) if catalogue else ():
-                if name not in offers:
-                    self._note(
-                        "error", hub.name, name, f"it has only {', '.join(list(offers)[:20])}"
-                    )
-                    continue
-                entry = self._manifest.skills.get(name)
-                if entry and not os.path.lexists(self.store.layout.roots[0] / name):
-                    del self._manifest.skills[name]  # The user asks for it again.
-                self._manifest.blocked.pop(name, None)
-                self._try(hub.name, name, self._install_or_update, offers[name])
-                if (entry := self._manifest.skills.get(name)) and entry.source == hub.name:
-                    self._unfollow(name)
-                    added = self._manifest.added.get(hub.address, Added(trust, []))
-                    self._manifest.added[hub.address] = Added(trust, sorted({*added.names, name}))
+            if catalogue := self._catalogue(hub, stack, set() if names else None):
+                offers = self._choose(hub, catalogue, names) if names else catalogue.offers
+                for offer in offers:  # The user asks for it again.
+                    self._manifest.blocked.pop(offer.name, None)
+                    if not os.path.lexists(self.store.layout.roots[0] / offer.name):
+                        self._manifest.skills.pop(offer.name, None)
+                chosen = [offer.name for offer in offers]
+                self._manifest.adding = Adding(hub.address, hub.name, hub.trust, chosen)
+                self._install(hub.name, offers)
         return self.events
 
     def forget(self, name: str) -> None:
-        """Stop following a skill that was added by hand, and its hub with the last one."""
+        """Stop following a skill that was added by hand."""
         with self._session():
-            self._unfollow(name)
-
-    def _unfollow(self, name: str) -> None:
-        for address, added in list(self._manifest.added.items()):
-            added.names = [other for other in added.names if other != name]
-            if not added.names:
-                del self._manifest.added[address]
-
-    @staticmethod
-    def _may_take_over(source: Source, entry: Entry, failed: set[str]) -> bool:
-        """The built-in folder is the weakest, so it never replaces what it cannot compare with."""
-        return entry.source not in failed and source.name != "builtin"
+            self._manifest.unfollow({name})
 
     @contextmanager
     def _session(self) -> Iterator[ExitStack]:
@@ -144,141 +90,138 @@ class Sync:
             lock = self.store.state_dir / "sources.lock"
             try:
                 stack.enter_context(file_lock(lock, timeout=self.deadline.remaining(), create=True))
+                self.store.scan()
                 self._manifest = SourceManifest(self.store)
-                self._present = {skill.path: skill for skill in self.store.scan()}
-                self._bundled = self.store.layout.bundled_names()
-                if not self.dry_run:
-                    stack.callback(self._manifest.save)
+                self._manifest.catch_up()
                 yield stack
+                if not self.dry_run:
+                    # Those that failed are not to be taken for ones that the user has deleted.
+                    self._manifest.installing = []
+                    self._manifest.catch_up()
+                    self._manifest.save()
                 stack.close()
             except OSError as error:
                 raise SkillError(describe_os_error(error)) from None
 
-    def _catalogue(self, source: Source, stack: ExitStack) -> Catalogue | None:
+    def _with_added_hubs(self, sources: Sequence[Source]) -> list[tuple[Source, set[str] | None]]:
+        chosen: list[tuple[Source, set[str] | None]] = [(source, None) for source in sources]
+        configured = {source.name for source in sources}
+        for address, added in self._manifest.added.items():
+            try:
+                hub = Hub(address, added.trust, self.env.environ)
+            except SkillError:  # Only a folder's address can stop making sense.
+                self._note(SyncEvent("error", address, "", "there is no such file or folder"))
+                continue
+            if hub.name not in configured:
+                chosen.insert(0, (hub, set(added.names)))
+        return chosen
+
+    def _may_take_over(
+        self, source: Source, name: str, listed: Collection[str], failed: Collection[str]
+    ) -> bool:
+        """A stronger source that is only out of reach keeps its place.
+
+        The built-in folder is the weakest, so it never replaces what it cannot compare with.
+        """
+        entry = self._manifest.skills.get(name)
+        if not entry or entry.source in listed:
+            return True
+        return entry.source not in failed and source.name != "builtin"
+
+    def _catalogue(
+        self, source: Source, stack: ExitStack, names: set[str] | None
+    ) -> Catalogue | None:
+        """Its warnings matter only if all of it is wanted, or one of `names` is missing."""
         try:
             scratch = stack.enter_context(self.store.scratch_folder())
             catalogue = source.catalogue(scratch, self.deadline)
         except (ClawManagerError, OSError) as error:
-            self._note("error", source.name, "", _reason(error))
+            self._note(SyncEvent("error", source.name, "", _reason(error)))
             return None
-        for warning in catalogue.warnings:
-            self._note("skipped", source.name, "", warning)
-        return catalogue
-
-    def _try(self, source: str, name: str, step: Callable[[str, T], None], subject: T) -> None:
-        try:
-            step(source, subject)
-        except (ClawManagerError, OSError) as error:
+        offers = self._under_known_names(source, catalogue.offers)
+        if names is None or names - {offer.name for offer in offers}:
             self._note(
-                "skipped" if isinstance(error, NameClash) else "error", source, name, _reason(error)
+                *(SyncEvent("skipped", source.name, "", text) for text in catalogue.warnings)
             )
+        return replace(catalogue, offers=offers)
 
-    def _install_or_update(self, source: str, offer: Offer) -> None:
-        target = self.store.target_for(offer.name)
-        entry, skill = self._manifest.skills.get(offer.name), self._present.get(target)
-        if obstacle := self._reason_to_skip(source, offer, target, entry, skill):
-            return self._note(obstacle[0], source, offer.name, obstacle[1])
-        versions = dict(offer.versions)
-        if entry and (entry.source, entry.files) == (source, versions):
-            return self._note("unchanged", source, offer.name)
-        if skill and not self.store.is_pristine(target):  # This sees hidden files too.
-            return self._keep_edited(source, offer.name, entry)
-        digest = hashlib.sha256(json.dumps([offer.trust, versions]).encode()).hexdigest()
-        if self._manifest.blocked.get(offer.name, [""])[0] == digest:
-            return self._note("blocked", source, offer.name, self._manifest.blocked[offer.name][1])
-        new = Entry(source, "", versions)
-        findings: list[Finding] = []
+    def _under_known_names(self, source: Source, offers: list[Offer]) -> list[Offer]:
+        """A source's only skill goes by its front matter. Once installed, it keeps its folder."""
+        known = {n for n, entry in self._manifest.skills.items() if entry.source == source.name}
+        orphans = known - {offer.name for offer in offers}
+        for index, offer in enumerate(offers if isinstance(source, Hub | BuiltIn) else ()):
+            if orphans and offer.name not in known:
+                for name in sorted(orphans.intersection(_other_names(offer)))[:1]:
+                    offers[index] = replace(offer, name=name, aliases=(offer.name, *offer.aliases))
+                    orphans.remove(name)
+        return offers
 
-        def stage(folder: Path) -> None:
-            self._stage(
-                offer, folder, target, entry.files if entry and entry.source == source else {}
+    def _choose(self, hub: Hub, catalogue: Catalogue, names: Sequence[str]) -> list[Offer]:
+        by_name, chosen = {offer.name: offer for offer in catalogue.offers}, {}
+        for name in names:
+            found = [by_name[name]] if name in by_name else []
+            found = found or [offer for offer in catalogue.offers if name in _other_names(offer)]
+            if len(found) == 1:
+                chosen[found[0].name] = found[0]
+                continue
+            some = ", ".join([offer.name for offer in found or catalogue.offers][:20])
+            more = ", and more" * (len(found or by_name) > 20)
+            detail = f"choose one of {some}{more}" if found else f"it has only {some}{more}"
+            self._note(SyncEvent("error", hub.name, name, detail, catalogue.warnings[:20]))
+        return list(chosen.values())
+
+    def _install(
+        self, source: str, offers: list[Offer], *, will_retry: bool = False
+    ) -> list[Offer]:
+        """Returns those whose names clash."""
+        if not offers:
+            return []
+        try:
+            installer = Installer(self.store, self._manifest, source, self.deadline)
+            events = installer.install(offers, dry_run=self.dry_run)
+        except (ClawManagerError, OSError) as error:
+            self._note(SyncEvent("error", source, "", _reason(error)))
+            return []
+        later = {offer.name for offer in installer.clashed if will_retry}
+        self._note(*(event for event in events if event.skill not in later))
+        return installer.clashed
+
+    def _withdraw(self, source: str, offered: Collection[str]) -> None:
+        entries, root = self._manifest.skills, self.store.layout.roots[0]
+        gone = [n for n, entry in entries.items() if entry.source == source and n not in offered]
+        present = {skill.path: skill for skill in self.store.scan(())} if gone else {}
+        paths = []
+        # One that is missing keeps its entry, so that it stays deleted if the source has it again.
+        for skill in filter(None, (present.get(root / name) for name in gone)):
+            if skill.source != source:
+                del entries[skill.path.name]
+            elif self.store.is_pristine(skill.path):
+                paths.append(skill.path)
+            else:
+                entries[skill.path.name].user_modified = True
+                self._note(SyncEvent("kept", source, skill.path.name, EDITED))
+        if not paths or self.dry_run:
+            self._note(*(SyncEvent("removed", source, path.name) for path in paths))
+            return
+        try:
+            self._manifest.withdrawing += [path.name for path in paths]
+            self._manifest.save()
+            results = self.store.withdraw(paths, source)
+        except (ClawManagerError, OSError) as error:
+            results = dict.fromkeys(paths, SkillError(_reason(error)))
+        for path, failure in results.items():
+            self._note(
+                SyncEvent("error" if failure else "removed", source, path.name, f"{failure or ''}")
             )
-            if offer.trust != "builtin":
-                findings.extend(scan(folder, self.deadline.check))
-
-        def approve(record: Provenance) -> bool:
-            new.hash = record.tree_sha256
-            is_same = entry and (entry.source, entry.hash) == (source, new.hash)
-            return not (is_same or blocks(findings, offer.trust))
-
-        origin = Origin(source, trust=offer.trust)
-        # The platform may install a skill of that name while the download runs.
-        if not self.store.install(
-            target, origin, stage, approve=approve, replacing=skill, dry_run=self.dry_run
-        ):
-            if blocks(findings, offer.trust):
-                why = "; ".join([str(finding) for finding in findings if finding.blocking][:5])
-                self._manifest.blocked[offer.name] = [digest, why]
-                return self._note("blocked", source, offer.name, why)
-            assert entry is not None
-            entry.files = versions
-            return self._note("unchanged", source, offer.name)
-        self._manifest.skills[offer.name] = new
-        self._manifest.blocked.pop(offer.name, None)
-        warnings = [str(finding) for finding in findings[:20]]
-        detail = (
-            f"it replaces the one from {skill.source}" if skill and skill.source != source else ""
-        )
-        return self._note("updated" if skill else "installed", source, offer.name, detail, warnings)
-
-    def _reason_to_skip(
-        self, source: str, offer: Offer, target: Path, entry: Entry | None, skill: Skill | None
-    ) -> tuple[str, str] | None:
-        if skill and skill.source in (LIBRARY, CONFIG):
-            return "skipped", "the platform installed a skill of that name"
-        if skill and skill.origin:
-            if entry:
-                entry.user_modified = skill.edited
-            return ("kept", "it was edited here") if skill.edited else None
-        if offer.name in self._bundled:
-            return (
-                "kept" if source == "builtin" else "skipped",
-                "the runtime bundles one of that name",
-            )
-        if os.path.lexists(target):
-            return "skipped", f"{target} is the user's own"
-        if self.store.is_switched_off(target):
-            return "kept", "it is disabled or quarantined"
-        if entry:
-            entry.user_modified = True
-            return "kept", "it was deleted here"
-        return None
-
-    def _stage(self, offer: Offer, folder: Path, installed: Path, reusable: dict[str, str]) -> None:
-        paths = {name: safe_parts(name) for name in offer.versions}
-        levels = max(map(len, paths.values()), default=0)
-        check_limits(len(paths), offer.size_bytes, levels, folder.parent)
-        received = 0
-
-        def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
-            nonlocal received
-            for chunk in chunks:
-                received += len(chunk)
-                check_limits(0, received, 0)
-                yield chunk
-
-        folder.mkdir()
-        for name, parts in paths.items():
-            same = reusable.get(name) == offer.versions[name]
-            chunks = read_chunks(installed.joinpath(*parts)) if same else offer.read(name)
-            write_file(folder.joinpath(*parts), counted(chunks), self.deadline.check)
-
-    def _drop(self, source: str, name: str) -> None:
-        skill, entry = self._present.get(self.store.target_for(name)), self._manifest.skills[name]
-        if skill is None:
-            return (
-                None  # The entry stays, so that the skill stays deleted if the source has it again.
-            )
-        if skill.source == source:
-            if not self.store.is_pristine(skill.path):
-                return self._keep_edited(source, name, entry)
-            if not self.dry_run:
-                self.store.remove(skill.path)
-            self._note("removed", source, name)
-        del self._manifest.skills[name]
-        return None
 
     def _update_soul(self, source: str, offer: Offer) -> None:
+        try:
+            outcome, detail, warnings = self._write_soul(source, offer)
+        except (ClawManagerError, OSError) as error:
+            outcome, detail, warnings = "error", _reason(error), []
+        self._note(SyncEvent(outcome, source, "SOUL.md", detail, warnings))
+
+    def _write_soul(self, source: str, offer: Offer) -> tuple[str, str, list[str]]:
         path, entry = self.store.layout.soul, self._manifest.soul
         assert path is not None
         current = path.read_bytes() if path.exists() else None
@@ -288,32 +231,32 @@ class Sync:
             stock = (b"", self.store.layout.stock_soul().strip().encode())
             untouched = (current or b"").strip() in stock
         if not untouched:
-            return self._keep_edited(source, "SOUL.md", entry)
+            if entry:
+                entry.user_modified = True
+            return "kept", EDITED, []
         if entry and entry.files == offer.versions:
-            return self._note("unchanged", source, "SOUL.md")
+            return "unchanged", "", []
         if offer.size_bytes > _SOUL_BYTES:
             raise SkillError("it is over the limit of 1 MiB")
         with self.store.scratch_folder() as scratch:
-            self._stage(offer, staged := scratch / "soul", path.parent, {})
+            offer.write_to(staged := scratch / "soul", self.deadline.check)
             warnings = [str(finding) for finding in scan(staged)]
             content = (staged / "SOUL.md").read_bytes()
         if not self.dry_run:
+            sha256 = hashlib.sha256(content).hexdigest()
+            self._manifest.next_soul = Entry(source, sha256, dict(offer.versions))
+            self._manifest.save()
             write_atomically(path, content)
-        self._manifest.soul = Entry(
-            source, hashlib.sha256(content).hexdigest(), dict(offer.versions)
-        )
-        return self._note("updated" if entry else "installed", source, "SOUL.md", warnings=warnings)
+        return "updated" if entry else "installed", "", warnings
 
-    def _keep_edited(self, source: str, name: str, entry: Entry | None) -> None:
-        if entry:
-            entry.user_modified = True
-        self._note("kept", source, name, "it was edited here")
+    def _note(self, *events: SyncEvent) -> None:
+        for event in events:
+            self.events.append(event)
+            self.progress(event)
 
-    def _note(
-        self, outcome: str, source: str, skill: str, detail: str = "", warnings: Sequence[str] = ()
-    ) -> None:
-        self.events.append(SyncEvent(outcome, source, skill, detail, warnings))
-        self.progress(self.events[-1])
+
+def _other_names(offer: Offer) -> Iterable[str]:
+    return (*offer.aliases, parse_manifest("SKILL.md", offer.start()).name)
 
 
 def _reason(error: ClawManagerError | OSError) -> str:

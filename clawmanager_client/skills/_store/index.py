@@ -3,15 +3,23 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.state_file import StateFile
-from clawmanager_client.skills._discovery import Discovery, discover, is_within
-from clawmanager_client.skills._files import Listing, fingerprint, portable_files
+from clawmanager_client.skills._discovery import Discovery, discover, is_within, lineage
+from clawmanager_client.skills._files import (
+    File,
+    Listing,
+    fingerprint,
+    hash_entry,
+    hashed_entries,
+    portable_files,
+    read_chunks,
+)
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import Manifest, SkillLayout, describe_os_error
 
@@ -25,6 +33,23 @@ class Reading:
     size_bytes: int
     file_count: int
     manifest: Manifest
+    changed_ns: int = 0
+    """When the last of its files changed."""
+    runtime_problem: str | None = None
+    """None until a process that knows the runtime has looked. A Lite pod's survey does not."""
+
+    @property
+    def problem(self) -> str:
+        return self.manifest.problem or self.runtime_problem or ""
+
+
+@dataclass(frozen=True, slots=True)
+class _Checkpoint:
+    """The fingerprint is one MD5 over all files, so only those before a change can be skipped."""
+
+    count: int
+    signature: str
+    digest: "hashlib._Hash"
 
 
 class Index:
@@ -34,6 +59,7 @@ class Index:
         self._unsaved = False
         self._found: Discovery | None = None
         self._verified: dict[str, str] = {}
+        self._checkpoints: dict[str, _Checkpoint] = {}
         self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
         self.unreadable: dict[str, str] = {}
         self.links: set[str] = set()
@@ -60,9 +86,9 @@ class Index:
         found.unreadable |= {p: e for p, e in old.unreadable.items() if not is_within(p, folder)}
         self._update(found, [folder])
 
-    def add_reading(self, folder: Path, files: Listing, content_md5: str) -> None:
-        """For files that were hashed just before they were moved there, which changes no time."""
-        self.readings[os.fspath(folder)] = _reading(folder, files, content_md5)
+    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: Manifest) -> None:
+        """For files that were read just before they were moved there, which changes no time."""
+        self.readings[os.fspath(folder)] = _reading(files, md5, manifest)
         self._unsaved = True
 
     def _update(self, found: Discovery, changed: Collection[str] | None) -> None:
@@ -77,11 +103,12 @@ class Index:
                 readings[path] = known
                 continue
             try:
-                readings[path] = _read(Path(path), known)
+                readings[path] = self._judged(path, self._read(path, known))
             except OSError as error:
                 if os.path.isdir(path):
                     unreadable[path] = describe_os_error(error)
         self._verified = {path: found.skills[path] for path in readings}
+        self._checkpoints = {p: point for p, point in self._checkpoints.items() if p in readings}
         # Leaving out a skill that cannot be read just now would remove it from the platform.
         for folder in unreadable:
             for path, known in self.readings.items():
@@ -91,6 +118,37 @@ class Index:
                 readings.setdefault(folder, Reading("", "", 0, 0, Manifest()))
         self._unsaved |= readings != self.readings
         self.readings, self.unreadable, self.links = readings, unreadable, found.links
+
+    def _read(self, path: str, known: Reading | None) -> Reading:
+        files = portable_files(Path(path))
+        if known and known.signature == _signature(files.items()):
+            return known
+        # A second write within the same tick would leave the signature as it is, so let it pass.
+        newest = max((file.status.st_ctime for file in files.values()), default=0)
+        if abs(time.time() - newest) < _CLOCK_TICK:
+            time.sleep(_CLOCK_TICK)
+        if not known:
+            return _reading(files, fingerprint(files), read_manifest(Path(path)))
+        entries, point = hashed_entries(files), self._checkpoints.pop(path, None)
+        if not point or point.signature != _signature(entries[: point.count]):
+            point = _Checkpoint(0, "", hashlib.md5(usedforsecurity=False))
+        digest = point.digest.copy()
+        for count, (name, file) in enumerate(entries[point.count :], point.count):
+            is_changed = file and file.status.st_ctime_ns > known.changed_ns
+            if is_changed and path not in self._checkpoints:  # It is likely to change again.
+                signature = _signature(entries[:count])
+                self._checkpoints[path] = _Checkpoint(count, signature, digest.copy())
+            hash_entry(digest, name, file and read_chunks(file.path))
+        if "SKILL.md" in dict(entries[: point.count]):
+            reading = _reading(files, digest.hexdigest(), known.manifest)
+            return replace(reading, runtime_problem=known.runtime_problem)
+        return _reading(files, digest.hexdigest(), read_manifest(Path(path)))
+
+    def _judged(self, path: str, reading: Reading) -> Reading:
+        if reading.runtime_problem is not None or self._layout.find_problem is None:
+            return reading
+        problem = "" if reading.manifest.problem else self._layout.find_problem(Path(path))
+        return replace(reading, runtime_problem=problem)
 
     def save(self) -> None:
         if self._unsaved:
@@ -102,44 +160,26 @@ class Index:
 class _Touched:
     def __init__(self, changed: Collection[str]) -> None:
         self._changed = set(changed)
-        self._above = {folder for path in changed for folder in _lineage(path)}
+        self._above = {folder for path in changed for folder in lineage(path)}
 
     def covers(self, path: str, real: str) -> bool:
         return any(
-            folder in self._above or not self._changed.isdisjoint(_lineage(folder))
+            folder in self._above or not self._changed.isdisjoint(lineage(folder))
             for folder in {path, real}
         )
 
 
-def _lineage(path: str) -> list[str]:
-    lineage = []
-    while path:
-        lineage.append(path)
-        path = path.rpartition("/")[0]
-    return lineage
-
-
-def _read(folder: Path, known: Reading | None) -> Reading:
-    files = portable_files(folder)
-    if known and known.signature == _signature(files):
-        return known
-    # A second write within the same tick would leave the signature as it is, so let it pass.
-    newest = max((file.status.st_ctime for file in files.values()), default=0)
-    if abs(time.time() - newest) < _CLOCK_TICK:
-        time.sleep(_CLOCK_TICK)
-    return _reading(folder, files, fingerprint(files))
-
-
-def _reading(folder: Path, files: Listing, content_md5: str) -> Reading:
+def _reading(files: Listing, content_md5: str, manifest: Manifest) -> Reading:
     size = sum(file.status.st_size for file in files.values())
-    return Reading(_signature(files), content_md5, size, len(files), read_manifest(folder))
+    changed = max((file.status.st_ctime_ns for file in files.values()), default=0)
+    return Reading(_signature(files.items()), content_md5, size, len(files), manifest, changed)
 
 
-def _signature(files: Listing) -> str:
+def _signature(entries: Iterable[tuple[str, File | None]]) -> str:
     # The change time catches an edit that puts the size and the modification time back.
     facts = [
-        (name, file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns)
-        for name, file in files.items()
+        (name, file and (file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns))
+        for name, file in entries
     ]
     return hashlib.md5(ascii(facts).encode(), usedforsecurity=False).hexdigest()
 

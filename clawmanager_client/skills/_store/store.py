@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,13 +13,12 @@ from types import EllipsisType
 from typing import IO
 
 from clawmanager_client._base.clock import Clock
+from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import file_lock, remove_tree
 from clawmanager_client.skills._archive import pack
-from clawmanager_client.skills._discovery import discover, identifiers, is_within
+from clawmanager_client.skills._discovery import identifiers
 from clawmanager_client.skills._files import (
     Listing,
-    Tree,
-    fingerprint,
     is_litter,
     portable_files,
     read_tree,
@@ -40,8 +39,10 @@ from clawmanager_client.skills._model import (
 )
 from clawmanager_client.skills._store.index import Index
 from clawmanager_client.skills._store.ledger import Ledger
+from clawmanager_client.skills._store.names import Names
 from clawmanager_client.skills._store.shelf import PARKED, Reason, Shelf, Shelved, copy, same_mount
-from clawmanager_client.skills._store.swap import Workspace
+from clawmanager_client.skills._store.staged import Staged, read_staged
+from clawmanager_client.skills._store.swap import Swap, Workspace
 
 log = logging.getLogger("clawmanager")
 
@@ -58,6 +59,19 @@ class Installed:
     path: Path
     content_md5: str
     backup: Path | None = None
+
+
+@dataclass(frozen=True)
+class Install:
+    target: Path
+    origin: Origin
+    stage: Callable[[Path], None]
+    """Creates the skill's folder. It may be slow, and may keep temporary files beside it."""
+    expected_md5: str = ""
+    approve: Callable[[Provenance], bool] = lambda _: True
+    """Nothing happens unless what was staged passes."""
+    replacing: Skill | EllipsisType | None = ...
+    """If it is given, `target` must still hold just that skill."""
 
 
 class SkillStore:
@@ -100,6 +114,7 @@ class SkillStore:
         # our other processes, such as `skills add`.
         self._lock = threading.RLock()
         self._has_file_lock = False
+        self._other_names: list[tuple[str, Path]] | None = None
 
     @property
     def has_scanned(self) -> bool:
@@ -113,7 +128,14 @@ class SkillStore:
         """List the skills. Given `changed` paths, trust the last scan for the content of others."""
         with self._transaction():
             self._index.refresh(self._ledger.present(), changed)
+            if changed is None:
+                self._other_names = None
             return self._list()
+
+    def records(self) -> dict[Path, Provenance]:
+        """What we installed, whether it is still there or the user has deleted it."""
+        with self._transaction():
+            return {Path(path): record for path, record in self._ledger.records.items()}
 
     def save_cache(self) -> None:
         with self._lock:
@@ -132,14 +154,22 @@ class SkillStore:
             return record is not None and tree_sha256(path) == record.tree_sha256
         return False
 
+    def lacks_hidden_files(self, path: Path) -> bool:
+        """For an unedited skill: whether a Lite pod's server has written it anew, without them."""
+        with suppress(OSError):
+            tree = read_tree(path)
+            return len(tree) == len(visible_files(tree)) and not self.is_pristine(path)
+        return False
+
     def has_installed(self, source: str) -> bool:
         with self._transaction():
             return any(record.origin.source == source for record in self._ledger.records.values())
 
-    def is_switched_off(self, path: Path) -> bool:
-        """Whether the skill that was there is disabled or quarantined, and so must stay away."""
-        names = (path, Path(path.name))  # A parked skill with a long path has only its name.
-        return any(i.original_path in names and i.reason != "backup" for i in self.shelf.items())
+    def switched_off(self) -> Callable[[Path], bool]:
+        """Tells whether the skill at a path is disabled or quarantined, and so must stay away."""
+        paths = {item.original_path for item in self.shelf.items() if item.reason != "backup"}
+        # A parked skill with a long path has only its name.
+        return lambda path: path in paths or Path(path.name) in paths
 
     def note_upload(self, skill: Skill, skill_id: str) -> None:
         with self._lock:
@@ -182,40 +212,41 @@ class SkillStore:
             yield workspace.folder
 
     def install(
-        self,
-        target: Path,
-        origin: Origin,
-        stage: Callable[[Path], None],
-        *,
-        expected_md5: str = "",
-        approve: Callable[[Provenance], bool] = lambda _: True,
-        replacing: Skill | EllipsisType | None = ...,
-        dry_run: bool = False,
-    ) -> Installed | None:
-        """Have `stage` create a skill's folder, verify that, and put it at `target`.
+        self, target: Path, origin: Origin, stage: Callable[[Path], None], *, expected_md5: str = ""
+    ) -> Installed:
+        """Stage a skill, verify it, and put it at `target`. What the user had there is kept."""
+        result = self.install_all([Install(target, origin, stage, expected_md5)])[target]
+        if isinstance(result, ClawManagerError):
+            raise result
+        return result
 
-        `stage` may be slow, and may keep temporary files beside the folder. Nothing happens, and
-        None is returned, unless the result passes `approve`. If `replacing` is given, `target`
-        must still hold just that skill. What the user had there is kept as a backup.
+    def install_all(
+        self, installs: Sequence[Install], *, dry_run: bool = False
+    ) -> dict[Path, Installed | ClawManagerError]:
+        """Install into one root, scanning and saving only once. Each succeeds or fails by itself.
+
+        One that was not approved has no result.
         """
-        with self._workspace(target) as workspace:
-            stage(workspace.new)
-            tree = read_tree(workspace.new)
-            record = _provenance(tree, origin, expected_md5)
-            if not approve(record):
-                return None
-            with self._transaction():
-                present = next((s for s in self.scan([str(target)]) if s.path == target), None)
-                if replacing is not ... and present != replacing:
-                    raise NameClash("it changed while the new version was being fetched")
-                self._check_name_conflicts(workspace.new, target)
-                if dry_run:
-                    return Installed(target, record.package_md5)
-                backup = self._swap(workspace, target, record, "backup")
-                with suppress(OSError):  # It only saves hashing the files again.
-                    self._index.add_reading(target, portable_files(tree), record.portable_md5)
-                self.at(target)
-        return Installed(target, record.package_md5, backup)
+        results: dict[Path, Installed | ClawManagerError] = {}
+        if not installs:
+            return results
+        with self._workspace(installs[0].target) as workspace:
+            ready: list[tuple[Install, Staged]] = []
+            for slot, install in enumerate(installs):
+                folder = workspace.staged(str(slot))
+                try:
+                    install.stage(folder)
+                    staged = read_staged(folder, str(slot), install.origin, install.expected_md5)
+                    if install.approve(staged.record):
+                        ready.append((install, staged))
+                        continue
+                except (ClawManagerError, OSError) as error:
+                    results[install.target] = _own_error(error)
+                remove_tree(folder)
+            if ready:
+                with self._transaction():
+                    results |= self._put_in_place(workspace, ready, dry_run)
+        return results
 
     def reassign(self, path: Path, origin: Origin) -> None:
         """Note that the same content now stands for another version."""
@@ -234,12 +265,39 @@ class SkillStore:
             if self.at(path) is None:
                 return None
             try:
+                # A source must not bring back what the user has removed.
+                record = self._record(path)
+                trace = replace(record, absent=True) if record and record.is_synced else None
                 with self._workspace(path) as workspace:
-                    return self._swap(workspace, path, None, reason)
+                    return self._swap_one(workspace, path, trace, reason)
             except _DiskFull:
                 return self._remove_without_writing(path, reason)
             finally:
                 self.at(path)
+
+    def withdraw(self, paths: Sequence[Path], source: str) -> dict[Path, ClawManagerError | None]:
+        """Remove those of `paths` that still hold just what `source` gave us."""
+        with self._transaction():
+            records = {path: self._record(path) for path in paths}
+            ours = [path for path, r in records.items() if r and r.origin.source == source]
+            results: dict[Path, ClawManagerError | None] = dict.fromkeys(
+                filter(self.is_pristine, ours)
+            )
+            if not results:
+                return results
+            try:
+                with self._workspace(paths[0]) as workspace:
+                    swaps = [
+                        self._plan_swap(path, None, "backup", slot=str(slot))
+                        for slot, path in enumerate(results)
+                    ]
+                    results |= self._swap(workspace, swaps)
+            except _DiskFull:
+                for path in filter(os.path.lexists, results):
+                    self._remove_without_writing(path, "backup")
+            finally:
+                self.scan(())
+            return results
 
     def restore(self, item: Shelved) -> Installed:
         """Bring a shelved skill back to where it was."""
@@ -248,13 +306,14 @@ class SkillStore:
             target = self.target_for(target.name)
         with self._workspace(target) as workspace, self._transaction():
             self.scan([str(target)])
-            copy(item.content, workspace.new)  # The shelf keeps its copy until the swap is done.
-            self._check_name_conflicts(workspace.new, target)
+            staged = workspace.staged()
+            copy(item.content, staged)  # The shelf keeps its copy until the swap is done.
+            self._names(fresh=True).claim(target, staged, read_manifest(staged))
             record = item.provenance
             if item.content == item.folder:  # It was parked, and only the ledger knows its origin.
                 known = self._ledger.records.get(str(target))
                 record = known if known and known.absent else None
-            backup = self._swap(
+            backup = self._swap_one(
                 workspace, target, record and replace(record, absent=False), "backup"
             )
             remove_tree(item.folder)
@@ -276,7 +335,14 @@ class SkillStore:
         self.skills = tuple(
             self._describe(before.get(path) or Path(path), name) for path, name in names.items()
         )
-        problems = {s.identifier: s.manifest.problem for s in self.skills if s.manifest.problem}
+        ambiguous = self._names().ambiguous()
+        if ambiguous:  # The cause may have gone.
+            ambiguous = self._names(fresh=True).ambiguous()
+        problems = {
+            name: problem
+            for path, name in names.items()
+            if (problem := self._index.readings[path].problem or ambiguous.get(path))
+        }
         for path, reason in self._index.unreadable.items():
             problems[names.get(path, path)] = f"cannot be read: {reason}"
         self.problems = problems
@@ -307,8 +373,7 @@ class SkillStore:
             finally:
                 workspace.close()
         except OSError as error:
-            kind = _DiskFull if error.errno in _NO_ROOM else SkillError
-            raise kind(describe_os_error(error)) from None
+            raise _own_error(error) from None
 
     def _remove_without_writing(self, path: Path, reason: Reason) -> Path | None:
         self._check_not_behind_link(path)
@@ -373,46 +438,84 @@ class SkillStore:
             return False
         return True
 
-    def _swap(
+    def _put_in_place(
+        self, workspace: Workspace, ready: Sequence[tuple[Install, Staged]], dry_run: bool
+    ) -> dict[Path, Installed | ClawManagerError]:
+        results: dict[Path, Installed | ClawManagerError] = {}
+        targets = [str(install.target) for install, _ in ready]
+        present = {skill.path: skill for skill in self.scan(targets)}
+        names, swaps = self._names(fresh=True), []
+        for install, staged in ready:
+            target, skill = install.target, present.get(install.target)
+            try:
+                if install.replacing is not ... and skill != install.replacing:
+                    raise NameClash("it changed while the new version was being fetched")
+                names.claim(target, staged.folder, staged.manifest)
+                if not dry_run:
+                    twin = staged.sha256_if_twin(skill) if skill else ""
+                    swap = self._plan_swap(target, staged.record, "backup", twin, staged.slot)
+                    swaps.append((swap, staged))
+                results[target] = Installed(target, staged.record.package_md5)
+            except (ClawManagerError, OSError) as error:
+                results[target] = _own_error(error)
+        if swaps:
+            results |= self._swap(workspace, [swap for swap, _ in swaps])
+            for swap, staged in swaps:
+                if isinstance(done := results[Path(swap.target)], Installed):
+                    results[done.path] = replace(done, backup=_kept(swap))
+                    md5 = staged.record.portable_md5  # This saves reading the files again.
+                    self._index.add_reading(done.path, staged.files, md5, staged.manifest)
+            self._other_names = None
+            if len(swaps) == 1:
+                self.at(Path(swaps[0][0].target))
+            else:
+                self.scan(targets)
+        return results
+
+    def _plan_swap(
+        self,
+        target: Path,
+        record: Provenance | None,
+        reason: Reason,
+        discard_if: str = "",
+        slot: str = "",
+    ) -> Swap:
+        """What is there needs no backup if it has that `tree_sha256`, or the one on record."""
+        self._check_not_behind_link(target)
+        before, keep_at = self._record(target), None
+        if os.path.lexists(target):
+            reading = self._index.readings.get(str(target))
+            name = (reading and reading.manifest.name) or target.name
+            keep_at = str(self.shelf.reserve(target, name, reason, before).content)
+        ours = discard_if or (before.tree_sha256 if before else "")
+        return Swap(str(target), record, keep_at, ours if reason == "backup" else None, slot)
+
+    def _swap(self, workspace: Workspace, swaps: Sequence[Swap]) -> dict[Path, ClawManagerError]:
+        """Returns those that failed."""
+        try:
+            failures = workspace.swap(swaps)
+        finally:
+            if self._settle(workspace):
+                for kept in (Path(swap.keep_at) for swap in swaps if swap.keep_at):
+                    if not os.path.lexists(kept):
+                        remove_tree(kept.parent)
+        if any(map(_kept, swaps)):
+            self.shelf_bytes = self.shelf.size_bytes()
+        return {Path(target): _own_error(error) for target, error in failures.items()}
+
+    def _swap_one(
         self, workspace: Workspace, target: Path, record: Provenance | None, reason: Reason
     ) -> Path | None:
-        self._check_not_behind_link(target)
-        before, kept = self._record(target), None
-        if os.path.lexists(target):
-            name = next((s.name for s in self.skills if s.path == target), target.name)
-            kept = self.shelf.reserve(target, name, reason, before).content
-        ours = before.tree_sha256 if before else ""
-        try:
-            workspace.swap(target, record, kept, ours if reason == "backup" else None)
-        finally:
-            if self._settle(workspace) and kept and not os.path.lexists(kept):
-                remove_tree(kept.parent)
-                kept = None
-        if kept:
-            self.shelf_bytes = self.shelf.size_bytes()
-        return kept
+        swap = self._plan_swap(target, record, reason)
+        for error in self._swap(workspace, [swap]).values():
+            raise error
+        return _kept(swap)
 
-    def _check_name_conflicts(self, staged: Path, target: Path) -> None:
-        """Raise if putting `staged` at `target` would cost the user another skill."""
-        others = [skill for skill in self.skills if not is_within(str(skill.path), str(target))]
-        inside = [skill for skill in self.skills if target in skill.path.parents]
-        if inside and not any(skill.path == target for skill in self.skills):
-            raise NameClash(f"{target} is a category, and holds the skill {inside[0].path}")
-        if self.layout.claimed_names is None:
-            return
-        name = read_manifest(staged).name or target.name
-        claimed = {name, target.name, *self.layout.claimed_names(staged)}
-        for nested in discover(self.layout, under=str(staged)).skills.keys() - {str(staged)}:
-            claimed |= {Path(nested).name, read_manifest(Path(nested)).name}
-        for other in others:
-            if other.manifest.file == "SKILL.md" and (
-                other.name in claimed or other.path.name == name
-            ):
-                shared = other.name if other.name in claimed else name
-                raise NameClash(
-                    f"the skill at {other.path} also answers to {shared!r}, and the runtime loads "
-                    "neither of two skills with one name; rename or remove one of them"
-                )
+    def _names(self, *, fresh: bool = False) -> Names:
+        """Finding the names outside our skills takes a walk, so the last one is often trusted."""
+        if fresh or self._other_names is None:
+            self._other_names = list(self.layout.other_names())
+        return Names(self.layout, self.skills, self._other_names)
 
     def _record(self, path: Path) -> Provenance | None:
         record = self._ledger.records.get(os.fspath(path))
@@ -442,14 +545,12 @@ class SkillStore:
         raise SkillError(f"{path} is not inside a skills root")
 
 
-def _provenance(staged: Tree, origin: Origin, expected_md5: str) -> Provenance:
-    visible, portable = visible_files(staged), portable_files(staged)
-    package_md5 = fingerprint(visible)
-    portable_md5 = package_md5 if visible.keys() == portable.keys() else fingerprint(portable)
-    expected_md5 = expected_md5.lower()
-    # Later servers leave some litter out of the hash.
-    if expected_md5 and expected_md5 not in (package_md5, portable_md5):
-        raise SkillError(f"content_md5 mismatch: the package has {package_md5}, not {expected_md5}")
-    package_md5 = expected_md5 or package_md5
-    litter = [] if package_md5 == portable_md5 else [name for name in visible if is_litter(name)]
-    return Provenance(origin, package_md5, portable_md5, tree_sha256(staged), litter)
+def _kept(swap: Swap) -> Path | None:
+    """Where the displaced folder is, or will be once the swap is settled."""
+    return Path(swap.keep_at) if swap.keep_at and Path(swap.keep_at).parent.exists() else None
+
+
+def _own_error(error: ClawManagerError | OSError) -> ClawManagerError:
+    if not isinstance(error, OSError):
+        return error
+    return (_DiskFull if error.errno in _NO_ROOM else SkillError)(describe_os_error(error))

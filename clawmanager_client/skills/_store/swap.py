@@ -1,16 +1,18 @@
-"""Replaces or removes a skill folder so that a crash at any step leaves the old or the new one.
+"""Replaces or removes skill folders so that a crash at any step leaves each one old or new.
 
-A workspace holds `new` (the staged skill), `intent.json` (written just before the swap) and,
-after it, the displaced folder. Whoever finds an abandoned workspace settles it from those.
+A workspace holds the staged skills, `intent.json` (written just before the swaps) and, after
+them, the displaced folders. Whoever finds an abandoned workspace settles it from those.
 """
 
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from clawmanager_client._base.libc import libc
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.storage import make_folder, remove_tree, try_lock
 from clawmanager_client.skills._files import tree_sha256
@@ -22,21 +24,21 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @dataclass(frozen=True)
-class _Intent:
+class Swap:
+    """Puts what is staged in `slot` at `target`. With nothing staged, it removes `target`."""
+
     target: str
-    new_inode: int | None
     record: Provenance | None
     keep_at: str | None
     discard_if: str | None
     """A `tree_sha256`. What is displaced is not kept if it has this one, or is only a link."""
+    slot: str = ""
+    new_inode: int | None = None
 
 
 class Workspace:
     def __init__(self, folder: Path, descriptor: int) -> None:
         self.folder = folder
-        self.new = folder / "new"
-        self._old = folder / "old"
-        self._trash = folder / "trash"
         self._intent = StateFile(folder / "intent.json")
         self._descriptor = descriptor
 
@@ -59,52 +61,69 @@ class Workspace:
         os.close(descriptor)
         return None
 
-    def swap(
-        self, target: Path, record: Provenance | None, keep_at: Path | None, discard_if: str | None
-    ) -> None:
-        """Put `new` at `target`, or with nothing staged remove `target`. Then call `settle`."""
-        intent = _Intent(
-            str(target), _inode(self.new), record, str(keep_at) if keep_at else None, discard_if
-        )
-        self._intent.save(asdict(intent))
-        if os.path.lexists(target):
-            if intent.new_inode is not None and _exchange(self.new, target):
-                return
-            os.rename(target, self._old)
-        if intent.new_inode is not None:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.rename(self.new, target)
+    def staged(self, slot: str = "") -> Path:
+        return self.folder / f"new{slot}"
+
+    def swap(self, swaps: Sequence[Swap]) -> dict[str, OSError]:
+        """Returns those that failed, by target. Call `settle` next, even if it raises."""
+        swaps = [replace(swap, new_inode=_inode(self.staged(swap.slot))) for swap in swaps]
+        self._intent.save([asdict(swap) for swap in swaps])
+        failures = {}
+        for swap in swaps:
+            try:
+                self._swap(swap)
+            except OSError as error:
+                failures[swap.target] = error
+        return failures
 
     def settle(self, ledger: Ledger, shelf: Path) -> None:
-        """Finish a swap that happened, or undo one that did not. Safe to repeat."""
-        intent = self._intent.load(_parse_intent)
-        if intent is None:
+        """Finish each swap that happened, and undo each that did not. Safe to repeat."""
+        swaps = self._intent.load(_parse_intent)
+        if swaps is None:
             if self._is_unsettled():
                 raise OSError(f"the record of a change in {self.folder} cannot be read")
             return
-        target = Path(intent.target)
+        failure = None
+        for swap in swaps:
+            try:
+                self._settle(swap, ledger, shelf)
+            except OSError as error:
+                failure = error
+        if failure:
+            raise failure
+        ledger.save()
+        self._intent.delete()
+
+    def _swap(self, swap: Swap) -> None:
+        target, new = Path(swap.target), self.staged(swap.slot)
+        if os.path.lexists(target):
+            if swap.new_inode is not None and _exchange(new, target):
+                return
+            os.rename(target, self.folder / f"old{swap.slot}")
+        if swap.new_inode is not None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.rename(new, target)
+
+    def _settle(self, swap: Swap, ledger: Ledger, shelf: Path) -> None:
+        target, new = Path(swap.target), self.staged(swap.slot)
+        old, trash = self.folder / f"old{swap.slot}", self.folder / f"trash{swap.slot}"
         ours = not self._intent.is_copy  # One that came with an import is no guide to our folders.
-        swapped = intent.new_inode is None or _inode(self.new) != intent.new_inode
-        if ours and not swapped and os.path.lexists(self._old) and not os.path.lexists(target):
-            os.rename(self._old, target)
-        if ours and swapped and _inode(target) == intent.new_inode:
-            ledger.put(target, intent.record)
-        displaced = self.new if swapped and not os.path.lexists(self._old) else self._old
+        swapped = swap.new_inode is None or _inode(new) != swap.new_inode
+        if ours and not swapped and os.path.lexists(old) and not os.path.lexists(target):
+            os.rename(old, target)
+        # The user may have deleted a new folder since, which the ledger has to know too.
+        if ours and swapped and _inode(target) in (swap.new_inode, None):
+            ledger.put(target, swap.record)
+        displaced = new if swapped and not os.path.lexists(old) else old
         # Judged only now that it is out of the user's reach, so that no last edit is missed.
-        if (
-            intent.keep_at
-            and os.path.lexists(displaced)
-            and not _matches(displaced, intent.discard_if)
-        ):
-            keep_at = shelf.joinpath(*Path(intent.keep_at).parts[-2:])
+        if swap.keep_at and os.path.lexists(displaced) and not _matches(displaced, swap.discard_if):
+            keep_at = shelf.joinpath(*Path(swap.keep_at).parts[-2:])
             if not os.path.lexists(keep_at):
                 make_folder(keep_at.parent)
                 move(displaced, keep_at)
-        elif ours and swapped and intent.keep_at and os.path.lexists(displaced):
-            os.rename(displaced, self._trash)  # In one step, so that no half of it is ever kept.
-        remove_tree(self._trash)  # On a disk that is nearly full, this makes room for the ledger.
-        ledger.save()
-        self._intent.delete()
+        elif ours and swapped and swap.keep_at and os.path.lexists(displaced):
+            os.rename(displaced, trash)  # In one step, so that no half of it is ever kept.
+        remove_tree(trash)  # On a disk that is nearly full, this makes room for the ledger.
 
     def close(self) -> None:
         """Delete it, unless it still has to be settled."""
@@ -126,9 +145,7 @@ def _matches(path: Path, sha256: str | None) -> bool:
 
 def _exchange(one: Path, other: Path) -> bool:
     """Trade two names in one step. False where the system cannot, as on NFS."""
-    import ctypes
-
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    renameat2 = getattr(libc(), "renameat2", None)
     paths = (_AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other))
     return renameat2 is not None and renameat2(*paths, _RENAME_EXCHANGE) == 0
 
@@ -140,5 +157,6 @@ def _inode(path: Path) -> int | None:
         return None
 
 
-def _parse_intent(data: Any) -> _Intent:
-    return _Intent(**{**data, "record": parse_provenance(data["record"])})
+def _parse_intent(data: Any) -> list[Swap]:
+    swaps = data if isinstance(data, list) else [data]  # The first release wrote only one.
+    return [Swap(**{**swap, "record": parse_provenance(swap["record"])}) for swap in swaps]

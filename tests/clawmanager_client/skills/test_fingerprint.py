@@ -6,9 +6,9 @@ import pytest
 
 from clawmanager_client import ClawManagerError, content_md5
 from mock_server.packages import make_zip, read_package
-from tests.support import DATA, write_tree
+from tests.support import ROOT, write_tree
 
-CASES = json.loads((DATA / "content-md5-vectors.json").read_text())["cases"]
+CASES = json.loads((ROOT / "openapi/content-md5-vectors.json").read_text())["cases"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

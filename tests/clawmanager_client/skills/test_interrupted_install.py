@@ -81,9 +81,9 @@ def test_an_edit_made_just_before_the_swap_is_kept(tmp_path, monkeypatch):
     install(store := open_store(tmp_path))
     swap = swapping.Workspace.swap
 
-    def edit_and_swap(workspace, target, *more):
-        (target / ".env").write_text("late")
-        swap(workspace, target, *more)
+    def edit_and_swap(workspace, swaps):
+        (tmp_path / "skills/wx/.env").write_text("late")
+        return swap(workspace, swaps)
 
     monkeypatch.setattr(swapping.Workspace, "swap", edit_and_swap)
     assert (store.remove(tmp_path / "skills/wx") / ".env").read_text() == "late"

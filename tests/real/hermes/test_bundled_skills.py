@@ -28,7 +28,10 @@ def test_all_are_listed_and_uploaded(world):
     assert all(
         skill["package_stored"] and skill["install_path"] for skill in world.listed().values()
     )
-    assert world.health()["skills"] == "ok"
+    # Here they count as the user's, so those that Hermes hides on Linux are named.
+    problems = world.health()["skill_problems"]
+    assert "imessage" in problems
+    assert all("is only for the" in problem for problem in problems.values()), problems
 
 
 def test_the_scan_blocks_at_most_5_percent():

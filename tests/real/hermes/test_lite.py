@@ -1,9 +1,12 @@
 """Real Hermes in a Lite pod, each tenant under its own uid, from the mock's scheduler."""
 
+import asyncio
 import os
+import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
+import aiohttp
 import httpx
 import pytest
 
@@ -101,3 +104,31 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
         )
         wait_for(lambda: any("pong" in text for text in bot.sent_to(43)), "the task", 120)
         assert "pong" not in bot.sent_to(666)
+
+
+@pytest.mark.clawmanager(dialect="2026-07")
+def test_the_dashboard_opens_through_julys_proxy(pod):
+    async def use(opened, other_token):
+        prefix = opened["url"].partition("/chat/")[0]
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+            for query, status in (({}, 400), ({"token": other_token}, 401)):
+                assert (await browser.get(f"{prefix}/chat/", params=query)).status == status
+            page = await browser.get(opened["url"], allow_redirects=False)
+            script = re.search(r'<script [^>]*src="(/[^"]+)"', await page.text())[1]
+            assert "javascript" in (await browser.get(pod.mock.url + script)).content_type
+            ticket = await (await browser.post(f"{prefix}/api/auth/ws-ticket")).json()
+            with pytest.raises(aiohttp.WSServerHandshakeError, match="502"):
+                await browser.ws_connect(f"{prefix}/api/ws")
+            async with browser.ws_connect(f"{prefix}/api/ws?ticket={ticket['ticket']}") as socket:
+                assert (await socket.receive_json(timeout=60))["params"]["type"] == "gateway.ready"
+                await socket.send_json({"jsonrpc": "2.0", "id": 7, "method": "session.list"})
+                while (reply := await socket.receive_json(timeout=60)).get("id") != 7:
+                    pass
+                assert reply["result"] == {"sessions": []}
+
+    hermes = shared_hermes(pod.root.with_name("hermes"))
+    pod.start(HERMES_BIN=str(hermes), RUNTIME_GATEWAY_HOST="0.0.0.0")
+    quieten(pod.home(1), ids_of(1)["uid"])
+    pod.schedule(1)
+    pod.wait_state(1, "running", timeout=120)
+    asyncio.run(use(pod.mock.operate("open_gateway", instance_id=1), "0" * 32))

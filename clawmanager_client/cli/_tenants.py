@@ -1,0 +1,164 @@
+"""The `skills tenant` subcommand, which an operator runs with a key to the whole bucket."""
+
+import sys
+import tempfile
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client._base.terminal import print_json, print_table, say
+from clawmanager_client._base.text import one_line
+from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._skills.source_sync import SYNC_SECONDS
+from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error
+from clawmanager_client.skills._sources.bucket import Bucket
+from clawmanager_client.skills._sources.installer import SyncEvent
+from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for
+from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill
+from clawmanager_client.skills._sources.tenant_manifest import NAME, Damaged
+
+_PLAIN_SOUL = "You are a helpful assistant. Be accurate and brief, and say when you do not know.\n"
+
+
+def run(layout: SkillLayout, arguments: Namespace) -> int:
+    try:
+        return int(getattr(_Actions(layout, arguments), f"run_{arguments.tenant_action}")())
+    except OSError as error:
+        raise SkillError(describe_os_error(error)) from None
+
+
+class _Actions:
+    def __init__(self, layout: SkillLayout, arguments: Namespace) -> None:
+        self._layout = layout
+        self._arguments = arguments
+        self._env = Variables()
+        self._bucket = Bucket(self._env)
+        self._env.check()
+
+    def run_create(self) -> int:
+        """Standard output is the policy alone, so that it can go into a file."""
+        tenant, soul = self._tenant(self._arguments.id), self._soul()
+        deadline = Deadline(SYNC_SECONDS)
+        with self._built_in() as skills:
+            self._bucket.create_if_missing()
+            events = skills.sync(tenant, deadline, dry_run=False)
+        has_soul = SOUL in tenant.objects(deadline)
+        is_new = not has_soul and self._bucket.write_if_unchanged(tenant.prefix + SOUL, soul, None)
+        events.append(SyncEvent("installed" if is_new else "kept", tenant.id, "SOUL.md"))
+        policy = policy_for(tenant)
+        if self._arguments.json:
+            print_json({"tenant": tenant.id, "events": list(map(asdict, events)), "policy": policy})
+            return 0
+        state = "written" if is_new else "left as it was"
+        print(f"{tenant.id}: {_counts(events[:-1])}; SOUL.md was {state}", file=sys.stderr)
+        print("Attach this policy to the tenant's key:", file=sys.stderr)
+        print_json(policy)
+        return 0
+
+    def run_sync(self) -> int:
+        wanted, dry_run = self._arguments.id, self._arguments.dry_run
+        if bool(wanted) == self._arguments.all:
+            raise SkillError("give a tenant's id, or --all")
+        tenants = [self._tenant(wanted)] if wanted else self._tenants()
+        if wanted and not self._exists(tenants[0]):
+            raise SkillError(f"there is no tenant {wanted}; see `skills tenant list`")
+        events: list[SyncEvent] = []
+        with self._built_in() as skills:
+            for tenant in tenants:
+                try:
+                    news = skills.sync(tenant, Deadline(SYNC_SECONDS), dry_run=dry_run)
+                except SkillError as error:
+                    news = [SyncEvent("error", tenant.id, detail=str(error))]
+                events += news
+                if not self._arguments.json:
+                    _show(tenant, news, " (a dry run: nothing was changed)" * dry_run)
+        if self._arguments.json:
+            print_json({"dry_run": dry_run, "events": list(map(asdict, events))})
+        elif not tenants:
+            print("No tenants.")
+        return int(any(event.outcome == "error" for event in events))
+
+    def run_list(self) -> int:
+        tenants = list(map(_describe, self._tenants()))
+        if self._arguments.json:
+            print_json({"tenants": tenants})
+            return 0
+        header = ["TENANT", "SKILLS", "BUILT-IN", "USER-MODIFIED", "SOUL", "MANIFEST"]
+        rows = [list({**t, "soul": "yes" if t["soul"] else "no"}.values()) for t in tenants]
+        print_table([header, *rows] if rows else [["No tenants."]])
+        return 0
+
+    def _tenant(self, tenant_id: str) -> Tenant:
+        if not TENANT_ID.fullmatch(tenant_id):
+            raise SkillError("a tenant's id may hold only letters, digits and ._-")
+        return Tenant(self._bucket, tenant_id)
+
+    def _tenants(self) -> list[Tenant]:
+        """The bucket may hold other folders too."""
+        ids = filter(TENANT_ID.fullmatch, self._bucket.folders())
+        return list(filter(self._exists, map(self._tenant, ids)))
+
+    @staticmethod
+    def _exists(tenant: Tenant) -> bool:
+        objects = tenant.objects(Deadline(SYNC_SECONDS))
+        return NAME in objects or SOUL in objects or bool(by_skill(objects))
+
+    def _soul(self) -> bytes:
+        if not (path := self._arguments.soul):
+            return (self._layout.stock_soul() or _PLAIN_SOUL).encode()
+        try:
+            text = Path(path).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            text = "\0"
+        if "\0" in text:
+            raise SkillError(f"{path} is not UTF-8; save it as UTF-8")
+        if not text.strip() or len(text.encode()) > 1 << 20:
+            raise SkillError(f"{path} is empty, or over the limit of 1 MiB")
+        return text.encode()
+
+    @contextmanager
+    def _built_in(self) -> Iterator[BuiltInSkills]:
+        variable = "CLAWMANAGER_SKILLS_BUILTIN_DIR"
+        given = self._arguments.folder or self._env.text(variable, default="")
+        folder = Path(given).expanduser() if given else self._layout.bundled_folder
+        if folder is None:
+            raise SkillError(f"the built-in skills were not found: give --from, or set {variable}")
+        with tempfile.TemporaryDirectory() as scratch:
+            skills = BuiltInSkills(folder, Path(scratch), Deadline(SYNC_SECONDS))
+            for warning in skills.warnings:
+                print(f"warning: {one_line(warning)}", file=sys.stderr)
+            yield skills
+
+
+def _show(tenant: Tenant, events: list[SyncEvent], suffix: str) -> None:
+    for event in events:
+        if event.outcome != "unchanged":
+            subject = tenant.prefix + event.skill
+            say(event.outcome, subject + (f": {event.detail}" if event.detail else ""))
+    say(f"{tenant.id}: {_counts(events)}{suffix}")
+
+
+def _counts(events: list[SyncEvent]) -> str:
+    return ", ".join(f"{n} {outcome}" for outcome, n in Counter(e.outcome for e in events).items())
+
+
+def _describe(tenant: Tenant) -> dict[str, Any]:
+    objects = tenant.objects(Deadline(SYNC_SECONDS))
+    try:
+        entries, state = tenant.entries(objects), "ok" if NAME in objects else "missing"
+    except Damaged:
+        entries, state = {}, "damaged"
+    skills = [entries.get(folder.rpartition("/")[2], {}) for folder in by_skill(objects)]
+    return {
+        "tenant": tenant.id,
+        "skills": len(skills),
+        "built_in": sum(entry.get("source") == "builtin" for entry in skills),
+        "user_modified": sum(bool(entry.get("user_modified")) for entry in skills),
+        "soul": SOUL in objects,
+        "manifest": state,
+    }

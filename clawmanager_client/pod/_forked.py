@@ -1,0 +1,59 @@
+"""Runs a `python -m` command in a fork, which shares the modules that are imported already."""
+
+import importlib.util
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+
+_PYTHON = (sys.executable, "-P", "-m")
+_mains: dict[str, CodeType | None] = {}
+is_fork = False
+"""Whether this process comes from the fork server."""
+
+
+def can_run_in_fork(command: Sequence[str]) -> bool:
+    return tuple(command[: len(_PYTHON)]) == _PYTHON
+
+
+def preload_main(package: str) -> None:
+    """Otherwise each fork would run the import system, and so write to its pages."""
+    with suppress(ImportError):
+        spec = importlib.util.find_spec(f"{package}.__main__")
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            _mains[package] = spec.loader.get_code(spec.name)
+
+
+def close_files(*, keep: int = 2) -> None:
+    """All but the standard streams and `keep`, as an exec would."""
+    os.closerange(3, keep)
+    os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))
+
+
+def run_in_fork(command: Sequence[str]) -> int:
+    """Returns the exit code. Leave by `os._exit`, since the callers above are the parent's."""
+    global is_fork
+    is_fork = True
+    sys.argv = list(command[len(_PYTHON) :])
+    code: object = None
+    try:
+        if main := _mains.get(package := sys.argv[0]):
+            module = sys.modules["__main__"] = ModuleType("__main__")
+            module.__package__ = package
+            module.__file__ = sys.argv[0] = main.co_filename
+            exec(main, vars(module))
+        else:
+            runpy.run_module(package, run_name="__main__", alter_sys=True)
+    except SystemExit as ended:
+        code = ended.code
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        code = 1
+    if not isinstance(code, int | None):
+        print(code, file=sys.stderr)
+        code = 1
+    sys.stdout.flush()
+    return code or 0

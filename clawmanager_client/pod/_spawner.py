@@ -1,0 +1,114 @@
+"""Starts a launcher's command as a tenant: as a fork where it can, and else as a new program."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from clawmanager_client.pod._forked import can_run_in_fork
+from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._tenant import Tenant, shared_environment
+
+# Without an arena and caches for each thread, a fork writes to 0.4 MB less.
+_ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+# Without the columns of tracebacks, code lies on fewer pages.
+_COMPACT = {"GLIBC_TUNABLES": _ONE_HEAP, "PYTHONNODEBUGRANGES": "1"}
+
+
+class Child(NamedTuple):
+    pid: int
+    exit_code: Callable[[], Awaitable[int | None]]
+    """Waits for its end. None if the fork server, which alone could tell, has died."""
+
+
+class Spawner:
+    def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
+        self._settings = settings
+        self._launcher = launcher
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    async def spawn(self, tenant: Tenant, env: Mapping[str, str], stdin: socket.socket) -> Child:
+        """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
+        command = list(self._launcher.command())
+        # A Team's members share a group, and work in each other's folders.
+        umask = 0o027 if tenant.gid == tenant.uid else 0o007
+        if self._launcher.preload and can_run_in_fork(command):
+            ids = {"uid": tenant.uid, "gid": tenant.gid}
+            return await self._fork({"command": command, "env": env, "umask": umask, **ids}, stdin)
+        process = subprocess.Popen(
+            command,
+            env=env,
+            cwd="/",  # Popen would enter the workspace while it is still root.
+            stdin=stdin.fileno(),
+            user=tenant.uid,
+            group=tenant.gid,
+            extra_groups=[] if os.geteuid() == 0 else None,
+            umask=umask,
+            start_new_session=True,
+        )
+        return Child(process.pid, lambda: asyncio.to_thread(process.wait))
+
+    def close(self) -> None:
+        if self._server:
+            process, requests = self._server
+            requests.close()
+            process.kill()
+            process.wait()
+            self._server = None
+
+    async def _fork(self, order: Mapping[str, object], stdin: socket.socket) -> Child:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours)
+
+            async def answer() -> Any:
+                with suppress(OSError):
+                    return json.loads(await reader.readline() or b"{}")
+                return {}
+
+            try:
+                socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin.fileno()])
+                theirs.close()
+                writer.write(f"{json.dumps(order)}\n".encode())
+                started = {"error": "the fork server did not answer in time"}
+                with suppress(TimeoutError):  # `wait_for` could swallow a cancellation.
+                    async with asyncio.timeout(self._settings.startup_seconds):
+                        started = await answer()
+                if "pid" not in started:
+                    raise OSError(started.get("error", "the fork server ended; see the pod's log"))
+            except BaseException:
+                writer.transport.abort()
+                raise
+
+        async def read_exit_code() -> Any:
+            try:
+                return (await answer()).get("exit_code")
+            finally:
+                writer.close()
+
+        ending = asyncio.create_task(read_exit_code())
+        return Child(int(started["pid"]), lambda: asyncio.shield(ending))
+
+    def _requests(self) -> socket.socket:
+        """The fork server starts with the first tenant, and again if it has died."""
+        if self._server is None or self._server[0].poll() is not None:
+            self.close()
+            ours, theirs = socket.socketpair()
+            module = "clawmanager_client.pod._fork_server"
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", module, *self._launcher.preload],
+                    env={**shared_environment(self._settings), **_COMPACT},
+                    cwd="/",
+                    stdin=theirs.fileno(),
+                    start_new_session=True,
+                )
+            ours.setblocking(False)
+            self._server = process, ours
+        return self._server[1]

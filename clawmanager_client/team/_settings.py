@@ -1,0 +1,95 @@
+"""What a member of a Team is given."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from clawmanager_client._base.text import register_secrets
+from clawmanager_client._base.variables import Variables
+
+_PREFIX = "CLAWMANAGER_TEAM_"
+
+
+def socket_path(home: Path) -> Path:
+    """Where the worker of that home waits for its runtime. The Teams page has the protocol."""
+    # Not in the home: a socket's path may have only 108 bytes, and an import replaces the home.
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(home))).hexdigest()[:12]
+    return Path(tempfile.gettempdir(), f"clawmanager-team-{digest}", "socket")
+
+
+@dataclass(frozen=True)
+class TeamSettings:
+    team_id: str
+    member_id: str
+    redis_url: str = field(repr=False)
+    role: str
+    leader_id: str
+    only_to_leader: bool
+    autorun: bool
+    shared_dir: Path
+    instructions: str
+    group: str
+    inbox: str
+    events: str
+    presence: str
+    dead_letters: str
+
+    @classmethod
+    def from_env(cls, env: Variables) -> Self:
+        """Raises `SettingsError`."""
+
+        def text(name: str, default: str | None = None) -> str:
+            return env.text(_PREFIX + name, default=default)
+
+        team, member, url = text("ID"), text("MEMBER_ID"), text("REDIS_URL")
+        try:
+            parts = urlsplit(url)
+            is_url = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
+            register_secrets([parts.password, unquote(parts.password or "")], secret=True)
+        except ValueError:
+            is_url = False
+        if url and not is_url:
+            env.problems.append(f"{_PREFIX}REDIS_URL must begin with redis:// or rediss://")
+        roster = _roster(text("CONFIG_JSON", ""), text("CONFIG_PATH", ""))
+        settings = cls(
+            team,
+            member,
+            url,
+            role=text("ROLE", "worker"),
+            leader_id=str(roster.get("leaderMemberId") or ""),
+            only_to_leader=text("COMMUNICATION_MODE", "") not in ("peer_assisted", "full_mesh"),
+            autorun=env.flag(f"{_PREFIX}AUTORUN", default=True),
+            shared_dir=env.path(f"{_PREFIX}SHARED_DIR", default="/team"),
+            instructions=text("SYSTEM_PROMPT", "") or text("MEMBER_DESCRIPTION", ""),
+            group=text("CONSUMER_GROUP", "team-members"),
+            inbox=text("INBOX_KEY", key_of(team, "inbox", member)),
+            events=text("EVENTS_KEY", key_of(team, "events")),
+            presence=text("PRESENCE_KEY", key_of(team, "presence")),
+            dead_letters=text("DLQ_KEY", key_of(team, "dlq")),
+        )
+        env.check()
+        return settings
+
+    @property
+    def why_unsupported(self) -> str:
+        is_leader = self.member_id == (self.leader_id or None) or self.role.lower() == "leader"
+        return "this member is the Team's leader, and this agent can only be a worker" * is_leader
+
+
+def key_of(team_id: str, *parts: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_:.-]", "-", ":".join(("claw:team", team_id, *parts)))
+
+
+def _roster(text: str, path: str) -> dict[str, Any]:
+    """A worker can do without it."""
+    with suppress(OSError, ValueError, RecursionError):
+        if isinstance(roster := json.loads(text or Path(path).read_bytes()), dict):
+            return roster
+    return {}

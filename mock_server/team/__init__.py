@@ -1,0 +1,1 @@
+"""A Team's server and leader, on a real Redis."""

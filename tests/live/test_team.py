@@ -1,0 +1,97 @@
+"""A Team on the real server: a scripted leader, and real Hermes as its Lite worker."""
+
+import json
+import os
+import secrets
+
+import pytest
+import redis
+
+from tests.live.test_lite import lite_pod  # noqa: F401
+from tests.support import wait_for
+from tests.support.team import play
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("LIVE_SERVER_BINARY") or os.geteuid(),
+    reason="it needs LIVE_SERVER_BINARY, and root",
+)
+REDIS_URL = "redis://127.0.0.1:6379/1"
+
+
+@pytest.mark.usefixtures("lite_pod")
+def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, monkeypatch):
+    monkeypatch.setattr(cluster.model, "script", play)
+    member = {
+        "runtime_type": "hermes",
+        "mode": "lite",
+        "cpu_cores": 1,
+        "memory_gb": 2,
+        "disk_gb": 10,
+    }
+    members = [
+        {**member, "member_id": "leader", "role": "leader", "is_leader": True},
+        {**member, "member_id": "writer", "role": "developer"},
+    ]
+    request = {"name": user.name("team"), "redis_url": REDIS_URL, "members": members}
+    team = user.call("POST", "/teams", json=request)["team"]["id"]
+    user.created.append(f"/teams/{team}")
+    bus, prefix = redis.Redis.from_url(REDIS_URL, protocol=2), f"claw:team:{team}:"
+    payload = {"title": "Release", "prompt": "Prepare the release."}
+    task = user.call(
+        "POST", f"/teams/{team}/tasks", json={"target_member_id": "leader", "payload": payload}
+    )
+
+    def delivered():
+        envelopes = (json.loads(f[b"payload"]) for _, f in bus.xrange(f"{prefix}inbox:leader"))
+        return next((e for e in envelopes if e["messageId"] == task["message_id"]), None)
+
+    def statuses():
+        items = user.call("GET", f"/teams/{team}").get("work_items") or []
+        return {
+            item["work_id"]: item["status"] for item in items if item["root_task_id"] == task["id"]
+        }
+
+    def assign(name, case):
+        envelope = {
+            "v": 1,
+            "protocolVersion": 4,
+            "messageId": secrets.token_hex(8),
+            "teamId": str(team),
+            "from": "leader",
+            "to": "writer",
+            "intent": "send",
+            "revision": 1,
+            "taskId": root["taskId"],
+            "rootTaskId": root["taskId"],
+            "rootMessageId": root["messageId"],
+            "workId": name,
+            "assignmentId": name,
+            "title": f"Notes {case}",
+            "text": f"Draft the notes. CASE {case}",
+        }
+        event = {
+            **envelope,
+            "event": "outbound",
+            "eventId": secrets.token_hex(8),
+            "memberId": "leader",
+        }
+        bus.xadd(f"{prefix}events", {"payload": json.dumps(event)})
+        bus.xadd(f"{prefix}inbox:writer", {"payload": json.dumps(envelope)})
+
+    def wait_until(**expected):
+        try:
+            wait_for(
+                lambda: statuses().items() >= expected.items(), "the outcomes", 180, interval=1
+            )
+        finally:
+            print(statuses())
+            print(*(fields[b"payload"] for _, fields in bus.xrange(f"{prefix}events")), sep="\n")
+
+    root = wait_for(delivered, "the leader's task")
+    for case in ("success", "failure", "error"):
+        assign(case, case)
+    wait_until(success="succeeded", failure="failed", error="failed")
+    (key,) = bus.keys(f"{prefix}completion-ack:*success*")
+    assert json.loads(bus.get(key))["decision"] == "accepted"
+    assign("error", "success")  # The same revision again, as the server tells a leader to send it.
+    wait_until(error="succeeded")

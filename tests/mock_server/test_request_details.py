@@ -1,0 +1,41 @@
+"""What the page is told of a request."""
+
+import json
+
+import httpx
+import pytest
+
+pytestmark = pytest.mark.clawmanager(check_contract=False)
+
+
+def details(mock, content, path="/api/v1/agent/heartbeat", **headers):
+    httpx.post(mock.url + path, content=content, headers=headers, verify=False)
+    return mock.operate("inspect_request", number=mock.requests()[-1]["number"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"token": {"value": "planted-secret"}}',
+        '{"access_key": ["planted-secret"], "n": 1e999}',
+        '{"botToken":"planted-secret",}',
+        "password=planted-secret&a=b",
+        '{"agent_id": "a", "summary": [{"api_key": "planted-secret"}]}',
+    ],
+)
+def test_no_secret_is_shown(clawmanager, body):
+    shown = details(clawmanager, body, **{"X-Access-Key": "planted-header"})
+    assert "planted" not in json.dumps([shown, clawmanager.operate("overview")], allow_nan=False)
+
+
+def test_a_large_body_is_kept_if_it_breaks_the_contract(clawmanager):
+    body = {"agent_id": 7, "padding": "x" * 50_000}
+    assert details(clawmanager, json.dumps(body))["request"] == body
+    assert "too much" in details(clawmanager, json.dumps({**body, "agent_id": "a"}))["request"]
+
+
+def test_a_pods_wrong_path_is_explained(clawmanager):
+    shown = details(
+        clawmanager, "{}", "/runtime-agent/register", **{"X-ClawManager-Agent-Token": "t"}
+    )
+    assert "/api/v1/runtime-agent/register" in shown["hint"]
