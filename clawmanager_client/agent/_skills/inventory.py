@@ -143,7 +143,7 @@ class Inventory:
     def health(self) -> dict[str, Any]:
         if self._scan_time is None:
             return {"skills": "unknown"}
-        problems, shelf_bytes = self._store.problems, self._store.shelf_bytes
+        problems, shelf_bytes = self._store.problems, self._store.shelf.size_bytes
         health: dict[str, Any] = {
             "skills": "error" if self._send_error else "warning" if problems else "ok",
             "skills_error": self._send_error,
@@ -211,8 +211,8 @@ class Inventory:
         self._store.scan(changed)
         if changed is None:
             self._scanned_at, self._scan_cost = self._now(), time.thread_time() - began
-            if self._store.shelf_bytes > LARGE_SHELF_BYTES:  # The user may have cleared it since.
-                self._store.shelf_bytes = self._store.shelf.size_bytes()
+            if self._store.shelf.size_bytes > LARGE_SHELF_BYTES:  # The user may have cleared it.
+                self._store.shelf.measure()
         return self._follow_store()
 
     def _follow_store(self) -> tuple[Skill, ...]:

@@ -50,6 +50,11 @@ class Ledger:
             self.library_keys |= self._keys_file.load(lambda data: set(map(str, data))) or set()
         self._stamp, self._opened = stamp, True
 
+    def record_of(self, path: Path) -> Provenance | None:
+        """None too if the user has deleted what we put there."""
+        record = self.records.get(os.fspath(path))
+        return record if record and not record.absent else None
+
     def present(self) -> set[str]:
         return {path for path, record in self.records.items() if not record.absent}
 

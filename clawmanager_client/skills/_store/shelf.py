@@ -51,6 +51,9 @@ class Shelf:
         self._parking = [folder.parent, *scratch]
         self._folder = folder
         self._instance_id = instance_id
+        self.size_bytes = 0
+        """As of the last `measure`."""
+        self.measure()
 
     def reserve(self, path: Path, name: str, reason: Reason, record: Provenance | None) -> Shelved:
         """Do all that needs disk space now, so that only a rename is left."""
@@ -100,12 +103,12 @@ class Shelf:
             if not os.path.lexists(folder / "content"):
                 remove_tree(folder)
 
-    def size_bytes(self) -> int:
+    def measure(self) -> None:
         size = 0
         for folder in (self._folder, *self._parked()):
             with suppress(OSError):
                 size += sum(file.status.st_size for _, file in walk(folder, hidden=True))
-        return size
+        self.size_bytes = size
 
     def _parked(self) -> list[Path]:
         # Unlike `Path.glob`, this passes over a folder that we may not enter.

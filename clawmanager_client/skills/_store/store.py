@@ -1,7 +1,5 @@
 """The one way in which skill folders are listed and changed."""
 
-import errno
-import logging
 import os
 import tempfile
 import threading
@@ -22,7 +20,6 @@ from clawmanager_client.skills._files import (
     is_litter,
     portable_files,
     read_tree,
-    tree_sha256,
     visible_files,
 )
 from clawmanager_client.skills._manifest import read_manifest
@@ -34,24 +31,22 @@ from clawmanager_client.skills._model import (
     Skill,
     SkillError,
     SkillLayout,
-    describe_os_error,
     skill_key,
 )
 from clawmanager_client.skills._store.index import Index
 from clawmanager_client.skills._store.ledger import Ledger
+from clawmanager_client.skills._store.mover import (
+    DiskFull,
+    Mover,
+    backup_of,
+    own_error,
+    root_of,
+    scratch_areas,
+)
 from clawmanager_client.skills._store.names import Names
-from clawmanager_client.skills._store.shelf import PARKED, Reason, Shelf, Shelved, copy, same_mount
+from clawmanager_client.skills._store.shelf import Reason, Shelf, Shelved, copy
 from clawmanager_client.skills._store.staged import Staged, read_staged
-from clawmanager_client.skills._store.swap import Swap, Workspace
-
-log = logging.getLogger("clawmanager")
-
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-class _DiskFull(SkillError):
-    pass
+from clawmanager_client.skills._store.swap import Workspace
 
 
 @dataclass(frozen=True)
@@ -98,18 +93,17 @@ class SkillStore:
         self.layout = layout
         self.state_dir = state_dir
         self.owner = None if instance_id is None else {"instance_id": instance_id}
-        self._scratch = [root / layout.scratch for root in layout.roots]
-        self.shelf = Shelf(state_dir / "shelf", instance_id, self._scratch)
+        self.shelf = Shelf(state_dir / "shelf", instance_id, scratch_areas(layout))
         self.skills: tuple[Skill, ...] = ()
         """The result of the last scan. Reading it never waits."""
         self.problems: dict[str, str] = {}
-        self.shelf_bytes = self.shelf.size_bytes()
         self._read_only = read_only
         self._is_importing = is_importing
         self._ledger = Ledger(
             state_dir / "skills.json", self.owner, grace_seconds, clock or Clock()
         )
         self._index = Index(layout, state_dir / "cache" / "skills.json")
+        self._mover = Mover(layout, state_dir, self.shelf, self._ledger, self._index)
         # Guards the ledger, the index and every change to a root. `skills.lock` extends that to
         # our other processes, such as `skills add`.
         self._lock = threading.RLock()
@@ -149,10 +143,7 @@ class SkillStore:
 
     def is_pristine(self, path: Path) -> bool:
         """Whether the folder holds just what we put there, hidden files included."""
-        record = self._record(path)
-        with suppress(OSError):
-            return record is not None and tree_sha256(path) == record.tree_sha256
-        return False
+        return self._mover.is_pristine(path)
 
     def lacks_hidden_files(self, path: Path) -> bool:
         """For an unedited skill: whether a Lite pod's server has written it anew, without them."""
@@ -201,14 +192,14 @@ class SkillStore:
         path = Path(text)
         if not path.is_absolute():
             raise SkillError(f"{path} is not an absolute path")
-        for part in path.relative_to(self._root_of(path)).parts:
+        for part in path.relative_to(root_of(self.layout, path)).parts:
             self.target_for(part)
         return path
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
         """An empty, private folder. It goes afterwards, or at the next start after a crash."""
-        with self._workspace() as workspace:
+        with self._mover.workspace() as workspace:
             yield workspace.folder
 
     def install(
@@ -230,7 +221,7 @@ class SkillStore:
         results: dict[Path, Installed | ClawManagerError] = {}
         if not installs:
             return results
-        with self._workspace(installs[0].target) as workspace:
+        with self._mover.workspace(installs[0].target) as workspace:
             ready: list[tuple[Install, Staged]] = []
             for slot, install in enumerate(installs):
                 folder = workspace.staged(str(slot))
@@ -241,7 +232,7 @@ class SkillStore:
                         ready.append((install, staged))
                         continue
                 except (ClawManagerError, OSError) as error:
-                    results[install.target] = _own_error(error)
+                    results[install.target] = own_error(error)
                 remove_tree(folder)
             if ready:
                 with self._transaction():
@@ -251,7 +242,7 @@ class SkillStore:
     def reassign(self, path: Path, origin: Origin) -> None:
         """Note that the same content now stands for another version."""
         with self._transaction():
-            record = self._record(path)
+            record = self._ledger.record_of(path)
             if record and record.origin != origin:
                 self._ledger.put(path, replace(record, origin=origin))
                 self._list()
@@ -266,19 +257,19 @@ class SkillStore:
                 return None
             try:
                 # A source must not bring back what the user has removed.
-                record = self._record(path)
+                record = self._ledger.record_of(path)
                 trace = replace(record, absent=True) if record and record.is_synced else None
-                with self._workspace(path) as workspace:
-                    return self._swap_one(workspace, path, trace, reason)
-            except _DiskFull:
-                return self._remove_without_writing(path, reason)
+                with self._mover.workspace(path) as workspace:
+                    return self._mover.swap_one(workspace, path, trace, reason)
+            except DiskFull:
+                return self._mover.remove_without_writing(path, reason)
             finally:
                 self.at(path)
 
     def withdraw(self, paths: Sequence[Path], source: str) -> dict[Path, ClawManagerError | None]:
         """Remove those of `paths` that still hold just what `source` gave us."""
         with self._transaction():
-            records = {path: self._record(path) for path in paths}
+            records = {path: self._ledger.record_of(path) for path in paths}
             ours = [path for path, r in records.items() if r and r.origin.source == source]
             results: dict[Path, ClawManagerError | None] = dict.fromkeys(
                 filter(self.is_pristine, ours)
@@ -286,15 +277,15 @@ class SkillStore:
             if not results:
                 return results
             try:
-                with self._workspace(paths[0]) as workspace:
+                with self._mover.workspace(paths[0]) as workspace:
                     swaps = [
-                        self._plan_swap(path, None, "backup", slot=str(slot))
+                        self._mover.plan(path, None, "backup", slot=str(slot))
                         for slot, path in enumerate(results)
                     ]
-                    results |= self._swap(workspace, swaps)
-            except _DiskFull:
+                    results |= self._mover.swap(workspace, swaps)
+            except DiskFull:
                 for path in filter(os.path.lexists, results):
-                    self._remove_without_writing(path, "backup")
+                    self._mover.remove_without_writing(path, "backup")
             finally:
                 self.scan(())
             return results
@@ -304,7 +295,7 @@ class SkillStore:
         target = item.original_path
         if ".." in target.parts or not any(root in target.parents for root in self.layout.roots):
             target = self.target_for(target.name)
-        with self._workspace(target) as workspace, self._transaction():
+        with self._mover.workspace(target) as workspace, self._transaction():
             self.scan([str(target)])
             staged = workspace.staged()
             copy(item.content, staged)  # The shelf keeps its copy until the swap is done.
@@ -313,7 +304,7 @@ class SkillStore:
             if item.content == item.folder:  # It was parked, and only the ledger knows its origin.
                 known = self._ledger.records.get(str(target))
                 record = known if known and known.absent else None
-            backup = self._swap_one(
+            backup = self._mover.swap_one(
                 workspace, target, record and replace(record, absent=False), "backup"
             )
             remove_tree(item.folder)
@@ -323,7 +314,7 @@ class SkillStore:
     def after_import(self) -> None:
         with self._transaction():
             self._ledger.mark_all_unverified()
-            self.shelf_bytes = self.shelf.size_bytes()
+            self.shelf.measure()
 
     def _list(self) -> tuple[Skill, ...]:
         self._ledger.reconcile(self._index.readings)
@@ -354,48 +345,11 @@ class SkillStore:
 
     def _files_of(self, skill: Skill) -> Listing:
         """The files behind `skill.content_md5`."""
-        record = self._record(skill.path)
+        record = self._ledger.record_of(skill.path)
         if record is None or skill.edited or record.origin.source != LIBRARY:
             return portable_files(skill.path)
         files = visible_files(skill.path).items()
         return {name: file for name, file in files if not is_litter(name) or name in record.litter}
-
-    @contextmanager
-    def _workspace(self, target: Path | None = None) -> Iterator[Workspace]:
-        """A private folder from which a rename reaches `target`, gone afterwards."""
-        area = self.state_dir / "staging"
-        try:
-            if target is not None and not same_mount(area, target.parent):
-                area = self._root_of(target) / self.layout.scratch
-            workspace = Workspace.create(area)
-            try:
-                yield workspace
-            finally:
-                workspace.close()
-        except OSError as error:
-            raise _own_error(error) from None
-
-    def _remove_without_writing(self, path: Path, reason: Reason) -> Path | None:
-        self._check_not_behind_link(path)
-        discard = reason == "backup" and (path.is_symlink() or self.is_pristine(path))
-        try:
-            if discard and not same_mount(self.state_dir, path.parent):
-                kept = path
-            else:  # Moved first, so that a crash leaves no half of a skill in the root.
-                kept = self.shelf.park(path, reason)
-            if discard:
-                remove_tree(kept)
-                self._ledger.put(path, None)
-        except OSError as error:
-            raise SkillError(describe_os_error(error)) from None
-        self.shelf_bytes = self.shelf.size_bytes()
-        return None if discard else kept
-
-    def _check_not_behind_link(self, target: Path) -> None:
-        root = self._root_of(target)
-        for link in (parent for parent in target.parents if root in parent.parents):
-            if link.is_symlink():
-                raise SkillError(f"it lies behind the link {link}, whose target we never change")
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -412,31 +366,8 @@ class SkillStore:
                 self._has_file_lock = True
                 stack.callback(setattr, self, "_has_file_lock", False)
                 self._ledger.reload()
-                self._recover()
+                self._mover.recover()
             yield
-
-    def _recover(self) -> None:
-        folders: list[Path] = []
-        for area in (self.state_dir / "staging", *self._scratch):
-            with suppress(OSError):
-                folders += (path for path in area.iterdir() if not path.name.startswith(PARKED))
-        settled = []
-        for folder in folders:
-            with suppress(OSError):
-                if workspace := Workspace.claim(folder):
-                    settled.append(self._settle(workspace))
-                    workspace.close()
-        if settled and all(settled):
-            with suppress(OSError):
-                self.shelf.drop_unused()
-
-    def _settle(self, workspace: Workspace) -> bool:
-        try:
-            workspace.settle(self._ledger, self.state_dir / "shelf")
-        except OSError as error:
-            log.debug("%s is not settled yet: %s", workspace.folder, error)
-            return False
-        return True
 
     def _put_in_place(
         self, workspace: Workspace, ready: Sequence[tuple[Install, Staged]], dry_run: bool
@@ -453,16 +384,16 @@ class SkillStore:
                 names.claim(target, staged.folder, staged.manifest)
                 if not dry_run:
                     twin = staged.sha256_if_twin(skill) if skill else ""
-                    swap = self._plan_swap(target, staged.record, "backup", twin, staged.slot)
+                    swap = self._mover.plan(target, staged.record, "backup", twin, staged.slot)
                     swaps.append((swap, staged))
                 results[target] = Installed(target, staged.record.package_md5)
             except (ClawManagerError, OSError) as error:
-                results[target] = _own_error(error)
+                results[target] = own_error(error)
         if swaps:
-            results |= self._swap(workspace, [swap for swap, _ in swaps])
+            results |= self._mover.swap(workspace, [swap for swap, _ in swaps])
             for swap, staged in swaps:
                 if isinstance(done := results[Path(swap.target)], Installed):
-                    results[done.path] = replace(done, backup=_kept(swap))
+                    results[done.path] = replace(done, backup=backup_of(swap))
                     md5 = staged.record.portable_md5  # This saves reading the files again.
                     self._index.add_reading(done.path, staged.files, md5, staged.manifest)
             self._other_names = None
@@ -472,57 +403,14 @@ class SkillStore:
                 self.scan(targets)
         return results
 
-    def _plan_swap(
-        self,
-        target: Path,
-        record: Provenance | None,
-        reason: Reason,
-        discard_if: str = "",
-        slot: str = "",
-    ) -> Swap:
-        """What is there needs no backup if it has that `tree_sha256`, or the one on record."""
-        self._check_not_behind_link(target)
-        before, keep_at = self._record(target), None
-        if os.path.lexists(target):
-            reading = self._index.readings.get(str(target))
-            name = (reading and reading.manifest.name) or target.name
-            keep_at = str(self.shelf.reserve(target, name, reason, before).content)
-        ours = discard_if or (before.tree_sha256 if before else "")
-        return Swap(str(target), record, keep_at, ours if reason == "backup" else None, slot)
-
-    def _swap(self, workspace: Workspace, swaps: Sequence[Swap]) -> dict[Path, ClawManagerError]:
-        """Returns those that failed."""
-        try:
-            failures = workspace.swap(swaps)
-        finally:
-            if self._settle(workspace):
-                for kept in (Path(swap.keep_at) for swap in swaps if swap.keep_at):
-                    if not os.path.lexists(kept):
-                        remove_tree(kept.parent)
-        if any(map(_kept, swaps)):
-            self.shelf_bytes = self.shelf.size_bytes()
-        return {Path(target): _own_error(error) for target, error in failures.items()}
-
-    def _swap_one(
-        self, workspace: Workspace, target: Path, record: Provenance | None, reason: Reason
-    ) -> Path | None:
-        swap = self._plan_swap(target, record, reason)
-        for error in self._swap(workspace, [swap]).values():
-            raise error
-        return _kept(swap)
-
     def _names(self, *, fresh: bool = False) -> Names:
         """Finding the names outside our skills takes a walk, so the last one is often trusted."""
         if fresh or self._other_names is None:
             self._other_names = list(self.layout.other_names())
         return Names(self.layout, self.skills, self._other_names)
 
-    def _record(self, path: Path) -> Provenance | None:
-        record = self._ledger.records.get(os.fspath(path))
-        return record if record and not record.absent else None
-
     def _describe(self, path: Path, identifier: str) -> Skill:
-        reading, record = self._index.readings[os.fspath(path)], self._record(path)
+        reading, record = self._index.readings[os.fspath(path)], self._ledger.record_of(path)
         edited = record is not None and record.portable_md5 != reading.content_md5
         as_packaged = record is not None and not edited and record.origin.source == LIBRARY
         md5 = record.package_md5 if record and as_packaged else reading.content_md5
@@ -537,20 +425,3 @@ class SkillStore:
             edited=edited,
             platform_id=self._ledger.platform_ids.get(skill_key(identifier) or md5[:16], ""),
         )
-
-    def _root_of(self, path: Path) -> Path:
-        for root in self.layout.roots:
-            if root in path.parents and ".." not in path.parts:
-                return root
-        raise SkillError(f"{path} is not inside a skills root")
-
-
-def _kept(swap: Swap) -> Path | None:
-    """Where the displaced folder is, or will be once the swap is settled."""
-    return Path(swap.keep_at) if swap.keep_at and Path(swap.keep_at).parent.exists() else None
-
-
-def _own_error(error: ClawManagerError | OSError) -> ClawManagerError:
-    if not isinstance(error, OSError):
-        return error
-    return (_DiskFull if error.errno in _NO_ROOM else SkillError)(describe_os_error(error))
