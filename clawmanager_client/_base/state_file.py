@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -147,6 +147,14 @@ def stamp_of(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns
+
+
+def delete_others(paths: Iterable[Path], kept_names: Collection[str]) -> None:
+    """Delete the state files whose names, up to the first dot, are not among those kept."""
+    for path in paths:
+        if path.name.partition(".")[0] not in kept_names:
+            with suppress(OSError):
+                StateFile(path).delete()
 
 
 def has_owner(path: Path) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.state_file import StateFile, delete_others
 from clawmanager_client.models.team import Envelope
 from clawmanager_client.team._envelopes import kind_of, revision_of, root_of, work_of
 from clawmanager_client.team._events import Json
@@ -112,11 +112,7 @@ class Journal:
     def save_all(self) -> None:
         """After an import, which has replaced the files."""
         known = [a for revisions in self.by_work.values() for a in revisions.values()]
-        ours = set(map(self.id_of, known))
-        for path in self._folder.glob("work-*.json"):
-            if path.name.partition(".")[0].removeprefix("work-") not in ours:
-                with suppress(OSError):
-                    StateFile(path).delete()
+        delete_others(self._folder.glob("work-*.json"), {self._file(a).path.stem for a in known})
         for assignment in known:
             self.save(assignment)
         self.save_notes()

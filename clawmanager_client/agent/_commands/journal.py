@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from clawmanager_client import models
-from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.state_file import StateFile, delete_others
 from clawmanager_client.agent._core.faults import FaultLog
 
 log = logging.getLogger("clawmanager")
@@ -118,11 +118,7 @@ class Journal:
                 self._write(entry)
 
     def _delete_unknown_files(self) -> None:
-        ours = {str(command_id) for command_id in self._entries}
-        for path in self._folder.glob("*.json"):
-            if path.name.partition(".")[0] not in ours:
-                with suppress(OSError):
-                    StateFile(path).delete()
+        delete_others(self._folder.glob("*.json"), set(map(str, self._entries)))
 
     def _file(self, entry: Entry) -> StateFile:
         return StateFile(self._folder / f"{entry.command.id}.json", self._owner)
