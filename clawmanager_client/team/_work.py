@@ -9,6 +9,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -54,9 +55,7 @@ class Work:
             envelope.intent = "question"
         new = Assignment(envelope)
         revisions = self.journal.by_work.get(new.work, {})
-        if any(envelope.message_id in a.messages for a in revisions.values()) and (
-            envelope.revision is None or new.revision in revisions
-        ):
+        if _is_repeat(new, revisions):
             return
         envelope.revision = envelope.revision or max(revisions, default=None)
         if known := revisions.get(new.revision):
@@ -65,21 +64,8 @@ class Work:
                 self.journal.save(known)
                 self.add_note(envelope)
                 return
-            # The server has reopened the work, and waits for another outcome.
-            new.reissue = hashlib.sha256(envelope.message_id.encode()).hexdigest()[:12]
-            new.other_messages, new.outbox = known.messages, list(known.outbox)
-            new.remark = _prompts.REISSUED.format(summary=known.summary or known.state)
-        if any(revision > new.revision for revision in revisions):
-            new.state, new.ended_at = "superseded", time.time()
-        elif not new.is_question:
-            new.outbox.append(self._event(new, "task_received"))
-        # The old ones go first. After a kill in between, the new one is delivered again.
-        for old in revisions.values():
-            if old.revision < new.revision and old.is_open:
-                old.drop_progress()
-                self._end(old, "superseded")
-        self.journal.add(new)
-        self.changed.notify_all()
+            _reissue(new, known)
+        self._admit(new, revisions)
 
     def end_restored(self, assignment: Assignment, *, was_accepted: bool) -> None:
         """If it has failed since its backup, the server drops this second failure."""
@@ -237,6 +223,19 @@ class Work:
         root, work = map(segment, assignment.work)
         return "artifacts", root, "members", segment(self.settings.member_id), work
 
+    def _admit(self, new: Assignment, revisions: Mapping[int, Assignment]) -> None:
+        if any(revision > new.revision for revision in revisions):
+            new.state, new.ended_at = "superseded", time.time()
+        elif not new.is_question:
+            new.outbox.append(self._event(new, "task_received"))
+        # The old ones go first. After a kill in between, the new one is delivered again.
+        for old in revisions.values():
+            if old.revision < new.revision and old.is_open:
+                old.drop_progress()
+                self._end(old, "superseded")
+        self.journal.add(new)
+        self.changed.notify_all()
+
     def _work_for(self, root: str) -> list[Assignment]:
         found = (r.values() for work, r in self.journal.by_work.items() if work[0] == root)
         return [a for revisions in found for a in revisions if not a.is_question]
@@ -278,3 +277,16 @@ class Work:
         self.journal.save(assignment)
         log.info("team: %s, revision %d: %s", assignment.work[1], assignment.revision, state)
         self.changed.notify_all()
+
+
+def _is_repeat(new: Assignment, revisions: Mapping[int, Assignment]) -> bool:
+    """A new revision is new work, even under a known message's id."""
+    is_known = any(new.envelope.message_id in a.messages for a in revisions.values())
+    return is_known and (new.envelope.revision is None or new.revision in revisions)
+
+
+def _reissue(new: Assignment, ended: Assignment) -> None:
+    """The server has reopened the work, and waits for another outcome."""
+    new.reissue = hashlib.sha256(new.envelope.message_id.encode()).hexdigest()[:12]
+    new.other_messages, new.outbox = ended.messages, list(ended.outbox)
+    new.remark = _prompts.REISSUED.format(summary=ended.summary or ended.state)
