@@ -189,6 +189,7 @@ def test_broken_routes(world, doctor, tmp_path):
         assert_names(doctor({url: f"https://{address}"}), "error tls", "CERTIFICATE_VERIFY_FAILED")
     world.mock.fault("skew", seconds=300)
     assert_names(doctor(), "warning clock", "behind the server's")
+    assert [breach for breach in world.mock.breaches if "/wrong/" not in breach] == []
 
 
 def test_output_in_an_ascii_locale(world):
