@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
+from statistics import median
 
 import psutil
 import pytest
@@ -71,26 +72,45 @@ def test_a_hundred_gateways(pod, instance_agents):
     assert pod.process.stop(patience=60) == 0
 
 
+def pss_by_kind(agent):
+    memory = Counter()
+    for process in (agent, *agent.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            is_dashboard = "dashboard" in process.cmdline()
+            memory["dashboards" if is_dashboard else "others"] += process.memory_full_info().pss
+    return memory
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("pod", [41], indirect=True)
 def test_ten_real_dashboards(pod):
     """With LOAD_PEER, that program is the pod agent, and nothing of ours runs."""
     hermes, peer = shared_hermes(pod.root.with_name("hermes")), os.environ.get("LOAD_PEER")
-    pod.process.command = [peer] if peer else pod.process.command
     path = f"{hermes.parent}:/usr/bin:/bin"
+    if peer:  # What its image would give it. Its launcher lies beside it.
+        pod.process.command, path = [peer], f"{path}:{os.path.dirname(peer)}"
+        port = pod.url.rpartition(":")[2]
+        pod.process.env.update(CLAWMANAGER_RUNTIME_TYPE="hermes", RUNTIME_AGENT_PUBLIC_PORT=port)
     pod.start(HERMES_BIN=str(hermes), PATH=path, RUNTIME_GATEWAY_HOST="0.0.0.0")
     for number in range(1, 11):
         quieten(pod.home(number), ids_of(number)["uid"])
         pod.schedule(number, instance_agent=True)
         pod.wait_state(number, "running", timeout=120)
-    last = pod.mock.requests("podHeartbeat")[-1]["number"]
-    wait_for(
-        lambda: len(pod.mock.requests("podHeartbeat", after=last)) > 20, "rest", 120, interval=1
-    )
-    agent, memory = psutil.Process(pod.process.pid), Counter()
-    for process in (agent, *agent.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            is_dashboard = "dashboard" in process.cmdline()
-            memory["dashboards" if is_dashboard else "others"] += process.memory_full_info().pss
-    print("FIGURES PSS in MB:", {name: round(pss / 1e6) for name, pss in memory.items()})
+    agent, samples = psutil.Process(pod.process.pid), []
+
+    def sample_for_20_heartbeats():
+        last = pod.mock.requests("podHeartbeat")[-1]["number"]
+
+        def sample():
+            samples.append(pss_by_kind(agent))
+            return len(pod.mock.requests("podHeartbeat", after=last)) >= 20
+
+        samples.clear()
+        wait_for(sample, "20 heartbeats", 120, interval=0.2)
+
+    sample_for_20_heartbeats()  # They come to rest meanwhile.
+    sample_for_20_heartbeats()
+    for kind in ("dashboards", "others"):  # The peak is a survey of the workspaces.
+        values = [sample[kind] / 1e6 for sample in samples]
+        print(f"FIGURES PSS of {kind}: median {median(values):.0f} MB, peak {max(values):.0f} MB")
     assert [item["state"] for item in pod.reported().values()] == ["running"] * 10
