@@ -2,8 +2,7 @@
 
 import io
 import itertools
-import os
-import sys
+from functools import partial
 
 import pytest
 
@@ -14,12 +13,13 @@ from clawmanager_client.skills._store import swap as swapping
 from clawmanager_client.skills._store.store import SkillStore
 from mock_server.packages import make_zip
 from tests.support import read_tree, write_tree
+from tests.support.crashes import dies_at
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
 
 OLD = {"SKILL.md": b"old", "a/b": b"old", ".env": b"the user's"}
 NEW = {"SKILL.md": b"new", "c/d": b"new"}
-STEPS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod", "ctypes.dlsym")
+STEPS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod")
 
 
 def open_store(home):
@@ -36,22 +36,6 @@ def remove(store):
     store.remove(store.target_for("wx"))
 
 
-def dies_at(step, change, home):
-    if (pid := os.fork()) == 0:
-        try:
-            store, steps = open_store(home), itertools.count()
-            sys.addaudithook(
-                lambda event, _: event in STEPS and next(steps) == step and os._exit(9)
-            )
-            change(store)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, 9)
-    return code == 9
-
-
 @pytest.mark.parametrize(
     ("change", "exchange"), [(install, True), (install, False), (remove, True)]
 )
@@ -62,7 +46,7 @@ def test_each_step(tmp_path, monkeypatch, change, exchange):
     for step in itertools.count():
         home = tmp_path / str(step)
         folder = write_tree(home / "skills/wx", OLD)
-        if not dies_at(step, change, home):
+        if not dies_at(step, partial(change, open_store(home)), STEPS):
             break
         assert not exchange or read_tree(folder) in (OLD, after), step
         store = open_store(home)

@@ -3,15 +3,14 @@
 import itertools
 import os
 import shutil
-import sys
 
 import pytest
 
 from clawmanager_client.skills._model import LIBRARY, Origin
 from clawmanager_client.skills._sources.base import Catalogue, Offer
 from clawmanager_client.skills._sources.hub import Hub
-from clawmanager_client.skills._store import swap as swapping
 from tests.support import read_tree, skill_md, write_skill
+from tests.support.crashes import dies_at
 from tests.support.hubs import open_store, sync_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
@@ -40,26 +39,6 @@ class Offering:
             offer(n, "SKILL.md", skill_md(n, t)) for n, t in self.texts.items() if n != "SOUL"
         ]
         return Catalogue(skills, offer("_soul", "SOUL.md", self.texts.get("SOUL", "1")))
-
-
-def dies_at(step, work):
-    if (pid := os.fork()) == 0:
-        try:
-            steps, exchange = itertools.count(), swapping._exchange
-
-            def count(event="os.rename", _=()):
-                if event == "os.rename" and next(steps) == step:
-                    os._exit(9)
-
-            sys.addaudithook(count)
-            swapping._exchange = lambda *paths: count() or exchange(*paths)
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, 9)
-    return code == 9
 
 
 def contents(home):
