@@ -20,6 +20,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from clawmanager_client import models
+from clawmanager_client._base.user import become_user
 from clawmanager_client._wire.transport import unused_tls_context
 from clawmanager_client.models._base import WireModel
 from clawmanager_client.pod._forked import close_files, preload_main, run_in_fork
@@ -91,10 +92,7 @@ def _be_tenant(channel: int, stdin: int) -> NoReturn:
             order = json.loads(file.readline())
         try:
             os.setsid()
-            if os.geteuid() == 0:
-                os.setgroups([])
-            os.setgid(order["gid"])
-            os.setuid(order["uid"])
+            become_user(order["uid"], order["gid"])
         except OSError as error:
             _answer(channel, error=str(error))
         else:

@@ -18,6 +18,7 @@ from typing import Any
 import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
+from clawmanager_client._base.user import become_user
 from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._reporting.disk_use import used_bytes
 from clawmanager_client.agent._skills.row import Row
@@ -29,10 +30,7 @@ _BYTES_EACH = 8 << 20
 
 
 def _look(job: dict[str, Any]) -> dict[str, Any]:
-    if os.geteuid() == 0:
-        os.setgroups([])
-    os.setgid(job["gid"])
-    os.setuid(job["uid"])
+    become_user(job["uid"], job["gid"])
     state_dir = Path(job["state_dir"])
     restore_modes(state_dir.parent, state_dir)  # A tenant may have no agent to do that.
     roots = [Path(root) for root in job["roots"]]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import make_folder, try_lock
+from clawmanager_client._base.user import become_user
 
 
 class AlreadyRunning(ClawManagerError):
@@ -60,6 +61,4 @@ def lock_home(home: HeldFolder) -> None:
 def become_owner(home: Path) -> None:
     """Under `kubectl exec` we are root, and would leave files that the runtime cannot read."""
     if os.geteuid() == 0 and home.exists() and (owner := home.stat()).st_uid:
-        os.setgroups([])
-        os.setgid(owner.st_gid)
-        os.setuid(owner.st_uid)
+        become_user(owner.st_uid, owner.st_gid)
