@@ -326,8 +326,9 @@ class SkillStore:
         self.skills = tuple(
             self._describe(before.get(path) or Path(path), name) for path, name in names.items()
         )
+        may_be_stale = self._other_names is not None
         ambiguous = self._names().ambiguous()
-        if ambiguous:  # The cause may have gone.
+        if ambiguous and may_be_stale:  # The cause may have gone.
             ambiguous = self._names(fresh=True).ambiguous()
         problems = {
             name: problem
