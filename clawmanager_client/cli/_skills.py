@@ -27,7 +27,7 @@ from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Offer, Source
 from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.skills._sources.hub import Hub
-from clawmanager_client.skills._sources.installer import SyncEvent
+from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
 from clawmanager_client.skills._sources.sync import Sync
 from clawmanager_client.skills._sources.tenant import Tenant
 from clawmanager_client.skills._sources.tree import Expander
@@ -234,13 +234,11 @@ class _Actions:
         return Sync(self._store, self._deadline, self._arguments.dry_run, show)
 
     def _conclude(self, events: list[SyncEvent], failures: tuple[str, ...]) -> int:
-        outcomes = [event.outcome for event in events]
         if self._arguments.json:
             print_json({"dry_run": self._arguments.dry_run, "events": list(map(asdict, events))})
         else:
-            counts = [f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes)]
             suffix = " (a dry run: nothing was changed)" if self._arguments.dry_run else ""
-            print((", ".join(counts) or "no source offers a skill") + suffix)
+            print((count_outcomes(events) or "no source offers a skill") + suffix)
         # What a source has left out beside its skills is only worth knowing.
         judged = {event.outcome for event in events if event.skill or event.outcome == "error"}
         return 1 if judged & set(failures) else 0

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -17,8 +16,9 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._skills.source_sync import SYNC_SECONDS
 from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error
 from clawmanager_client.skills._sources.bucket import Bucket
-from clawmanager_client.skills._sources.installer import SyncEvent
+from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
 from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for
+from clawmanager_client.skills._sources.sync import MOST_SOUL_BYTES
 from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill
 from clawmanager_client.skills._sources.tenant_manifest import NAME, Damaged
 
@@ -55,7 +55,7 @@ class _Actions:
             print_json({"tenant": tenant.id, "events": list(map(asdict, events)), "policy": policy})
             return 0
         state = "written" if is_new else "left as it was"
-        print(f"{tenant.id}: {_counts(events[:-1])}; SOUL.md was {state}", file=sys.stderr)
+        print(f"{tenant.id}: {count_outcomes(events[:-1])}; SOUL.md was {state}", file=sys.stderr)
         print("Attach this policy to the tenant's key:", file=sys.stderr)
         print_json(policy)
         return 0
@@ -117,7 +117,7 @@ class _Actions:
             text = "\0"
         if "\0" in text:
             raise SkillError(f"{path} is not UTF-8; save it as UTF-8")
-        if not text.strip() or len(text.encode()) > 1 << 20:
+        if not text.strip() or len(text.encode()) > MOST_SOUL_BYTES:
             raise SkillError(f"{path} is empty, or over the limit of 1 MiB")
         return text.encode()
 
@@ -140,11 +140,7 @@ def _show(tenant: Tenant, events: list[SyncEvent], suffix: str) -> None:
         if event.outcome != "unchanged":
             subject = tenant.prefix + event.skill
             say(event.outcome, subject + (f": {event.detail}" if event.detail else ""))
-    say(f"{tenant.id}: {_counts(events)}{suffix}")
-
-
-def _counts(events: list[SyncEvent]) -> str:
-    return ", ".join(f"{n} {outcome}" for outcome, n in Counter(e.outcome for e in events).items())
+    say(f"{tenant.id}: {count_outcomes(events)}{suffix}")
 
 
 def _describe(tenant: Tenant) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,11 @@ class SyncEvent:
     skill: str = ""
     detail: str = ""
     warnings: Sequence[str] = ()
+
+
+def count_outcomes(events: Sequence[SyncEvent]) -> str:
+    """As in "2 installed, 1 kept"."""
+    return ", ".join(f"{n} {outcome}" for outcome, n in Counter(e.outcome for e in events).items())
 
 
 @dataclass

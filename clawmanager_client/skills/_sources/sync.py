@@ -23,7 +23,7 @@ from clawmanager_client.skills._sources.manifest import Adding, Entry, SourceMan
 from clawmanager_client.skills._sources.trust import scan
 from clawmanager_client.skills._store.store import SkillStore
 
-_SOUL_BYTES = 1 << 20
+MOST_SOUL_BYTES = 1 << 20
 
 
 @dataclass
@@ -236,7 +236,7 @@ class Sync:
             return "kept", EDITED, []
         if entry and entry.files == offer.versions:
             return "unchanged", "", []
-        if offer.size_bytes > _SOUL_BYTES:
+        if offer.size_bytes > MOST_SOUL_BYTES:
             raise SkillError("it is over the limit of 1 MiB")
         with self.store.scratch_folder() as scratch:
             offer.write_to(staged := scratch / "soul", self.deadline.check)
