@@ -27,7 +27,7 @@ def preload_main(package: str) -> None:
             _mains[package] = spec.loader.get_code(spec.name)
 
 
-def close_files(*, keep: int = 2) -> None:
+def close_files(*, keep: int) -> None:
     """All but the standard streams and `keep`, as an exec would."""
     os.closerange(3, keep)
     os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))

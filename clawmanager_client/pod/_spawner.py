@@ -36,8 +36,7 @@ class Spawner:
     async def spawn(self, tenant: Tenant, env: Mapping[str, str], stdin: socket.socket) -> Child:
         """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
         command = list(self._launcher.command())
-        # A Team's members share a group, and work in each other's folders.
-        umask = 0o027 if tenant.gid == tenant.uid else 0o007
+        umask = 0o007 if tenant.shares_group else 0o027  # Members work in each other's folders.
         if self._launcher.preload and can_run_in_fork(command):
             ids = {"uid": tenant.uid, "gid": tenant.gid}
             return await self._fork({"command": command, "env": env, "umask": umask, **ids}, stdin)

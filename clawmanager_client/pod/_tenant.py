@@ -56,6 +56,11 @@ class Tenant:
         return self.state in ("starting", "running")
 
     @property
+    def shares_group(self) -> bool:
+        """The members of every Team have one group."""
+        return self.gid != self.uid
+
+    @property
     def process(self) -> ProcessId | None:
         return ProcessId(self.pid, self.start_time) if self.pid and self.start_time else None
 
@@ -67,8 +72,7 @@ def make_workspace(root: Path, tenant: Tenant) -> None:
     """The only work in a workspace that is done as root."""
     with _made_folder(root, Path(tenant.workspace)) as folder:
         os.fchown(folder, tenant.uid, tenant.gid)
-        # The members of every Team have one group.
-        os.fchmod(folder, 0o750 if tenant.gid == tenant.uid else 0o700)
+        os.fchmod(folder, 0o700 if tenant.shares_group else 0o750)
 
 
 def make_team_folder(root: Path, tenant: Tenant, variables: Mapping[str, str]) -> None:

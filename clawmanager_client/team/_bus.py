@@ -31,9 +31,6 @@ class Bus:
             retry=Retry(NoBackoff(), 0),  # A repeated read would leave an entry pending, unseen.
         )
 
-    def close(self) -> None:
-        self._redis.close()
-
     def ping(self) -> None:
         self._redis.ping()
 

@@ -85,9 +85,8 @@ class Pipeline:
         return reply
 
     def _with_bootstrap_token(self, token: str) -> Instance | None:
-        if not token or token.startswith(
-            "agt_sess_"
-        ):  # After a restart, a whole fleet brings those.
+        # After a restart, a whole fleet brings session tokens that are unknown.
+        if not token or token.startswith("agt_sess_"):
             return None
         return next((i for i in self._state.instances.values() if i.bootstrap_token == token), None)
 

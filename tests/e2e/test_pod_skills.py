@@ -23,6 +23,11 @@ def upload(pod, name, body="Say hello."):
     return pod.mock.operate("upload_skill", zip=skill_zip(name, body, **FILES))["skill_id"]
 
 
+def reported(pod):
+    reports = [r["request"] for r in pod.mock.requests("reportInventory")]
+    return {(s["identifier"], s["source"]) for r in reports for s in r["skills"]}
+
+
 def mode(path):
     return path.stat().st_mode & 0o777
 
@@ -62,25 +67,17 @@ def test_an_attach_leaves_scripts_running_secrets_private_and_no_backup(pod):
 
 
 def test_an_attached_folder_is_never_reported_as_a_local_skill(pod):
-    def reported():
-        reports = [r["request"] for r in pod.mock.requests("reportInventory")]
-        return {(s["identifier"], s["source"]) for r in reports for s in r["skills"]}
-
     pod.start()
     pod.schedule(1, instance_agent=True)
     wait_for(lambda: pod.mock.requests("reportInventory"))
     pod.mock.fault("hang", route="download")
     pod.mock.operate("attach_skill", instance_id=1, skill_id=upload(pod, "notes"))
     write_skill(pod.home(1) / "skills/mine")
-    wait_for(lambda: ("mine", "discovered_in_instance") in reported())
-    assert ("notes", "discovered_in_instance") not in reported()
+    wait_for(lambda: ("mine", "discovered_in_instance") in reported(pod))
+    assert ("notes", "discovered_in_instance") not in reported(pod)
 
 
 def test_a_folder_is_held_back_while_the_server_is_slow_to_queue_its_command(pod):
-    def reported():
-        reports = [r["request"] for r in pod.mock.requests("reportInventory")]
-        return {(s["identifier"], s["source"]) for r in reports for s in r["skills"]}
-
     pod.start(RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1h")
     pod.schedule(1, instance_agent=True)
     wait_for(lambda: pod.mock.requests("reportInventory"))
@@ -89,7 +86,7 @@ def test_a_folder_is_held_back_while_the_server_is_slow_to_queue_its_command(pod
     write_skill(pod.workspace(1) / "home/.hermes/skills/notes")
     wait_for(lambda: len(pod.mock.requests("nextCommand", after=mark)) > 4)
     change(pod, "attach_skill", notes)
-    assert ("notes", "discovered_in_instance") not in reported()
+    assert ("notes", "discovered_in_instance") not in reported(pod)
 
 
 def test_what_is_reset_after_a_walk_has_passed_it_is_mended_by_the_next(tmp_path):

@@ -24,10 +24,10 @@ def serving(folder):
         server.shutdown()
 
 
-def git(folder, *arguments, given=None):
+def git(folder, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     command = ["git", *identity, *map(str, arguments)]
-    done = subprocess.run(command, cwd=folder, input=given, check=True, capture_output=True)
+    done = subprocess.run(command, cwd=folder, check=True, capture_output=True)
     return done.stdout.decode().strip()
 
 
