@@ -18,8 +18,9 @@ home = Path(os.environ.get("HERMES_HOME", "."))
 
 
 def write(name, value):
-    (home / f".{name}.new").write_text(json.dumps(value))
-    (home / f".{name}.new").replace(home / name)
+    temporary = home / f".{name}.{os.getpid()}"  # A dashboard and a gateway share the home.
+    temporary.write_text(json.dumps(value))
+    temporary.replace(home / name)
 
 
 def gateway():
