@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client.agent import Llm
 from clawmanager_client.toolkit import (
     CachedFile,
     EnvFile,
@@ -21,6 +22,7 @@ from hermes_agent.config.jobs_file import jobs_in
 from hermes_agent.config.platforms import Platform
 from hermes_agent.config.tasks import MappedTask
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
+from hermes_agent.llm import model_warnings, provider_of
 from hermes_agent.plugins import describe_plugins, with_loaders_word
 from hermes_agent.policy.inspector import Inspector, Verdict
 from hermes_agent.user_secrets import UserSecrets
@@ -81,11 +83,15 @@ class Health:
                 "error" if is_broken else "unknown" if verdict.unknown else "ok"
             )
             health["access_policy_detail"] = verdict.unknown and self.quote(verdict.unknown)
-        if outcome.has_llm:
-            health["llm"] = self._llm(config, usage)
+        if outcome.llm:
+            health["llm"] = self._llm(outcome.llm, config, usage)
         tasks = {key: self._task(task, webhooks) for key, task in outcome.tasks.items()}
         health.update(scheduled_tasks=tasks or "", agents=outcome.agents or "")
         return health
+
+    def llm_provider(self) -> str | None:
+        config = self._config.get()
+        return provider_of(config) if isinstance(config, YamlFile) else None
 
     def _verdict(
         self,
@@ -138,7 +144,7 @@ class Health:
             self._complete.add(platform.name)
         return missing
 
-    def _llm(self, config: YamlFile | None, usage: Any) -> _Entry:
+    def _llm(self, llm: Llm, config: YamlFile | None, usage: Any) -> _Entry:
         provider = config and config.get(("model", "provider"))
         keys = [
             ("model", "provider"),
@@ -153,9 +159,10 @@ class Health:
         status = usage.get("last_api_status") if isinstance(usage, dict) else None
         if status in (401, 403):
             return _entry("error", [f"Hermes's last request to a model was refused with {status}"])
-        return _entry(
-            "ok", [] if provider == PROVIDER else ["the user has chosen another provider"]
-        )
+        if provider != PROVIDER or config is None:
+            return _entry("ok", ["the user has chosen another provider"])
+        warnings = list(model_warnings(llm, config))
+        return _entry("warning" if warnings else "ok", warnings)
 
     def _task(self, task: MappedTask, webhooks: Webhooks | None) -> _Entry:
         if task.status not in ("applied", "expired"):

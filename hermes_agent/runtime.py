@@ -99,6 +99,9 @@ class Hermes(Runtime):
             health["messaging"] = ""
         return health
 
+    def llm_provider(self) -> str | None:
+        return self._health.llm_provider()
+
     def examine(self, bootstrap: Bootstrap) -> Mapping[str, Any]:
         """For `doctor`: the health that the agent would report, with nothing left to wait for."""
         from hermes_agent.config.apply import map_resources

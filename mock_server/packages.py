@@ -52,6 +52,13 @@ def read_package(source: IO[bytes], filename: str, dialect: Dialect, store: Path
         raise Refusal(500, "failed to open zip entry: zip: checksum error") from None
 
 
+def package_of_folder(top: str, files: Mapping[str, bytes], store: Path) -> Package:
+    """The server's own zip of a skill that it has read from disk. `top` may have a category."""
+    archive = zipfile.ZipFile(io.BytesIO(make_zip(files)))
+    entries = {info.filename: info for info in archive.infolist()}
+    return Package(top, _hash(archive, entries), *_rebuild(archive, top, entries, store))
+
+
 def _entries(archive: zipfile.ZipFile, tidy: bool) -> dict[str, zipfile.ZipInfo]:
     entries = {}
     for info in archive.infolist():

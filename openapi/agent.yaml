@@ -6,13 +6,13 @@ info:
     The routes that an agent inside a ClawManager instance calls. The server never calls the agent.
 
     This describes ClawManager at commit 0d35445 (April 2026). "Since July" marks what commit
-    2dbe97d (July 2026) does otherwise, and "later servers" what has changed after that. A server
-    does not say which it is, so a client has to work with all three.
+    2dbe97d (July 2026) does otherwise, and "later servers" or "since August" what commit 5deeee3
+    (August 2026) does. A server does not say which it is, so a client has to work with all.
 
     `commands.yaml` has each command's payload and result, `bootstrap.yaml` what is injected at
     start, and `content-md5-vectors.json` test data for the hash of a skill. `x-rules`, here and at
     each operation, says what an agent has to do, and which `cases` of `clawmanager-mock check`
-    test that. The grader's dialects are `recorded` (April), `2026-07` and `later`.
+    test that. The grader's dialects are `recorded` (April), `2026-07`, `2026-08` and `later`.
 
     ## What an agent is given
 
@@ -853,6 +853,16 @@ components:
         openclaw_pid: {type: integer, format: int64, nullable: true}
         openclaw_version: {type: string, nullable: true, maxLength: 100}
         current_config_revision_id: *revision
+        llm_config_status:
+          type: string
+          nullable: true
+          description: |
+            For the governance page, since August: `gateway` if the runtime's model is behind
+            ClawManager's LLM gateway, and `external` if it has a provider of its own.
+        llm_provider_base_url:
+          {type: string, nullable: true, description: "That provider's address, with no secret."}
+        llm_config_fingerprint:
+          {type: string, nullable: true, description: A hash that changes with those two.}
     SystemInfo:
       description: One sample of metrics. Send every part, unless its collector failed.
       type: object
@@ -1079,7 +1089,17 @@ components:
         left, the key is the first 16 characters of the hash.
       type: object
       properties:
-        identifier: {type: string, nullable: true, maxLength: 255, description: The folder's name.}
+        identifier:
+          type: string
+          nullable: true
+          maxLength: 255
+          description: |
+            The folder's path below the skills root, such as `weather` or `office/travel`.
+
+            Since August, one that has one or two parts, no `..` and no part that starts with a dot
+            is taken for a path. Only its last part then makes the key, in which the letters of any
+            script count. **Where the server can reach the home, as in Lite, a detach deletes
+            `skills/<identifier>`.** So send no other name in that form: put `./` before it.
         content_md5:
           type: string
           nullable: true
@@ -1102,7 +1122,15 @@ components:
             Send only an id that the platform gave you. The server reads leading digits, so
             `5-day-forecast` means library skill 5.
         skill_version: {type: string, nullable: true}
-        install_path: {type: string, nullable: true, maxLength: 1024}
+        install_path:
+          type: string
+          nullable: true
+          maxLength: 1024
+          description: |
+            Its last part becomes the `target_name` of a detach. **In Lite, July's server deletes
+            `skills/<the key of that part>`**, and since August `skills/<that part>` is deleted if
+            `identifier` is no path. For `office/travel`, either would be another folder. A last
+            part of `office\travel` is safe: only August's server reads a backslash as `/`.
         source:
           type: string
           nullable: true

@@ -16,6 +16,16 @@ info:
     What session templates, log policies, agents and tasks mean is up to the runtime. An agent may
     only store them. Payloads hold secrets. They change only when the container is started
     again.
+
+    The LLM gateway is in `CLAWMANAGER_LLM_BASE_URL` and `_API_KEY`, and `CLAWMANAGER_LLM_MODEL` is
+    a JSON list of its models. These JSON objects describe each model, by its name:
+
+    | `CLAWMANAGER_LLM_` + | Value | Since |
+    | --- | --- | --- |
+    | `REASONING` | Whether it may reason | August |
+    | `REASONING_CONTROL` | How the gateway switches that, such as `deepseek-thinking`, or empty | August |
+    | `CONTEXT_WINDOWS` | Its window in tokens, or 0 if that is unknown | November |
+    | `VISION` | Whether it takes images | November |
 x-rules:
   - level: required
     cases: [bootstrap/config-skill]

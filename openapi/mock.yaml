@@ -304,7 +304,7 @@ paths:
     post:
       operationId: open_gateway
       summary: Answers the `url` at which a browser opens a running Lite instance, and its `token`.
-      description: The URL leads through a model of ClawManager's proxy, which only `2026-07` has.
+      description: The URL leads through a model of ClawManager's proxy, which `recorded` lacks.
       requestBody:
         content:
           application/json:
@@ -340,7 +340,7 @@ paths:
     post:
       operationId: create_team
       summary: Become the server and leader of Team 1. Answers the `variables` for its worker.
-      description: It needs the `team` extra. `later` judges as later servers do, and others as July's.
+      description: It needs the `team` extra. From `2026-08` on, events are judged more strictly.
       requestBody:
         content:
           application/json:
@@ -373,6 +373,35 @@ paths:
                   type: boolean
                   description: Reopen it, with a new message. Otherwise a repeat is the same message.
                 root_task_id: &root {type: string, default: team-1-task-1}
+      responses: *responses
+  /_mock/assign_task:
+    post:
+      operationId: assign_task
+      summary: In `later`, a user gives a root task to the worker alone.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [text]
+              properties:
+                text: {type: string}
+                follows: {type: string, description: The result of an earlier task.}
+      responses: *responses
+  /_mock/team_maintenance:
+    post:
+      operationId: team_maintenance
+      summary: In `later`, begin or end the Team's maintenance, as for a backup.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [enabled]
+              properties:
+                enabled: {type: boolean}
       responses: *responses
   /_mock/check_assignment:
     post:

@@ -16,6 +16,18 @@ servers:
 security:
   - controlToken: []
 paths:
+  /readyz:
+    get:
+      operationId: podReadiness
+      summary: For a readiness probe. It needs no token.
+      security: []
+      responses:
+        "200":
+          description: The pod has registered, and takes gateways.
+          content: &text
+            text/plain:
+              schema: {type: string}
+        "503": {description: Why it does not., content: *text}
   /v1/health:
     get:
       operationId: podHealth
@@ -28,9 +40,7 @@ paths:
               schema: {$ref: "#/components/schemas/PodHealth"}
         "401": &refused
           description: "`unauthorized`."
-          content: &text
-            text/plain:
-              schema: {type: string}
+          content: *text
         "503": {description: The workspace root cannot be made., content: *text}
   /v1/gateways:
     post:
@@ -85,7 +95,7 @@ paths:
   /v1/gateways/{gateway_id}:
     get:
       operationId: getGateway
-      summary: A gateway's state. Only servers after July 2026 ask.
+      summary: A gateway's state. November's server asks before it restarts one.
       parameters:
         - {name: gateway_id, in: path, required: true, schema: {type: string}, example: gw-123-7}
       responses:
@@ -105,6 +115,42 @@ paths:
         "204":
           description: It has ended. Also for an unknown id, since an error fails the user's stop.
         "401": *refused
+  /v1/stop-capabilities:
+    get:
+      operationId: getStopCapabilities
+      summary: Whether the pod can confirm a stop. November's server asks before an upgrade.
+      responses:
+        "200":
+          description: It can.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/StopCapabilities"}
+        "401": *refused
+        "501": &no_uid {description: The pod does not know its `POD_UID`., content: *text}
+  /v1/gateway-stop:
+    post:
+      operationId: confirmStop
+      summary: Stop one exact gateway, and confirm that all its processes have ended
+      description: It is safe to repeat. The gateway is reported as `stopped` until it is deleted.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/StopRequest"}
+      responses:
+        "200":
+          description: They have ended.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/StopReceipt"}
+        "400": *bad
+        "401": *refused
+        "409":
+          description: The request means another pod, agent, gateway or process. Nothing is stopped.
+          content: *text
+        "413": *large
+        "501": *no_uid
+        "504": {description: "It is being stopped, and has not ended in time.", content: *text}
   /v1/drain:
     post:
       operationId: drainPod
@@ -134,7 +180,9 @@ paths:
             example: {mode: full, trigger: manual}
       responses:
         "202":
-          description: The report has been sent.
+          description: |
+            The report has been sent. It leaves out a tenant that has an instance agent, which gets
+            a `sync_skill_inventory` command from the server instead.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/ResyncResult"}
@@ -220,6 +268,64 @@ components:
         generation: {type: integer}
         state: {type: string, enum: [starting, running, error, stopped]}
         error_message: {type: string, description: Only in state `error`.}
+    StopCapabilities:
+      type: object
+      required: [protocol, pod_uid, agent_epoch, graceful_stop, confirmation_scope]
+      properties:
+        protocol: {type: integer, description: "1."}
+        pod_uid: {type: string}
+        agent_epoch: &token
+          type: string
+          pattern: "^[0-9a-f]{32}$"
+          description: New with each start of the pod agent.
+        graceful_stop: {type: boolean}
+        confirmation_scope: &scope {type: string, enum: [process_group]}
+        expected_pid_guard: {type: boolean, description: Whether `expected_pid` is checked.}
+    StopRequest:
+      type: object
+      required:
+        - instance_id
+        - user_id
+        - generation
+        - gateway_id
+        - operation_id
+        - pod_uid
+        - agent_epoch
+        - timeout_seconds
+      properties:
+        instance_id: *id
+        user_id: *id
+        generation: {type: integer, minimum: 0}
+        gateway_id: {type: string}
+        operation_id: {type: string, pattern: "^[0-9a-f]{32}$"}
+        pod_uid: {type: string}
+        agent_epoch: *token
+        timeout_seconds: {type: integer, minimum: 1, maximum: 20}
+        expected_pid: {type: integer, minimum: 0, default: 0, description: 0 means any.}
+    StopReceipt:
+      type: object
+      required:
+        - instance_id
+        - generation
+        - gateway_id
+        - operation_id
+        - pod_uid
+        - agent_epoch
+        - pid
+        - confirmed
+        - confirmation_scope
+        - confirmed_at
+      properties:
+        instance_id: {type: integer}
+        generation: {type: integer}
+        gateway_id: {type: string}
+        operation_id: {type: string}
+        pod_uid: {type: string}
+        agent_epoch: {type: string}
+        pid: {type: integer}
+        confirmed: {type: boolean}
+        confirmation_scope: *scope
+        confirmed_at: {type: string, format: date-time}
     Drain:
       type: object
       properties:

@@ -4,15 +4,15 @@ info:
   version: v2
   description: |
     What the agent of a shared ("Lite") pod reports. `pod-control.yaml` is the other direction.
-    This was read from ClawManager's source at several commits, and never run against it.
+    It was run against the servers of July and August 2026. November's was only read.
 
     There is no session: one static token covers the whole pool. Unknown fields are accepted.
     Register, then send `podHeartbeat` and `reportGateways` every 2 s. **After 10 s of silence the
     server moves every instance to another pod.** Leave `reported_at` out, since liveness is judged
-    by it and your clock may be slow. After a 404, register again.
+    by it until November, and your clock may be slow. After a 404, register again.
 
-    The server of July 2026 never creates a gateway again because a report lacks it. A pod that has
-    lost its gateways, as after a restart of its container, must stay silent until it is failed over.
+    Only August's server creates a gateway again because a report lacks it. A pod that has lost its
+    gateways, as after a restart of its container, must stay silent until it is failed over.
 servers:
   - url: http://127.0.0.1:9001
     description: The value of `CLAWMANAGER_BACKEND_URL`.
@@ -89,8 +89,9 @@ paths:
       operationId: reportGateways
       summary: Report every gateway
       description: |
-        A full snapshot: a running gateway that stays absent for 10 s is scheduled again. An item
-        is skipped unless its pod and generation match the server's.
+        An item is skipped unless its pod and generation match the server's. August's server
+        schedules a running gateway again once it has been absent for 10 s. July's and November's
+        keep it `running`, so report a lost gateway as `error` if no create has come for it.
       requestBody:
         required: true
         content:
@@ -104,7 +105,12 @@ paths:
     post:
       operationId: reportPodSkills
       summary: Report the skills of instances
-      description: The pod's identity is not checked. One instance that fails aborts the rest.
+      description: |
+        The pod's identity is not checked. One instance that fails aborts the rest. July's server
+        stores nothing, and November's may answer `data.persisted: false`.
+
+        Since August, this writes the same list as `reportInventory`. **Leave out every tenant that
+        has an instance agent**, or each report undoes the other's.
       requestBody:
         required: true
         content:
@@ -142,8 +148,18 @@ components:
         pod_name: *name
         deployment_name: *name
         image_ref: {type: string, minLength: 1, description: Rollouts compare it with their target.}
-        pod_uid: &text {type: string, nullable: true}
-        pod_ip: *text
+        pod_uid:
+          type: string
+          nullable: true
+          description: November's server needs it to stop, restart or recover an instance.
+        pod_ip: &text {type: string, nullable: true}
+        protocol_version: {type: string, nullable: true, description: "Since November: `v2`."}
+        image_digest: {type: string, nullable: true, description: "Since November: `sha256:...`."}
+        capabilities:
+          type: array
+          nullable: true
+          items: {type: string}
+          description: Since November. `container-slots-v1` would select another protocol.
         node_name: *text
         agent_endpoint:
           {type: string, nullable: true, description: "Without it, nothing is scheduled on the pod."}
@@ -228,7 +244,23 @@ components:
         gateway_id: *text
         gateway_port: *count
         gateway_pid: *count
-        error_message: {type: string, nullable: true, description: Discarded for a running gateway.}
+        error_message:
+          type: string
+          nullable: true
+          description: |
+            Discarded for a running gateway. **November's server restarts a gateway by its words.**
+
+            It never does if they hold `permission denied`, `unauthorized`, `invalid configuration`,
+            `missing api key`, `missing_llm_credentials` or `workspace_unusable`. Otherwise it does
+            if they hold `process exited`, `gateway exited unexpectedly`, `exit status `,
+            `signal: killed`, `out of memory`, `oom`, `health check failed` or
+            `readiness probe failed`.
+        workspace_path: {type: string, nullable: true, description: Since November.}
+        failure_class:
+          {type: string, nullable: true, description: "Since November: a word for the cause."}
+        exit_code: {type: integer, nullable: true, description: Since November.}
+        retryable:
+          {type: boolean, nullable: true, description: "Since November: a restart may mend it."}
         health_at: *time
     PodSkillReport:
       type: object

@@ -21,6 +21,7 @@ info:
     | `completion-ack:<completionId>:<attemptId>` | The server's `Verdict` on a success |
     | `completion-state:<completionId>` | The latest such `Verdict`, for a week |
     | `root:<rootTaskId>:state` | From later servers, `RootState` |
+    | `maintenance` | From November's server, `Maintenance` |
     | `assignment-activity:<rootTaskId>:<assignmentId>` | `Activity`, for 120 s, for later servers |
 
     ## Rules
@@ -84,6 +85,13 @@ components:
         text: {type: string, nullable: true, description: "The work, from a leader."}
         prompt: {type: string, nullable: true, description: "The work, from the server."}
         responseLocale: *text
+        executionType:
+          type: string
+          nullable: true
+          description: |
+            Since November, `single_member` marks a task that a user gave to this member alone. Its
+            assignment id is `single-member`, and its outcome ends the root task. `prompt` holds
+            any `followupContext`.
         contextRefs: {description: Files or links that belong to the work.}
     Event:
       description: One about an assignment repeats the ids of its envelope.
@@ -196,6 +204,11 @@ components:
           type: string
           nullable: true
           description: "Over: `succeeded`, `failed`, `cancelled` and `completed`."
+    Maintenance:
+      description: While it is `enabled`, as in a backup, a worker starts no turn.
+      type: object
+      properties:
+        enabled: {type: boolean, nullable: true}
     Activity:
       type: object
       required: [schemaVersion, rootTaskId, assignmentId, turnState, observedAt]

@@ -79,7 +79,9 @@ paths:
     post:
       operationId: createInstance
       summary: Create an instance, and attach skills to it. Answers its `id`.
-      description: The mock starts nothing. `MockServer.env` gives the variables for its agent.
+      description: |
+        The mock schedules a Lite instance on a pod. For Pro it starts nothing, and
+        `MockServer.env` gives the variables for its agent.
       requestBody:
         content:
           application/json:
@@ -103,11 +105,30 @@ paths:
                     mode: {type: string, example: manual}
                     resource_ids: {type: array, items: {type: integer}}
       responses: *responses
+  /api/v1/instances/{id}:
+    get:
+      operationId: getInstance
+      summary: Answers `instance`, with its `status`.
+      parameters: [&id {name: id, in: path, required: true, schema: {type: integer}}]
+      responses: *responses
+  /api/v1/instances/{id}/restart:
+    post:
+      operationId: restartInstance
+      summary: Start it anew. The mock does that only for a Lite instance.
+      parameters: [*id]
+      responses: *responses
+  /api/v1/instances/{id}/access:
+    post:
+      operationId: grantAccess
+      summary: Answers the `token` with which a browser passes the instance's proxy.
+      parameters: [*id]
+      responses: *responses
   /api/v1/instances/{id}/runtime:
     get:
       operationId: getRuntime
       summary: What the instance page polls. Answers `agent`, `runtime` and the newest `commands`.
-      parameters: [&id {name: id, in: path, required: true, schema: {type: integer}}]
+      description: Since August it also answers `llm_governance`.
+      parameters: [*id]
       responses: *responses
   /api/v1/instances/{id}/runtime/{command}:
     post:
@@ -131,7 +152,8 @@ paths:
       responses: *responses
     post:
       operationId: attachSkill
-      summary: Attach a library skill, which queues `install_skill`. Answers its row.
+      summary: Attach a library skill. Answers its row.
+      description: It queues `install_skill`, except in Lite since August.
       parameters: [*id]
       requestBody:
         content:
@@ -142,11 +164,46 @@ paths:
               properties:
                 skill_id: {type: integer}
       responses: *responses
+  /api/v1/instances/{id}/skills/sync:
+    post:
+      operationId: syncInstanceSkills
+      summary: Since August, queue `sync_skill_inventory`. In Lite the server also scans the home.
+      parameters: [*id]
+      responses: *responses
   /api/v1/instances/{id}/skills/{skill_id}:
     delete:
       operationId: detachSkill
-      summary: Remove the row, and queue `uninstall_skill`.
+      summary: Remove the row. It queues `uninstall_skill`, except in Lite since August.
       parameters:
         - *id
-        - {name: skill_id, in: path, required: true, schema: {type: integer}}
+        - &skill_id {name: skill_id, in: path, required: true, schema: {type: integer}}
+      responses: *responses
+  /api/v1/instances/{id}/skills/{skill_id}/{action}:
+    post:
+      operationId: changeInstanceSkill
+      summary: Since August, one of the Skill Hub's buttons.
+      description: It fails with `skill_package_pending` until the server has the present package.
+      parameters:
+        - *id
+        - *skill_id
+        - name: action
+          in: path
+          required: true
+          schema:
+            type: string
+            enum: [restore, save-back-to-library, import-to-library, publish-to-hub]
+      responses: *responses
+  /api/v1/skill-hub/skills/{id}/install:
+    post:
+      operationId: installFromHub
+      summary: Since August, attach a skill from the Skill Hub.
+      parameters: [*id]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [instance_id]
+              properties:
+                instance_id: {type: integer}
       responses: *responses

@@ -81,6 +81,18 @@ def sweep_temporaries(folder: Path) -> None:
             path.unlink()
 
 
+def fresh_status(folder: Path) -> os.stat_result | None:
+    """On NFS, `stat` may answer from a cache that is a minute old. Opening asks the server."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return None
+    try:
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def walk_status(folder: Path, skip: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
     """Everything below `folder` that can be read. No link or path in `skip` is entered."""
     pending = [os.fspath(folder)]

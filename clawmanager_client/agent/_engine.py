@@ -33,6 +33,7 @@ from clawmanager_client.agent._reporting.reporter import Reporter
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skills.commands import SkillCommands
 from clawmanager_client.agent._skills.inventory import Inventory
+from clawmanager_client.agent._skills.lite_attaches import LiteAttaches
 from clawmanager_client.agent._skills.source_sync import SourceSync
 from clawmanager_client.agent._team import Membership
 from clawmanager_client.skills._store.store import SkillStore
@@ -93,6 +94,9 @@ class Engine:
         self._inventory = inventory = Inventory(
             runtime.name, store, connection, poller, journal, configurator, shared
         )
+        self._attaches = LiteAttaches(
+            runtime.name, store, inventory, connection, poller, configurator, shared
+        )
         self._sources = sources = SourceSync(store, configurator, shared)
         self._team = Membership(runtime, shared)
         self._disk_use = disk_use = DiskUse(runtime.home, shared)
@@ -130,7 +134,7 @@ class Engine:
         )
         commands = [self._poller.loop, self._outbox.loop, *self._lanes.loops]
         first = [self._housekeeping.loop, self._configurator.loop]
-        rest = [reporter.reports, *self._inventory.loops, *commands]
+        rest = [reporter.reports, *self._inventory.loops, *self._attaches.loops, *commands]
         rest += [self._disk_use.loop, self._sources.loop, *self._team.loops]
         reporter.heartbeats.thread.start()
         self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
@@ -166,7 +170,7 @@ class Engine:
             Event.STATE_REPORTED: [self._housekeeping.follow_report],
             Event.COMMAND_PENDING: [self._poller.loop.hurry],
             Event.COMMAND_RECEIVED: [self._lanes.take_received],
-            Event.COMMAND_FINISHED: [reports.wake],
+            Event.COMMAND_FINISHED: [reports.wake, inventory.loop.wake],
             Event.HOME_REPLACED: [self._configurator.loop.hurry],
             Event.IMPORTED: [
                 self._directory.reopen,
@@ -185,7 +189,9 @@ class Engine:
             ],
             Event.CONFIG_CHANGED: [inventory.rescan, *report],
             Event.SKILLS_FOUND: report,
+            Event.ARRIVAL_HELD: [self._attaches.loop.wake],
             Event.SKILLS_CHANGED: [*report, self._monitor.tell_skills_changed],
+            Event.SERVER_CHANGED_HOME: [self._attaches.loop.hurry, inventory.rescan],
             Event.RUNTIME_CHANGED: [housekeeping.wake, *report],
             Event.DISK_CHANGED: [self._disk_use.loop.wake],
             Event.DISK_MEASURED: [heartbeats.wake],

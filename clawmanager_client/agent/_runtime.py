@@ -83,6 +83,13 @@ class Runtime(ABC):
         """More fields for each state report's `health`."""
         return {}
 
+    def llm_provider(self) -> str | None:
+        """The address of the provider that its default model is at, or else that provider's name.
+
+        ClawManager's governance page then shows whether that is its own gateway. None is unknown.
+        """
+        return None
+
     def summary(self) -> Mapping[str, Any]:
         """More fields for the heartbeat. The UI shows `channel_count` and `agent_count`."""
         return {}

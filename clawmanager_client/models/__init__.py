@@ -128,6 +128,20 @@ class RuntimeState(WireModel):
     """
     Cleared when left out.
     """
+    llm_config_status: str | None = None
+    """
+    For the governance page, since August: `gateway` if the runtime's model is behind
+    ClawManager's LLM gateway, and `external` if it has a provider of its own.
+
+    """
+    llm_provider_base_url: str | None = None
+    """
+    That provider's address, with no secret.
+    """
+    llm_config_fingerprint: str | None = None
+    """
+    A hash that changes with those two.
+    """
 
 
 class OperatingSystem(WireModel):
@@ -330,7 +344,13 @@ class SkillRecord(WireModel):
 
     identifier: Annotated[str | None, Field(max_length=255)] = None
     """
-    The folder's name.
+    The folder's path below the skills root, such as `weather` or `office/travel`.
+
+    Since August, one that has one or two parts, no `..` and no part that starts with a dot
+    is taken for a path. Only its last part then makes the key, in which the letters of any
+    script count. **Where the server can reach the home, as in Lite, a detach deletes
+    `skills/<identifier>`.** So send no other name in that form: put `./` before it.
+
     """
     content_md5: Annotated[str | None, Field(max_length=128)] = None
     """
@@ -354,6 +374,13 @@ class SkillRecord(WireModel):
     """
     skill_version: str | None = None
     install_path: Annotated[str | None, Field(max_length=1024)] = None
+    """
+    Its last part becomes the `target_name` of a detach. **In Lite, July's server deletes
+    `skills/<the key of that part>`**, and since August `skills/<that part>` is deleted if
+    `identifier` is no path. For `office/travel`, either would be another folder. A last
+    part of `office\\travel` is safe: only August's server reads a backslash as `/`.
+
+    """
     source: Annotated[str | None, Field(max_length=40)] = None
     """
     `discovered_in_instance` (the default) or `injected_by_clawmanager`. Remember what you

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from clawmanager_client.models._base import WireModel
 
@@ -44,6 +44,55 @@ class GatewayStatus(WireModel):
     """
     Only in state `error`.
     """
+
+
+class StopCapabilities(WireModel):
+    protocol: int
+    """
+    1.
+    """
+    pod_uid: str
+    agent_epoch: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    """
+    New with each start of the pod agent.
+    """
+    graceful_stop: bool
+    confirmation_scope: Literal["process_group"]
+    expected_pid_guard: bool | None = None
+    """
+    Whether `expected_pid` is checked.
+    """
+
+
+class StopRequest(WireModel):
+    instance_id: Annotated[int, Field(ge=1, le=9007199254740991)]
+    user_id: Annotated[int, Field(ge=1, le=9007199254740991)]
+    generation: Annotated[int, Field(ge=0)]
+    gateway_id: str
+    operation_id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    pod_uid: str
+    agent_epoch: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    """
+    New with each start of the pod agent.
+    """
+    timeout_seconds: Annotated[int, Field(ge=1, le=20)]
+    expected_pid: Annotated[int, Field(ge=0)] = 0
+    """
+    0 means any.
+    """
+
+
+class StopReceipt(WireModel):
+    instance_id: int
+    generation: int
+    gateway_id: str
+    operation_id: str
+    pod_uid: str
+    agent_epoch: str
+    pid: int
+    confirmed: bool
+    confirmation_scope: Literal["process_group"]
+    confirmed_at: AwareDatetime
 
 
 class Drain(WireModel):

@@ -34,7 +34,22 @@ class PodRegistration(WireModel):
     Rollouts compare it with their target.
     """
     pod_uid: str | None = None
+    """
+    November's server needs it to stop, restart or recover an instance.
+    """
     pod_ip: str | None = None
+    protocol_version: str | None = None
+    """
+    Since November: `v2`.
+    """
+    image_digest: str | None = None
+    """
+    Since November: `sha256:...`.
+    """
+    capabilities: list[str] | None = None
+    """
+    Since November. `container-slots-v1` would select another protocol.
+    """
     node_name: str | None = None
     agent_endpoint: str | None = None
     """
@@ -118,7 +133,30 @@ class GatewayState(WireModel):
     gateway_pid: int | None = None
     error_message: str | None = None
     """
-    Discarded for a running gateway.
+    Discarded for a running gateway. **November's server restarts a gateway by its words.**
+
+    It never does if they hold `permission denied`, `unauthorized`, `invalid configuration`,
+    `missing api key`, `missing_llm_credentials` or `workspace_unusable`. Otherwise it does
+    if they hold `process exited`, `gateway exited unexpectedly`, `exit status `,
+    `signal: killed`, `out of memory`, `oom`, `health check failed` or
+    `readiness probe failed`.
+
+    """
+    workspace_path: str | None = None
+    """
+    Since November.
+    """
+    failure_class: str | None = None
+    """
+    Since November: a word for the cause.
+    """
+    exit_code: int | None = None
+    """
+    Since November.
+    """
+    retryable: bool | None = None
+    """
+    Since November: a restart may mend it.
     """
     health_at: AwareDatetime | None = None
 

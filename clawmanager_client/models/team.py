@@ -70,6 +70,13 @@ class Envelope(WireModel):
     The work, from the server.
     """
     response_locale: Annotated[str | None, Field(alias="responseLocale")] = None
+    execution_type: Annotated[str | None, Field(alias="executionType")] = None
+    """
+    Since November, `single_member` marks a task that a user gave to this member alone. Its
+    assignment id is `single-member`, and its outcome ends the root task. `prompt` holds
+    any `followupContext`.
+
+    """
     context_refs: Annotated[Any | None, Field(alias="contextRefs")] = None
     """
     Files or links that belong to the work.
@@ -198,6 +205,14 @@ class RootState(WireModel):
     """
     Over: `succeeded`, `failed`, `cancelled` and `completed`.
     """
+
+
+class Maintenance(WireModel):
+    """
+    While it is `enabled`, as in a backup, a worker starts no turn.
+    """
+
+    enabled: bool | None = None
 
 
 class Activity(WireModel):

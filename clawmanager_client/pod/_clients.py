@@ -73,6 +73,14 @@ def create_gateway(
     return Call("POST", "/v1/gateways", control.Gateway.model_validate, timeout, request, bare=True)
 
 
+def get_gateway(
+    self: object, gateway_id: str, *, timeout: float = 30
+) -> Call[control.GatewayStatus]:
+    """Ask for one gateway's state. An unknown one is a `RejectedError` with status 404."""
+    path = f"/v1/gateways/{path_segment(gateway_id)}"
+    return Call("GET", path, control.GatewayStatus.model_validate, timeout, bare=True)
+
+
 def delete_gateway(self: object, gateway_id: str, *, timeout: float = 30) -> Call[None]:
     """Stop a gateway, and free its port."""
     return Call(
@@ -150,6 +158,7 @@ class ControlClient(_Blocking):
     _header = CONTROL_HEADER
     health = blocking(health)
     create_gateway = blocking(create_gateway)
+    get_gateway = blocking(get_gateway)
     delete_gateway = blocking(delete_gateway)
     drain = blocking(drain)
     resync_skills = blocking(resync_skills)
@@ -161,6 +170,7 @@ class AsyncControlClient(_Awaiting):
     _header = CONTROL_HEADER
     health = awaiting(health)
     create_gateway = awaiting(create_gateway)
+    get_gateway = awaiting(get_gateway)
     delete_gateway = awaiting(delete_gateway)
     drain = awaiting(drain)
     resync_skills = awaiting(resync_skills)

@@ -73,7 +73,7 @@ def _serve(requests: socket.socket) -> None:
         try:
             pid = os.fork()
         except OSError as error:
-            _answer(channel, error=str(error))
+            _answer(channel, errno=error.errno)
         else:
             if pid == 0:
                 _be_tenant(channel, stdin)
@@ -94,7 +94,7 @@ def _be_tenant(channel: int, stdin: int) -> NoReturn:
             os.setsid()
             become_user(order["uid"], order["gid"])
         except OSError as error:
-            _answer(channel, error=str(error))
+            _answer(channel, errno=error.errno)
         else:
             os.umask(order["umask"])
             os.environ.clear()

@@ -13,9 +13,15 @@ from datetime import UTC, datetime
 
 import psutil
 
-from clawmanager_client._base.text import mask_secrets
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod._failures import Failure
+from clawmanager_client.pod._folders import (
+    make_team_folder,
+    make_temp_folder,
+    make_workspace,
+    remove_temp_folder,
+)
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
@@ -24,10 +30,6 @@ from clawmanager_client.pod._tenant import (
     Tenant,
     environment_for,
     kill_all_of_uid,
-    make_team_folder,
-    make_temp_folder,
-    make_workspace,
-    remove_temp_folder,
     requested_variables,
 )
 from clawmanager_client.toolkit._process import ProcessId
@@ -50,10 +52,6 @@ class Pod:
     """A hundred starts at once would starve the heartbeat."""
     changed: Callable[[], None]
     """Stores every record, and has them reported."""
-
-
-class _Failed(Exception):
-    pass
 
 
 class Gateway:
@@ -82,14 +80,14 @@ class Gateway:
     async def _clean_up(self) -> None:
         await asyncio.wait([self._work])
         failure = None if self._work.cancelled() else self._work.exception()
-        if failure and not isinstance(failure, _Failed):
+        if failure is not None and not isinstance(failure, Failure):
             log.error("%s met an unexpected error", self.tenant.gateway_id, exc_info=failure)
+            failure = Failure("dashboard_not_ready", "the pod agent met an error; see its log")
         await self._end_processes()
         await asyncio.to_thread(remove_temp_folder, self.tenant)
         await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
         if self.tenant.is_live:
-            self.tenant.state = "error" if failure else "stopped"
-            self.tenant.message = mask_secrets(str(failure)) if failure else None
+            self.tenant.end(failure)
             level = logging.WARNING if failure else logging.INFO
             log.log(level, "%s: %s", self.tenant.gateway_id, self.tenant.message or "stopped")
         self._pod.changed()
@@ -103,14 +101,15 @@ class Gateway:
         pod, tenant = self._pod, self.tenant
         requested = requested_variables(request)
         if not Variables(requested).text(*LLM_KEY_NAMES, default=""):
-            raise _Failed(f"missing {pod.launcher.name.title()} LLM token")
+            detail = f"missing {pod.launcher.name.title()} LLM token"
+            raise Failure("missing_llm_credentials", detail)
+        root = pod.settings.workspace_root
         try:
-            await asyncio.to_thread(make_workspace, pod.settings.workspace_root, tenant)
-            await asyncio.to_thread(
-                make_team_folder, pod.settings.workspace_root, tenant, requested
-            )
+            await asyncio.to_thread(make_workspace, root, tenant, pod.launcher.name)
+            await asyncio.to_thread(make_team_folder, root, tenant, requested)
         except OSError as error:
-            raise _Failed(f"the workspace is a link, or cannot be made: {error.strerror}") from None
+            what = "the workspace is a link, or cannot be made"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
         async with pod.starts:
             await self._launch(request, requested)
 
@@ -119,7 +118,8 @@ class Gateway:
         try:
             make_temp_folder(tenant)
         except OSError as error:
-            raise _Failed(f"its temporary folder cannot be made: {error.strerror}") from None
+            what = "its temporary folder cannot be made"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
@@ -136,26 +136,26 @@ class Gateway:
             pod.changed()  # It is written down before it may do anything.
             complaint = await self._release(ours)
         if complaint:
-            raise _Failed(f"gateway start failed: {complaint}")
+            raise Failure.decode(complaint)
 
     async def _spawn(self, env: dict[str, str], line: socket.socket) -> None:
         tenant = self.tenant
         try:
             self._child = await self._pod.spawner.spawn(tenant, env, line)
         except OSError as error:
-            raise _Failed(f"gateway start failed as uid {tenant.uid}: {error}") from None
+            what = f"it cannot be started as uid {tenant.uid}"
+            raise Failure.of_os_error(error, "invalid_configuration", what) from None
         process = ProcessId.of(self._child.pid)
         tenant.pid, tenant.start_time = self._child.pid, process.start_time if process else None
 
-    async def _release(self, line: socket.socket) -> str:
+    async def _release(self, line: socket.socket) -> bytes:
         """Returns what it complained of, or nothing once it has become the gateway."""
         line.setblocking(False)
         with suppress(OSError):  # A timeout too: the probe will then say how it went.
             line.send(b".")
             async with asyncio.timeout(10):
-                complaint = await asyncio.get_running_loop().sock_recv(line, 1000)
-                return complaint.decode(errors="replace")
-        return ""
+                return await asyncio.get_running_loop().sock_recv(line, 1000)
+        return b""
 
     async def _watch(self) -> None:
         settings, tenant = self._pod.settings, self.tenant
@@ -171,21 +171,16 @@ class Gateway:
                         log.info("%s is running on port %d", tenant.gateway_id, tenant.port)
                         self._pod.changed()
                 elif tenant.state == "starting" and time.monotonic() > give_up:
-                    raise _Failed(f"gateway start failed: {problem}")
+                    raise Failure("dashboard_not_ready", problem)
                 elif tenant.state == "running" and failures >= _FAILED_PROBES:
-                    raise _Failed(f"gateway stopped answering: {problem}")
+                    raise Failure("http_health_failed", problem)
                 next_probe = time.monotonic() + settings.probe_seconds * (tenant.state == "running")
             await asyncio.sleep(
                 0.25 if tenant.state == "starting" else min(1, settings.probe_seconds)
             )
         code = await self._child.exit_code() if self._child else None
-        how = (
-            "it ended" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
-        )
-        if tenant.state == "starting":
-            raise _Failed(f"gateway start failed: {how}")
-        if code != 0:
-            raise _Failed(how)
+        if tenant.state == "starting" or code != 0:
+            raise Failure.of_exit(code, was_starting=tenant.state == "starting")
 
     async def _end_processes(self) -> None:
         if self.tenant.pid is None:

@@ -12,6 +12,7 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.pod import _forked
+from clawmanager_client.pod._failures import Failure
 from clawmanager_client.skills._model import SkillLayout
 
 # Exit codes up to 3 mean that the agent was stopped, or cannot work as it is set up.
@@ -67,8 +68,12 @@ def preparing_gateway() -> Iterator[None]:
         home.mkdir(0o700, parents=True, exist_ok=True)
         restore_modes(home, home / f"{os.environ['CLAWMANAGER_RUNTIME_TYPE']}-agent")
         yield
-    except (ClawManagerError, OSError) as error:
-        line.sendall(str(error).encode(errors="replace")[:1000])
+    except ClawManagerError as error:
+        line.sendall(Failure("invalid_configuration", str(error)).encode())
+        raise SystemExit(1) from None
+    except OSError as error:
+        failure = Failure.of_os_error(error, "workspace_unusable", "it cannot be prepared")
+        line.sendall(failure.encode())
         raise SystemExit(1) from None
 
 

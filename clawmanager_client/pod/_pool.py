@@ -10,7 +10,8 @@ from typing import Any
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._reporting.cgroup import Cgroup
-from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.models.pod_control import CreateGateway, StopRequest
+from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._gateway import Gateway, Pod
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
@@ -65,12 +66,8 @@ class Pool:
                 tenant.pid = tenant.start_time = None
             if tenant.process and tenant.process.is_alive():
                 log.info("%s is adopted", tenant.gateway_id)
-            elif not tenant.we_chose_port:
-                # A server that names ports creates anew whatever is left out of the reports.
-                self._retire(Gateway(self._pod, tenant, None, []))
-                continue
             elif tenant.is_live:
-                tenant.state, tenant.message = "error", "it ended while the pod agent was away"
+                tenant.end(Failure("gateway_lost", "it ended while the pod agent was away"))
             self.gateways[tenant.instance_id] = Gateway(self._pod, tenant, None, [])
 
     def retire_all(self) -> None:
@@ -81,7 +78,7 @@ class Pool:
     def create(self, request: CreateGateway) -> Tenant:
         workspace = self._admit(request)
         old = self.gateways.get(request.instance_id)
-        if old and old.tenant.generation == request.generation:
+        if old and old.tenant.generation == request.generation and not old.tenant.is_lost:
             return old.tenant
         if old and old.tenant.generation > request.generation:
             raise Refused(409, "stale gateway generation")
@@ -94,6 +91,7 @@ class Pool:
         ids = (request.instance_id, request.user_id, request.generation, request.uid, request.gid)
         earlier = [g for g in self._leaving if g.tenant.instance_id == request.instance_id]
         tenant = Tenant(*ids, port, workspace, we_chose_port=not request.gateway_port)
+        tenant.has_agent = Variables(requested_variables(request)).flag("CLAWMANAGER_AGENT_ENABLED")
         gateway = Gateway(self._pod, tenant, request, earlier)
         self.gateways[request.instance_id] = gateway
         self.changed.set()
@@ -112,6 +110,21 @@ class Pool:
                 self._retire(self.gateways.pop(instance_id))
                 self._on_change()
         await _all_ended([g for g in self._leaving if g.tenant.gateway_id == gateway_id])
+
+    async def stop_exactly(self, request: StopRequest) -> int:
+        """Returns its pid, once all its processes have ended. Its record stays."""
+        gateway = self.gateways.get(request.instance_id)
+        if gateway is None or not (pid := gateway.tenant.pid):
+            raise Refused(409, f"instance {request.instance_id} has no process in this pod")
+        tenant = gateway.tenant
+        meant = request.gateway_id, request.generation, request.user_id, request.expected_pid or pid
+        if meant != (tenant.gateway_id, tenant.generation, tenant.user_id, pid):
+            raise Refused(409, f"instance {request.instance_id} has another gateway or process")
+        gateway.stop()
+        await asyncio.wait([gateway.ended], timeout=request.timeout_seconds)
+        if not gateway.ended.done():
+            raise Refused(504, f"{tenant.gateway_id} is still stopping")
+        return pid
 
     async def stop_all(self) -> None:
         for gateway in self.gateways.values():

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,6 +17,8 @@ from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.agent._core.loop import Backoff
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
+from clawmanager_client.pod._failures import is_retryable
+from clawmanager_client.pod._gateway import Gateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._pool import Pool
 from clawmanager_client.pod._settings import PodSettings
@@ -45,7 +48,12 @@ class Reports:
         self._slow_surveys: set[asyncio.Task[None]] = set()
         self._may_have_lost_gateways = False
         self._silent_until: float | None = None
+        self._first_listed = math.inf
         self._cpu: tuple[float, dict[int, float]] = (time.monotonic(), {})
+
+    @property
+    def is_known_to_server(self) -> bool:
+        return self._registered.is_set() and self._silent_until is None
 
     def loops(self) -> list[Awaitable[None]]:
         self._may_have_lost_gateways = not self._pool.used_slots
@@ -77,24 +85,24 @@ class Reports:
             return None
 
     async def gateways(self) -> None:
+        """A lost gateway is left out at first, which makes August's server create it again.
+
+        Other servers would keep it `running`. So if no create has come, it is reported as `error`.
+        A server that lets us choose the port never sends one, and is told at once.
+        """
         async with self._listing:
+            now = time.monotonic()
+            awaits_creates = now < self._first_listed + self._settings.failover_seconds
             states = [
-                wire.GatewayState(
-                    instance_id=gateway.tenant.instance_id,
-                    generation=gateway.tenant.generation,
-                    state=gateway.tenant.state,
-                    gateway_id=gateway.tenant.gateway_id,
-                    gateway_port=gateway.tenant.port,
-                    gateway_pid=gateway.tenant.pid,
-                    error_message=gateway.tenant.message,
-                    health_at=gateway.health_at,
-                )
+                _state_of(gateway)
                 for gateway in self._pool.gateways.values()
+                if not (awaits_creates and gateway.tenant.is_lost) or gateway.tenant.we_chose_port
             ]
             await self.client.report_gateways(wire.GatewayReport(**self._names, gateways=states))
+            self._first_listed = min(self._first_listed, now)
 
     async def skills(self, instance_id: int = 0) -> int:
-        """Returns how many instances were reported. One that cannot be read is left out.
+        """Returns how many instances were reported: those with no agent that could be read.
 
         One that is slow to read follows in a report of its own, unless it is the one asked for.
         """
@@ -126,8 +134,8 @@ class Reports:
     async def _is_failing_over(self) -> bool:
         """A restarted container has lost its gateways, and any record of them.
 
-        The server of July 2026 goes on routing to those, and no report makes it create them again.
-        Only a failover does. So if it knows this pod, the pod looks dead for a while.
+        July's and November's servers go on routing to those, and only a failover makes them create
+        the gateways again. So if the server knows this pod, the pod looks dead for a while.
         """
         if self._may_have_lost_gateways:
             long_ago = datetime.now(UTC) - timedelta(days=1)
@@ -202,6 +210,24 @@ class Reports:
             await asyncio.sleep(0.1)  # A burst of changes makes one report.
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), began + seconds - time.monotonic())
+
+
+def _state_of(gateway: Gateway) -> wire.GatewayState:
+    tenant = gateway.tenant
+    return wire.GatewayState(
+        instance_id=tenant.instance_id,
+        generation=tenant.generation,
+        state=tenant.state,
+        gateway_id=tenant.gateway_id,
+        gateway_port=tenant.port,
+        gateway_pid=tenant.pid,
+        workspace_path=tenant.workspace,
+        error_message=tenant.message,
+        failure_class=tenant.failure_class,
+        exit_code=tenant.exit_code,
+        retryable=is_retryable(tenant.failure_class) if tenant.failure_class else None,
+        health_at=gateway.health_at,
+    )
 
 
 def _use_of(sessions: set[int]) -> tuple[dict[int, float], int]:

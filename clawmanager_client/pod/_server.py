@@ -3,10 +3,12 @@
 import asyncio
 import hmac
 import logging
+import secrets
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TypeVar
 
 import pydantic
@@ -23,6 +25,15 @@ from clawmanager_client.pod._settings import PodSettings
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 log = logging.getLogger("clawmanager")
+_READINESS = "/readyz"
+_ECHOED_IN_RECEIPT = {
+    "instance_id",
+    "generation",
+    "gateway_id",
+    "operation_id",
+    "pod_uid",
+    "agent_epoch",
+}
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -32,6 +43,7 @@ class Server:
         self._pool = Pool(settings, launcher)
         self._reports = Reports(settings, launcher, self._pool)
         self._stop = asyncio.Event()
+        self._epoch = secrets.token_hex(16)
 
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -40,6 +52,11 @@ class Server:
         threads = ThreadPoolExecutor(4 * self._settings.capacity + 8)
         asyncio.get_running_loop().set_default_executor(threads)
         runner = await self._listen()
+        if not self._settings.identity.pod_uid:
+            log.warning(
+                "POD_UID is not set, so ClawManager of November 2026 or later cannot stop, restart "
+                "or recover this pod's instances; set it from metadata.uid"
+            )
         self._pool.adopt_orphans()
         loops = asyncio.gather(*self._reports.loops())
         await self._stop.wait()
@@ -57,11 +74,14 @@ class Server:
 
     async def _listen(self) -> web.AppRunner:
         app = web.Application(middlewares=[self._guard])
+        app.router.add_get(_READINESS, self._readiness, allow_head=False)
         app.router.add_get("/v1/health", self._health, allow_head=False)
         app.router.add_post("/v1/gateways", self._create)
         gateway = r"/v1/gateways/{gateway_id:[^/]+}"
         app.router.add_get(gateway, self._get, allow_head=False)
         app.router.add_delete(gateway, self._delete)
+        app.router.add_get("/v1/stop-capabilities", self._stop_capabilities, allow_head=False)
+        app.router.add_post("/v1/gateway-stop", self._confirm_stop)
         app.router.add_post("/v1/drain", self._drain)
         app.router.add_post("/v1/skills/resync", self._resync)
         app.router.add_route("*", "/v1/openclaw/{rest:.*}", _unsupported)
@@ -82,7 +102,8 @@ class Server:
     async def _guard(self, request: web.Request, handler: _Handler) -> web.StreamResponse:
         given = request.headers.get(CONTROL_HEADER, "").encode(errors="replace")
         try:
-            if not hmac.compare_digest(given, self._settings.control_token.encode()):
+            has_token = hmac.compare_digest(given, self._settings.control_token.encode())
+            if not has_token and request.path != _READINESS:
                 raise Refused(401, "unauthorized")
             return await handler(request)
         except Refused as refused:
@@ -96,13 +117,24 @@ class Server:
             log.exception("%s %s met an unexpected error", request.method, request.path)
             raise
 
+    async def _readiness(self, request: web.Request) -> web.Response:
+        if self._pool.draining:
+            raise Refused(503, "runtime pod is draining")
+        if not self._reports.is_known_to_server:
+            raise Refused(503, "runtime pod has not registered")
+        await self._make_root()
+        return web.Response(text="ready\n")
+
     async def _health(self, request: web.Request) -> web.Response:
+        await self._make_root()
+        return _json(wire.PodHealth(status="draining" if self._pool.draining else "ready"))
+
+    async def _make_root(self) -> None:
         root = self._settings.workspace_root
         try:
             await asyncio.to_thread(root.mkdir, mode=0o755, parents=True, exist_ok=True)
         except OSError as error:
             raise Refused(503, f"the workspace root cannot be made: {error.strerror}") from None
-        return _json(wire.PodHealth(status="draining" if self._pool.draining else "ready"))
 
     async def _create(self, request: web.Request) -> web.Response:
         tenant = self._pool.create(await _body(request, wire.CreateGateway))
@@ -131,6 +163,36 @@ class Server:
         await self._pool.delete(request.match_info["gateway_id"])
         return web.Response(status=204)
 
+    async def _stop_capabilities(self, request: web.Request) -> web.Response:
+        capabilities = wire.StopCapabilities(
+            protocol=1,
+            pod_uid=self._pod_uid(),
+            agent_epoch=self._epoch,
+            graceful_stop=True,
+            confirmation_scope="process_group",
+            expected_pid_guard=True,
+        )
+        return _json(capabilities)
+
+    async def _confirm_stop(self, request: web.Request) -> web.Response:
+        asked = await _body(request, wire.StopRequest)
+        if (asked.pod_uid, asked.agent_epoch) != (self._pod_uid(), self._epoch):
+            raise Refused(409, "the request is for another pod, or an earlier pod agent")
+        pid = await self._pool.stop_exactly(asked)
+        receipt = wire.StopReceipt(
+            **asked.model_dump(include=_ECHOED_IN_RECEIPT),
+            pid=pid,
+            confirmed=True,
+            confirmation_scope="process_group",
+            confirmed_at=datetime.now(UTC),
+        )
+        return _json(receipt)
+
+    def _pod_uid(self) -> str:
+        if not (uid := self._settings.identity.pod_uid):
+            raise Refused(501, "a stop cannot be confirmed, since POD_UID is not set")
+        return uid
+
     async def _drain(self, request: web.Request) -> web.Response:
         self._pool.draining = (await _body(request, wire.Drain)).draining or self._stop.is_set()
         await self._try(self._reports.heartbeat)
@@ -141,13 +203,15 @@ class Server:
         if asked.instance_id and asked.instance_id not in self._pool.gateways:
             # An empty list would remove its skills from the platform.
             raise Refused(404, f"instance {asked.instance_id} is not in this pod")
+        echo = asked.model_dump(include={"mode", "trigger", "instance_id"})
+        if asked.instance_id and self._pool.gateways[asked.instance_id].tenant.has_agent:
+            return _json(wire.ResyncResult(ok=True, instances=0, **echo), 202)
         try:
             count = await self._reports.skills(asked.instance_id)
         except ClawManagerError as error:
             raise Refused(502, str(error)) from None
         if asked.instance_id and not count:
             raise Refused(502, f"the skills of instance {asked.instance_id} cannot be read")
-        echo = asked.model_dump(include={"mode", "trigger", "instance_id"})
         return _json(wire.ResyncResult(ok=True, instances=count, **echo), 202)
 
     async def _try(self, send: Callable[[], Awaitable[None]]) -> None:

@@ -86,6 +86,7 @@ class PodSettings:
 def _identity(env: Variables, runtime_type: str, public_port: int) -> PodRegistration:
     address = env.text("POD_IP")
     host = f"[{address}]" if ":" in address else address
+    image = env.text("CLAWMANAGER_RUNTIME_IMAGE_REF", default=f"{runtime_type}:dev")
     return PodRegistration(
         runtime_type=runtime_type,
         namespace=env.text("POD_NAMESPACE", default="default"),
@@ -93,7 +94,9 @@ def _identity(env: Variables, runtime_type: str, public_port: int) -> PodRegistr
         deployment_name=env.text(
             "CLAWMANAGER_RUNTIME_DEPLOYMENT_NAME", default=f"{runtime_type}-runtime"
         ),
-        image_ref=env.text("CLAWMANAGER_RUNTIME_IMAGE_REF", default=f"{runtime_type}:dev"),
+        image_ref=image,
+        image_digest=image.partition("@")[2] or None,
+        protocol_version="v2",
         pod_uid=env.text("POD_UID", default="") or None,
         pod_ip=address,
         node_name=env.text("NODE_NAME", default="") or None,

@@ -75,10 +75,12 @@ class Spawner:
                 socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin.fileno()])
                 theirs.close()
                 writer.write(f"{json.dumps(order)}\n".encode())
-                started = {"error": "the fork server did not answer in time"}
+                started: Any = {"error": "the fork server did not answer in time"}
                 with suppress(TimeoutError):  # `wait_for` could swallow a cancellation.
                     async with asyncio.timeout(self._settings.startup_seconds):
                         started = await answer()
+                if "errno" in started:
+                    raise OSError(started["errno"], os.strerror(started["errno"]))
                 if "pid" not in started:
                     raise OSError(started.get("error", "the fork server ended; see the pod's log"))
             except BaseException:

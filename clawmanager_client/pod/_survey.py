@@ -18,10 +18,11 @@ from typing import Any
 import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
+from clawmanager_client._base.clock import Clock
 from clawmanager_client._base.user import become_user
 from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._reporting.disk_use import used_bytes
-from clawmanager_client.agent._skills.row import Row
+from clawmanager_client.agent._skills.skill_list import SkillList
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store.store import SkillStore
 
@@ -31,19 +32,31 @@ _BYTES_EACH = 8 << 20
 
 def _look(job: dict[str, Any]) -> dict[str, Any]:
     become_user(job["uid"], job["gid"])
+    return {
+        "skills": None if job["has_agent"] else _skills(job),
+        "disk_bytes": used_bytes(Path(job["workspace"])) if job["measure_disk"] else None,
+    }
+
+
+def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
+    """For a tenant with no agent, which would do all this itself."""
     state_dir = Path(job["state_dir"])
-    restore_modes(state_dir.parent, state_dir)  # A tenant may have no agent to do that.
+    restore_modes(state_dir.parent, state_dir)
     roots = [Path(root) for root in job["roots"]]
     layout = SkillLayout(
         roots, frozenset(job["skip"]), frozenset(job["skip_in_skill"]), job["scratch"]
     )
     store = SkillStore(layout, state_dir, job["instance_id"])
-    records = [Row.of(skill, skill.identifier).record(job["runtime"]) for skill in store.scan()]
+    store.scan()
     store.save_cache()
-    return {
-        "skills": [record.model_dump(mode="json", exclude_none=True) for record in records],
-        "disk_bytes": used_bytes(Path(job["workspace"])) if job["measure_disk"] else None,
-    }
+    skill_list = SkillList(
+        store, job["runtime"], lambda: store.skills, Clock(), grace_seconds=0, in_lite_pod=True
+    )
+    skill_list.update()
+    skill_list.drop_expired()
+    skill_list.save()
+    records = (row.record(job["runtime"]) for row in skill_list.rows.values())
+    return [record.model_dump(mode="json", exclude_none=True) for record in records]
 
 
 class _Fork:

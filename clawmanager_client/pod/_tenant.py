@@ -1,18 +1,17 @@
-"""One instance in the pod: its record, its folder, and the environment that it is given."""
+"""One instance in the pod: its record, and the environment that it is given."""
 
 import logging
 import os
 import pwd
-import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from clawmanager_client._base.text import mask_secrets
 from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.toolkit._process import ProcessId
@@ -46,6 +45,10 @@ class Tenant:
     start_time: int | None = None
     temp_folder: str | None = None
     we_chose_port: bool = False
+    has_agent: bool = True
+    """Whether an instance agent runs beside it. That one alone then reports its skills."""
+    failure_class: str | None = None
+    exit_code: int | None = None
 
     @property
     def gateway_id(self) -> str:
@@ -56,6 +59,11 @@ class Tenant:
         return self.state in ("starting", "running")
 
     @property
+    def is_lost(self) -> bool:
+        """It ended while the pod agent was away, so the server takes it for running."""
+        return self.failure_class == "gateway_lost"
+
+    @property
     def shares_group(self) -> bool:
         """The members of every Team have one group."""
         return self.gid != self.uid
@@ -64,59 +72,14 @@ class Tenant:
     def process(self) -> ProcessId | None:
         return ProcessId(self.pid, self.start_time) if self.pid and self.start_time else None
 
+    def end(self, failure: Failure | None) -> None:
+        self.state, self.message = "stopped", None
+        if failure:
+            self.state, self.message = "error", mask_secrets(str(failure))
+            self.failure_class, self.exit_code = failure.cause, failure.exit_code
+
     def persistent_dir(self, runtime_type: str) -> Path:
         return Path(self.workspace, "home", f".{runtime_type}")
-
-
-def make_workspace(root: Path, tenant: Tenant) -> None:
-    """The only work in a workspace that is done as root."""
-    with _made_folder(root, Path(tenant.workspace)) as folder:
-        os.fchown(folder, tenant.uid, tenant.gid)
-        os.fchmod(folder, 0o700 if tenant.shares_group else 0o750)
-
-
-def make_team_folder(root: Path, tenant: Tenant, variables: Mapping[str, str]) -> None:
-    """The server makes it late, if at all. Only the place that it would choose is made."""
-    team = variables.get("CLAWMANAGER_TEAM_ID", "")
-    path = root / f"teams/user-{tenant.user_id}/team-{team}-shared"
-    if team.isdecimal() and variables.get("CLAWMANAGER_TEAM_SHARED_DIR") == str(path):
-        with _made_folder(root, path) as folder:
-            if os.fstat(folder).st_uid == os.geteuid():  # What another has made stays as it is.
-                os.fchown(folder, -1, tenant.gid)
-                os.fchmod(folder, 0o2770)
-
-
-@contextmanager
-def _made_folder(root: Path, path: Path) -> Iterator[int]:
-    """It follows no link."""
-    root.mkdir(mode=0o755, parents=True, exist_ok=True)
-    folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        for depth, name in enumerate(path.relative_to(root).parts):
-            if depth:
-                os.fchmod(folder, 0o711)  # Tenants pass through, and cannot list each other.
-            with suppress(FileExistsError):
-                os.mkdir(name, 0o700, dir_fd=folder)
-            parent = folder
-            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            os.close(parent)
-        yield folder
-    finally:
-        os.close(folder)
-
-
-def make_temp_folder(tenant: Tenant) -> None:
-    """Programs use fixed names in /tmp, which the first tenant to make them would own."""
-    tenant.temp_folder = tempfile.mkdtemp(prefix=f"{tenant.gateway_id}-")
-    os.chown(tenant.temp_folder, tenant.uid, tenant.gid)
-
-
-def remove_temp_folder(tenant: Tenant) -> None:
-    """Not `remove_tree`: that changes modes by path, which is unsafe for root here."""
-    if tenant.temp_folder:
-        with suppress(RecursionError):
-            shutil.rmtree(tenant.temp_folder, ignore_errors=True)
-        tenant.temp_folder = None
 
 
 def kill_all_of_uid(tenant: Tenant) -> None:

@@ -36,6 +36,7 @@ class Workspaces:
 
     async def survey(self, tenants: Sequence[Tenant]) -> AsyncIterator[list[InstanceSkills]]:
         """Yields all that were quick to read, and later each slow one that can be read."""
+        tenants = [t for t in tenants if not t.has_agent or self._is_due_for_measuring(t)]
         if not tenants:
             yield []
             return
@@ -93,12 +94,11 @@ class Workspaces:
                 self._disk[instance_id] = time.monotonic(), int(found["disk_bytes"])
         except (LookupError, OverflowError, TypeError, ValueError):
             return []
-        return [skills]
+        return [] if skills.skills is None else [skills]
 
     def _job(self, tenant: Tenant) -> dict[str, Any]:
         name = self._launcher.name
         layout = self._launcher.skill_layout(tenant.persistent_dir(name))
-        measured = self._disk.get(tenant.instance_id)
         return {
             **vars(tenant),
             "runtime": name,
@@ -107,5 +107,9 @@ class Workspaces:
             "skip": list(layout.skip),
             "skip_in_skill": list(layout.skip_in_skill),
             "scratch": layout.scratch,
-            "measure_disk": not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS,
+            "measure_disk": self._is_due_for_measuring(tenant),
         }
+
+    def _is_due_for_measuring(self, tenant: Tenant) -> bool:
+        measured = self._disk.get(tenant.instance_id)
+        return not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS

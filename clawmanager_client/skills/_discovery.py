@@ -112,10 +112,10 @@ def identifiers(paths: list[str], layout: SkillLayout) -> dict[str, str]:
     return {path: _fitting(encodable(name)) for path, name in names.items()}
 
 
-def path_identifier(path: str, layout: SkillLayout, category: str) -> str:
-    """The path in its root. A skill at the top is named as if it were in `category`."""
+def path_identifier(path: str, layout: SkillLayout, category: str = "") -> str:
+    """The path in its root. A skill at the top is named as if it were in `category`, if given."""
     name = _path_in_root(path, [os.fspath(root) for root in layout.roots])
-    return _fitting(encodable(name if "/" in name else f"{category}/{name}"))
+    return _fitting(encodable(name if "/" in name or not category else f"{category}/{name}"))
 
 
 def _path_in_root(path: str, roots: list[str]) -> str:

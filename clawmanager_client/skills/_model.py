@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,7 +47,8 @@ class SkillLayout:
     bundled_names: Callable[[], Collection[str]] = frozenset
     """The skills that the runtime installs by itself. Skill sources leave these alone.
 
-    They are reported as `category/name`, which leaves the short names to the user's library.
+    They are reported as `./category/name`, which leaves the short names to the user's library.
+    With `claimed_names`, one is set aside for as long as a library skill has its name.
     """
 
     soul: Path | None = None
@@ -139,6 +141,14 @@ class Skill:
         return self.manifest.name or self.path.name
 
     @property
+    def names(self) -> set[str]:
+        """Its own name, and its folder's."""
+        return {self.name, self.path.name}
+
+    def is_one_of(self, bundled_names: Collection[str]) -> bool:
+        return self.origin is None and any(name in bundled_names for name in self.names)
+
+    @property
     def source(self) -> str:
         return self.origin.source if self.origin else "local"
 
@@ -152,6 +162,27 @@ class Skill:
 def skill_key(identifier: str) -> str:
     kept = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _.]", "-", identifier.lower()))
     return re.sub(r"-+", "-", kept).strip("-")
+
+
+@functools.lru_cache(maxsize=16_384)
+def server_path(text: str) -> str:
+    """The path below the skills root that servers since August read in a name, if any."""
+    parts = [part.strip() for part in text.strip().replace("\\", "/").strip("/").split("/")]
+    is_path = len(parts) <= 2 and all(part and not part.startswith(".") for part in parts)
+    return "/".join(parts) if is_path and ".." not in text else ""
+
+
+@functools.lru_cache(maxsize=16_384)
+def path_key(identifier: str) -> str:
+    """The key since August: only a path's last part counts, and so do letters of any script."""
+    name = server_path(identifier).rpartition("/")[2]
+    return _unicode_key(name) or _unicode_key(identifier)
+
+
+def _unicode_key(name: str) -> str:
+    # Accents are dropped, since the server's database compares keys without them.
+    plain = re.sub(r"[ _.]", "-", unicodedata.normalize("NFKD", name).lower())
+    return re.sub(r"-+", "-", re.sub(r"[^\w-]", "", plain)).strip("-")
 
 
 def describe_os_error(error: OSError) -> str:

@@ -10,7 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from clawmanager_client._base.text import mask_secrets
-from clawmanager_client.models.team import Activity, DeadLetter, RootState, Verdict
+from clawmanager_client.models.team import Activity, DeadLetter, Maintenance, RootState, Verdict
 from clawmanager_client.team._events import Json
 from clawmanager_client.team._settings import TeamSettings, key_of
 
@@ -76,6 +76,10 @@ class Bus:
     def is_over(self, root: str) -> bool:
         state = self._get(RootState, "root", root, "state")
         return bool(state and (state.terminal or state.status in _OVER))
+
+    def is_in_maintenance(self) -> bool:
+        maintenance = self._get(Maintenance, "maintenance")
+        return bool(maintenance and maintenance.enabled)
 
     def verdict_on(self, proposal: Json) -> Verdict | None:
         return self._get(Verdict, "completion-ack", proposal["completionId"], proposal["attemptId"])

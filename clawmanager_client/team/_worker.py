@@ -63,6 +63,7 @@ class TeamWorker:
         self._problems: dict[str, str] = {}
         self._has_joined = False
         self._must_repeat = True
+        self._waits_for_maintenance = False
         self._announced: object = None
         self._next_beat = self._next_verdicts = 0.0
 
@@ -98,6 +99,8 @@ class TeamWorker:
             status, reason = "starting", "it has not reached Redis yet"
         elif not self._settings.autorun:
             status, reason = "warning", "CLAWMANAGER_TEAM_AUTORUN is off, so no work is started"
+        elif self._waits_for_maintenance:
+            status, reason = "warning", "the Team is in maintenance, so work has to wait"
         elif not self._runtime.is_connected:
             status, reason = (
                 "warning",
@@ -172,7 +175,8 @@ class TeamWorker:
         self._announce()
         with self._work.changed:
             active = self._work.journal.active
-            can_start = self._is_idle() and self._work.next_to_run()
+            may_start = self._is_idle() and not self._waits_for_maintenance
+            can_start = may_start and self._work.next_to_run()
             if not (can_start or any(a.outbox for a in active) or self._stop.is_set()):
                 self._work.changed.wait(1 if active else _LONGEST_PAUSE)
 
@@ -213,7 +217,8 @@ class TeamWorker:
             if self._runtime.turn and (current is None or current.state == "superseded"):
                 self._runtime.cancel_turn()
             assignment = work.next_to_run() if self._is_idle() else None
-        if assignment:
+        self._waits_for_maintenance = assignment is not None and self._bus.is_in_maintenance()
+        if assignment and not self._waits_for_maintenance:
             is_over = self._bus.is_over(assignment.work[0])
             with work.changed:
                 if assignment.state == "queued" and is_over:

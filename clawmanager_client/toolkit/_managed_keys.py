@@ -51,6 +51,8 @@ class ManagedValue:
     """Whether it comes back after the user deletes it."""
     public: bool = False
     """Whether `changes` may show the value. Otherwise it is taken for a secret."""
+    is_guess: bool = False
+    """Whether a value that the user has there already is the better one, and stays."""
 
 
 class ManagedKeys:
@@ -196,12 +198,14 @@ class _Plan:
         # token without its list of groups would be a wider bot.
         replaced = {tuple(e["owner"]) for e in self.entries.values() if e["displaced"] is not None}
         for key in wanted.keys() - known.keys() - set(self.edits):
-            if wanted[key].public and wanted[key].owner in replaced:
+            if wanted[key].public and wanted[key].owner in replaced and not wanted[key].is_guess:
                 self.entries[json.dumps(key)]["displaced"] = wanted[key].value
         file.text  # noqa: B018  # This raises if the edits cannot be made.
 
     def _merge(self, key: Key, want: ManagedValue, last: dict[str, Any] | None) -> None:
         current, displaced = self.file.get(key), last and last["displaced"]
+        if want.is_guess and last is None and current is not None:
+            return
         injected_anew = last is None or last["digest"] != _digest(want.value)
         gone = current is None and (self._is_wiped or want.essential)
         if current != want.value and (injected_anew or gone):

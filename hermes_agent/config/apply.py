@@ -47,7 +47,7 @@ class Outcome:
     channels: dict[str, MappedChannel]
     tasks: dict[str, MappedTask]
     agents: dict[str, str]
-    has_llm: bool
+    llm: Llm | None
     changes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ def map_resources(bootstrap: Bootstrap) -> Outcome:
         map_channels(bootstrap.channels),
         {resource.key: map_task(resource) for resource in bootstrap.scheduled_tasks},
         {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
-        has_llm=bootstrap.llm is not None,
+        bootstrap.llm,
     )
 
 

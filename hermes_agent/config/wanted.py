@@ -23,7 +23,8 @@ LLM, OVERRIDES = ("llm", None), ("overrides", None)
 KEY_VARIABLE = "AUXILIARY_CLAWMANAGER_API_KEY"
 
 _POLICY = ("_USERS", "_CHATS", "_CHANNELS", "_POLICY", "_MENTION")
-_CONTEXT_LENGTH = 128_000  # ClawManager sends none that we can use. Hermes would assume 256,000.
+_GUESSED_WINDOW = 128_000  # Where ClawManager names none. Hermes would assume 256,000.
+LEAST_WINDOW = 64_000  # Hermes refuses a model with less.
 
 
 def provider_settings(llm: Llm, overrides: Overrides, config: YamlFile, *, twin: bool) -> Settings:
@@ -32,7 +33,8 @@ def provider_settings(llm: Llm, overrides: Overrides, config: YamlFile, *, twin:
     essentials: dict[Key, object] = {("model", "default"): default, ("model", "provider"): PROVIDER}
     if overrides.api_mode:
         essentials["model", "api_mode"] = overrides.api_mode
-    for provider in (PROVIDER, "custom") if twin else (PROVIDER,):
+    providers = (PROVIDER, "custom") if twin else (PROVIDER,)
+    for provider in providers:
         section = ("providers", provider)
         essentials[*section, "name"] = "ClawManager" if provider == PROVIDER else provider
         essentials[*section, "base_url"] = llm.base_url
@@ -40,11 +42,30 @@ def provider_settings(llm: Llm, overrides: Overrides, config: YamlFile, *, twin:
         essentials[*section, "api_mode"] = overrides.api_mode or "chat_completions"
         if overrides.default_model or twin:
             essentials[*section, "default_model"] = default
-        essentials.update({(*section, "models", model): {} for model in llm.models})
     wanted = {k: ManagedValue(v, LLM, essential=True, public=True) for k, v in essentials.items()}
-    if config.get(("model", "context_length")) in (None, _CONTEXT_LENGTH):
-        wanted["model", "context_length"] = ManagedValue(_CONTEXT_LENGTH, LLM, public=True)
+    for provider in providers:
+        for model in dict.fromkeys((*llm.models, default)):
+            for name, value in _model_settings(llm, model).items():
+                wanted["providers", provider, "models", model, name] = value
+    # It would hold for every model. Earlier releases wrote our guess there.
+    if config.get(("model", "context_length")) in (None, _GUESSED_WINDOW):
+        wanted["model", "context_length"] = ManagedValue(None, LLM, public=True)
+    for model, may_reason in llm.reasoning.items():
+        if not may_reason:  # Hermes lets every other model reason, at the user's own effort.
+            wanted["agent", "reasoning_overrides", model] = ManagedValue("none", LLM, public=True)
     return wanted
+
+
+def _model_settings(llm: Llm, model: str) -> dict[str, ManagedValue]:
+    """A window that is too small is raised, or Hermes would not run at all. Health says so."""
+    known = llm.context_windows.get(model)
+    window = max(known or _GUESSED_WINDOW, LEAST_WINDOW)
+    settings = {
+        "context_length": ManagedValue(window, LLM, essential=True, public=True, is_guess=not known)
+    }
+    if model in llm.vision:
+        settings["supports_vision"] = ManagedValue(llm.vision[model], LLM, public=True)
+    return settings
 
 
 def root_settings(roots: Sequence[Path], home: Path) -> Settings:

@@ -1,4 +1,4 @@
-"""Counts usage for the ClawManager agent, and keeps the model's list of skills fresh.
+"""Counts usage, names each session to ClawManager, and keeps the model's list of skills fresh.
 
 This runs inside Hermes, so it uses only the standard library. A hook only adds to a counter in
 memory; a thread writes the totals to `usage.json`. No prompt, argument or tool output is ever
@@ -7,8 +7,10 @@ looked at. `team.py` is loaded only for a member of a Team.
 
 import atexit
 import fcntl
+import hashlib
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -39,6 +41,8 @@ def register(ctx: Any) -> None:
     # Only the first comes before a prompt is built, so the others clear up after each one.
     for hook in ("pre_gateway_dispatch", "on_session_start", "pre_llm_call", "pre_api_request"):
         ctx.register_hook(hook, _harmless(_forget_skill_index))
+    if hasattr(ctx, "register_middleware"):  # An older Hermes lacks it.
+        ctx.register_middleware("llm_request", _name_session)
     threading.Thread(target=_write_for_ever, name="clawmanager-usage", daemon=True).start()
     atexit.register(_write)
     if os.environ.get("HERMES_TEAM_SOCKET"):
@@ -53,6 +57,18 @@ def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
             hook(event)
 
     return call
+
+
+def _name_session(**event: Any) -> dict[str, Any] | None:
+    """ClawManager's gateway counts usage by this header. No other provider gets it."""
+    session, address = str(event.get("session_id") or ""), str(event.get("base_url"))
+    if not (session and address.rstrip("/").endswith("/api/v1/gateway/llm")):
+        return None
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,80}", session):  # An API client may choose any id.
+        session = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:32]
+    request = event["request"]
+    headers = {**(request.get("extra_headers") or {}), "x-openclaw-session-key": session}
+    return {"request": {**request, "extra_headers": headers}}
 
 
 def _forget_skill_index(event: dict[str, Any]) -> None:

@@ -120,7 +120,7 @@ class Mock:
                 operation.method, operation.path, pipeline.around(operation, handler)
             )
             app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
-        for name, user_handler in UserRoutes(self.state).handlers().items():
+        for name, user_handler in UserRoutes(self.state, self._scheduler).handlers().items():
             operation = contract.operations("user")[name]
             app.router.add_route(operation.method, operation.path, _for_own_site(user_handler))
         app.router.add_route("*", lite_proxy.ROUTE, self._proxy.serve)

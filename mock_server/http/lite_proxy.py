@@ -1,4 +1,7 @@
-"""The proxy through which a browser reaches a Lite gateway, as it was in July 2026."""
+"""The proxy through which a browser reaches a Lite gateway, as it was in July 2026.
+
+Later servers still send the bearer token. Their login by password is not modelled.
+"""
 
 import asyncio
 import re
@@ -63,7 +66,7 @@ class LiteProxy:
 
     def _running(self, instance_id: int) -> Binding:
         if not self._state.rules.proxies_with_bearer_token:
-            raise Refusal(404, "the mock has a Lite proxy only in the dialect 2026-07")
+            raise Refusal(404, "this dialect has no Lite proxy")
         binding = self._state.pods.bindings.get(instance_id)
         if binding is None or binding.state != "running":
             raise Refusal(503, "instance gateway is not available")

@@ -122,9 +122,13 @@ class Operator:
     def _detach_skill(self, fields: Json) -> Json:
         return self._change_skill(self._state.instance_skills.detach, fields)
 
-    def _change_skill(self, change: Callable[[Instance, int], Command], fields: Json) -> Json:
+    def _change_skill(
+        self, change: Callable[[Instance, int], Command | None], fields: Json
+    ) -> Json:
         last_id = self._state.commands.last_id
         command = change(self._instance(fields), fields["skill_id"])
+        if command is None:
+            return {}
         return command.view() | ({"is_earlier": True} if command.id <= last_id else {})
 
     def _inspect_request(self, fields: Json) -> Json:

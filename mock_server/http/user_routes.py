@@ -5,6 +5,7 @@ import json
 import secrets
 import tempfile
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from aiohttp import web
 
@@ -15,6 +16,9 @@ from mock_server.http.forms import read_form
 from mock_server.packages import read_package
 from mock_server.state.instances import Instance
 from mock_server.state.platform import State
+from mock_server.state.pods import Binding
+from mock_server.state.scheduler import Scheduler
+from mock_server.state.skill_hub import SkillHub
 
 _RUNTIME_COMMANDS = {
     "start": "start_openclaw",
@@ -26,8 +30,9 @@ _RUNTIME_COMMANDS = {
 
 
 class UserRoutes:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, scheduler: Scheduler) -> None:
         self._state = state
+        self._scheduler = scheduler
 
     def handlers(self) -> dict[str, Callable[[web.Request], Awaitable[web.Response]]]:
         return {
@@ -36,11 +41,17 @@ class UserRoutes:
             "importSkill": self._import_skill,
             "createResource": self._create_resource,
             "createInstance": self._create_instance,
+            "getInstance": self._get_instance,
+            "restartInstance": self._restart,
+            "grantAccess": self._grant_access,
             "getRuntime": self._get_runtime,
             "queueRuntimeCommand": self._queue_command,
             "listInstanceSkills": self._list_skills,
             "attachSkill": self._attach,
             "detachSkill": self._detach,
+            "syncInstanceSkills": self._sync_skills,
+            "changeInstanceSkill": self._change_skill,
+            "installFromHub": self._install_from_hub,
         }
 
     async def _login(self, request: web.Request) -> web.Response:
@@ -71,8 +82,6 @@ class UserRoutes:
 
     async def _create_instance(self, request: web.Request) -> web.Response:
         body, state = await _body(request, "createInstance"), self._state
-        if body.get("mode") != "pro":
-            raise Refusal(400, "the mock creates only instances of mode pro here")
         chosen = body.get("openclaw_config_plan", {}).get("resource_ids", [])
         if not state.channels.keys() >= set(chosen):
             raise Refusal(404, "openclaw config resource not found")
@@ -82,19 +91,62 @@ class UserRoutes:
             channels = json.dumps(dict(state.channels[number] for number in chosen))
             for prefix in ("HERMES", "RUNTIME", "OPENCLAW"):
                 instance.variables[f"CLAWMANAGER_{prefix}_CHANNELS_JSON"] = channels
+        if body.get("mode") != "pro":
+            self._make_lite(instance)
         for skill_id in body.get("skill_ids", []):
             state.instance_skills.attach(instance, skill_id)
         created = {"id": instance.id, "name": body["name"], "type": instance.type}
         return success("Instance created successfully", created, 201)
 
+    def _make_lite(self, instance: Instance) -> None:
+        state = self._state
+        binding = Binding(instance.id, {"instance_agent": True}, generation=1)
+        workspace = f"{instance.type}/user-1/instance-{instance.id}"
+        binding.home = Path(state.config.workspace_root, workspace, "home", f".{instance.type}")
+        try:
+            binding.home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refusal(500, f"failed to create the workspace: {error}") from None
+        state.pods.bindings[instance.id] = binding
+
+    async def _get_instance(self, request: web.Request) -> web.Response:
+        instance = self._instance(request)
+        binding = self._state.pods.bindings.get(instance.id)
+        status = binding.state.replace("pending", "creating") if binding else "running"
+        return success(
+            "Instance retrieved successfully", {"instance": {"id": instance.id, "status": status}}
+        )
+
+    async def _restart(self, request: web.Request) -> web.Response:
+        fields = {"instance_id": self._binding(request).instance_id, "as_before": True}
+        await self._scheduler.start_gateway(fields)
+        return success("Instance restarted successfully")
+
+    async def _grant_access(self, request: web.Request) -> web.Response:
+        token = self._binding(request).access_token
+        return success("Access token generated successfully", {"token": token})
+
+    def _binding(self, request: web.Request) -> Binding:
+        binding = self._state.pods.bindings.get(self._instance(request).id)
+        if binding is None:
+            raise Refusal(400, "the mock has this route only for Lite instances")
+        return binding
+
     async def _get_runtime(self, request: web.Request) -> web.Response:
         instance = self._instance(request)
         newest = reversed(self._state.commands.of(instance)[-20:])
-        details = {
+        details: Json = {
             "runtime": instance.runtime_view(),
             "agent": instance.agent_view(self._state.clock.now()),
             "commands": [command.view() for command in newest],
         }
+        if self._state.rules.has_governance:
+            info = instance.runtime.get("system_info") or {}
+            status = info.get("llm_config_status", "unknown")
+            details["llm_governance"] = {
+                "config_status": status,
+                "is_compliant": status != "external",
+            }
         return success("Instance runtime details retrieved successfully", present(details))
 
     async def _queue_command(self, request: web.Request) -> web.Response:
@@ -122,8 +174,33 @@ class UserRoutes:
         self._state.instance_skills.detach(self._instance(request), skill_id)
         return success("Skill removed from instance successfully")
 
+    async def _sync_skills(self, request: web.Request) -> web.Response:
+        command = SkillHub(self._state, self._instance(request)).sync()
+        return success("Skill inventory sync requested", command.view())
+
+    async def _change_skill(self, request: web.Request) -> web.Response:
+        hub = SkillHub(self._state, self._instance(request))
+        actions = {
+            "restore": hub.restore,
+            "save-back-to-library": hub.save_back,
+            "import-to-library": hub.import_to_library,
+            "publish-to-hub": hub.publish,
+        }
+        if not (action := actions.get(request.match_info["action"])):
+            raise Refusal(404, "there is no such action")
+        return success("Done", action(path_id(request, "invalid skill ID", "skill_id")))
+
+    async def _install_from_hub(self, request: web.Request) -> web.Response:
+        instance = self._state.instance((await _body(request, "installFromHub"))["instance_id"])
+        if not self._state.rules.has_skill_hub:
+            raise Refusal(404, "this dialect has no Skill Hub")
+        self._state.instance_skills.attach(instance, path_id(request, "invalid skill ID"))
+        return success("Skill installed to instance successfully", None, 201)
+
     def _rows(self, instance: Instance) -> list[Json]:
-        state, fields = self._state, ("status", "source_type", "install_path", "observed_hash")
+        state, fields = self._state, ["status", "source_type", "install_path", "observed_hash"]
+        if state.rules.has_skill_hub:
+            fields += ["workspace_dir", "content_diverged"]
         return [
             {
                 "instance_id": instance.id,

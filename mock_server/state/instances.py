@@ -4,8 +4,10 @@ import secrets
 from dataclasses import dataclass, field
 
 from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.dialects import Rules
 from mock_server.state.database import Timestamps, check_width
 
+_LLM_FIELDS = ("llm_config_status", "llm_provider_base_url", "llm_config_fingerprint")
 _SESSION_SECONDS = 24 * 3600
 _CREATE_AGENT, _UPDATE_STATUS = "create instance agent", "update instance runtime status"
 
@@ -42,8 +44,9 @@ class Instance:
 
 
 class Instances(dict[int, Instance]):
-    def __init__(self, clock: Clock, timestamps: Timestamps) -> None:
+    def __init__(self, clock: Clock, timestamps: Timestamps, rules: Rules) -> None:
         super().__init__()
+        self._rules = rules
         self._clock = clock
         self._timestamps = timestamps
         self._by_session: dict[str, Instance] = {}
@@ -65,8 +68,8 @@ class Instances(dict[int, Instance]):
         if instance is None or instance.bootstrap_token != token:
             raise Refusal(400, "invalid agent bootstrap token")
         if instance.type not in ("hermes", "openclaw"):
-            only = "agent registration is only supported for openclaw or hermes instances"
-            raise Refusal(403, only)
+            kinds = "managed runtime" if self._rules.has_newer_replies else "openclaw or hermes"
+            raise Refusal(403, f"agent registration is only supported for {kinds} instances")
         check_width(_CREATE_AGENT, "agent_id", body["agent_id"], 255)
         check_width(_CREATE_AGENT, "agent_version", body["agent_version"], 50)
         now = self._clock.now()
@@ -115,9 +118,13 @@ class Instances(dict[int, Instance]):
             instance.runtime["openclaw_version"] = state["openclaw_version"]
         # The agent's own clock decides whether it looks alive.
         instance.last_heartbeat = at
+        system_info = body.get("system_info")
+        llm = {name: state[name] for name in _LLM_FIELDS if state.get(name)}
+        if llm and self._rules.has_governance:
+            system_info = {**(system_info or {}), **llm}
         instance.runtime.update(
             openclaw_pid=state.get("openclaw_pid"),
-            system_info=body.get("system_info"),
+            system_info=system_info,
             health=body.get("health"),
             last_reported_at=rfc3339(at),
         )

@@ -25,6 +25,7 @@ class Skill:
     versions: dict[str, int] = field(default_factory=dict)
     """Version ids by content hash."""
     current_md5: str = ""
+    visibility: str = "private"
 
 
 class Library:
@@ -42,20 +43,27 @@ class Library:
     def uploaded(self) -> list[Skill]:
         return [skill for skill in self.skills.values() if skill.source_type == "uploaded"]
 
+    def key_of(self, name: str) -> str:
+        return skill_key(name, any_script=self._rules.identifier_is_path)
+
+    def store_scanned(self, package: Package) -> None:
+        self._store(package)
+        self._scanned.add(package.content_md5)
+
     def add(self, package: Package, filename: str = "skill.zip") -> Skill:
         """A user's import."""
-        key = skill_key(package.top)
+        key = self.key_of(package.top)
         if not key and self._rules.has_real_storage:
             package.file.unlink()
             raise Refusal(500, f'skill directory name "{package.top}" is invalid')
         key = key or package.content_md5[:16]
         if not (skill := self.by_key.get(key)):
             skill = self.create(key, package.top, "uploaded")
-            skill.description = f"Imported from {filename}"
+            if not self._rules.has_skill_hub:
+                skill.description = f"Imported from {filename}"
         if not self._rules.discovered_skills_hold_keys:
             skill.source_type = "uploaded"
-        self._store(package)
-        self._scanned.add(package.content_md5)
+        self.store_scanned(package)
         self.make_current(skill, package.content_md5)
         return skill
 
@@ -70,7 +78,7 @@ class Library:
         self._store(package)
         self._scan(md5)
         name = form.get("identifier", "").strip()
-        key = skill_key(name) or skill_key(package.top) or md5[:16]
+        key = self.key_of(name) or self.key_of(package.top) or md5[:16]
         skill = self.by_external_id(form.get("skill_id", "")) or self.by_key.get(key)
         skill = skill or self.create(key, name or package.top, "discovered")
         self.make_current(skill, md5)
@@ -85,7 +93,9 @@ class Library:
         skill, md5 = self._versions[number]
         if md5 not in self.packages:
             raise Refusal(500, "failed to read object: The specified key does not exist.")
-        return self.packages[md5].file, f"{skill.key}.zip"
+        package = self.packages[md5]
+        name = self.key_of(package.top) if self._rules.has_newer_replies else skill.key
+        return package.file, f"{name}.zip"
 
     def create(self, key: str, name: str, source_type: str) -> Skill:
         check_width("create skill", "skill_key", key, 120)
@@ -119,12 +129,14 @@ class Library:
             raise Refusal(404, f"there is no skill {skill_id}")
         return self.skills[skill_id]
 
-    def install_payload(self, skill: Skill) -> Json:
+    def install_payload(self, skill: Skill, md5: str = "") -> Json:
+        """Of its current version, or of the one with that hash."""
+        md5 = md5 or skill.current_md5
         return {
             "skill_id": f"skill_{skill.id}",
-            "skill_version": f"ver_{skill.versions[skill.current_md5]}",
+            "skill_version": f"ver_{skill.versions[md5]}",
             "target_name": skill.key,
-            "content_md5": skill.current_md5 if len(skill.current_md5) == 32 else "",
+            "content_md5": md5 if len(md5) == 32 else "",
         }
 
     def describe(self, skill: Skill, instance_count: int) -> Json:
@@ -151,18 +163,20 @@ class Library:
                 "instance_count": instance_count,
                 "created_at": skill.created_at,
                 "updated_at": now,
-                "visibility": "private" if self._rules.has_newer_upload_replies else None,
+                "visibility": skill.visibility if self._rules.has_skill_hub else None,
+                "publishable": False if self._rules.has_skill_hub else None,
             }
         )
 
     def _check_upload(self, expected_md5: str, package: Package) -> None:
         md5 = package.content_md5
         if expected_md5 and expected_md5.lower() != md5:
-            if self._rules.has_newer_upload_replies:
+            if self._rules.has_newer_replies:
                 raise Refusal(400, "skill_package_md5_mismatch")
             raise Refusal(500, f"skill package md5 mismatch: expected {expected_md5} got {md5}")
         # The top folder's key is a segment of the object's name, and MinIO refuses an empty one.
-        if self._rules.has_real_storage and md5 not in self.packages and not skill_key(package.top):
+        is_new = md5 not in self.packages
+        if self._rules.has_real_storage and is_new and not self.key_of(package.top):
             reason = "Object name contains unsupported characters."
             raise Refusal(500, f"failed to upload object: {reason}")
 
@@ -173,16 +187,17 @@ class Library:
 
     def _scan(self, md5: str) -> None:
         if not self.scanner_enabled and md5 not in self._scanned:
-            if self._rules.has_newer_upload_replies:
+            if self._rules.has_newer_replies:
                 raise Refusal(500, "skill package scan failed")
             raise Refusal(500, "skill scanner failed: skill scanner is disabled")
         self._scanned.add(md5)
 
 
-def skill_key(identifier: str) -> str:
+def skill_key(identifier: str, *, any_script: bool = False) -> str:
     letters = ("-" if char in " _." else char for char in identifier.strip().lower())
-    kept = "".join(char for char in letters if char == "-" or (char.isascii() and char.isalnum()))
-    return "-".join(part for part in kept.split("-") if part)
+    kept = "".join(c for c in letters if c == "-" or (c.isalnum() and (any_script or c.isascii())))
+    key = "-".join(part for part in kept.split("-") if part)
+    return key[:120].strip("-") if any_script else key
 
 
 def _leading_number(text: str) -> int | None:

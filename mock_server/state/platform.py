@@ -42,7 +42,7 @@ class State:
         self.clock = Clock()
         self.rules = RULES[config.dialect]
         self._timestamps = Timestamps(self.clock, self.rules)
-        self.instances = Instances(self.clock, self._timestamps)
+        self.instances = Instances(self.clock, self._timestamps, self.rules)
         self.reset()
 
     def reset(self) -> None:
@@ -54,14 +54,14 @@ class State:
 
     def lose_database(self) -> None:
         """Only the instances and their bootstrap tokens survive."""
-        before, self.instances = self.instances, Instances(self.clock, self._timestamps)
+        before, self.instances = self.instances, Instances(self.clock, self._timestamps, self.rules)
         for instance in before.values():
             self.instances.add(instance.id, instance.type, instance.bootstrap_token)
         self.commands = Commands(self._timestamps)
         self.library = Library(self.clock, self.rules)
         self.pods = Pods(self.clock, self.rules)
         self.instance_skills = InstanceSkills(
-            self.library, self.commands, self.pods, self._timestamps, self.rules
+            self.library, self.commands, self.pods, self._timestamps, self.rules, self.store
         )
         self.channels: dict[int, tuple[str, Json]] = {}
         """The key and config of each channel that a user has made, by resource id."""

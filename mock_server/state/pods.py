@@ -16,11 +16,31 @@ _STATES = {
     **dict.fromkeys(("error", "failed", "failure", "errored"), "error"),
     **dict.fromkeys(("stopped", "deleted"), "stopped"),
 }
+_FINAL = (
+    *("permission denied", "unauthorized", "invalid configuration", "missing api key"),
+    *("missing_llm_credentials", "workspace_unusable"),
+)
+_PASSING = (
+    *("process exited", "gateway exited unexpectedly", "exit status ", "signal: killed"),
+    *("out of memory", "oom", "health check failed", "readiness probe failed"),
+)
+_PASSING_CODES = (
+    *("gateway_process_exited", "port_conflict", "http_health_failed", "dashboard_not_ready"),
+    *("dashboard_http_unavailable", "gateway_health_unavailable", "websocket_unavailable"),
+)
 
 
 def mapped_state(word: str) -> str:
     """Any word that the server does not know, `unhealthy` too, means creating."""
     return _STATES.get(word.strip().lower(), "creating")
+
+
+def is_worth_a_restart(message: str) -> bool:
+    """As November's server reads a failure."""
+    text = message.strip().lower()
+    if any(words in text for words in _FINAL):
+        return False
+    return text in _PASSING_CODES or any(words in text for words in _PASSING)
 
 
 @dataclass
@@ -47,6 +67,8 @@ class Binding:
     pid: int | None = None
     error_message: str | None = None
     confirmed: float = 0
+    restarts: int = 0
+    restart_at: float = 0
     token: str = field(default_factory=lambda: f"igt_{secrets.token_hex(32)}")
     access_token: str = field(default_factory=lambda: secrets.token_hex(16))
     """What a browser shows to the proxy."""
@@ -63,7 +85,7 @@ class Binding:
         self.pod_id = self.port = self.gateway_id = self.pid = None
 
     def view(self) -> Json:
-        hidden = ("options", "confirmed", "token", "access_token", "home")
+        hidden = ("options", "confirmed", "restart_at", "token", "access_token", "home")
         return present({name: value for name, value in vars(self).items() if name not in hidden})
 
 
@@ -87,7 +109,7 @@ class Pods:
         if pod.id > _MOST_PODS:
             raise Refusal(500, "the mock holds as many pods as it will; reset it")
         self.by_id[pod.id] = pod
-        kept = ("state", "draining", "used_slots") if self._rules.keeps_unreported_gateways else ()
+        kept = ("state", "draining", "used_slots") if self._rules.register_keeps_pod_state else ()
         before = {name: pod.fields[name] for name in kept if name in pod.fields}
         self.update(pod, {**body, "state": body.get("state") or "ready", **before})
         return pod
@@ -103,10 +125,10 @@ class Pods:
         return pod
 
     def update(self, pod: Pod, body: Json) -> None:
-        """The agent's own clock decides whether it looks alive."""
-        pod.last_seen = (
-            parse_time(body["reported_at"]) if "reported_at" in body else self._clock.now()
-        )
+        """Until November, the agent's own clock decides whether it looks alive."""
+        pod.last_seen = self._clock.now()
+        if "reported_at" in body and not self._rules.ignores_pod_clock:
+            pod.last_seen = parse_time(body["reported_at"])
         pod.fields.update({k: v for k, v in body.items() if k not in ("pod_id", "reported_at")})
 
     def take_snapshot(self, pod: Pod, gateways: list[Json]) -> None:
@@ -131,8 +153,9 @@ class Pods:
             if self._clock.now() - pod.last_seen > SILENCE_SECONDS:
                 pod.fields["state"] = "unhealthy"
                 for binding in self.on(pod):
+                    stays_down = binding.state == "error" and not self._rules.pod_chooses_port
                     binding.generation += 1
-                    binding.release()
+                    binding.release("error" if stays_down else "pending")
 
     def on(self, pod: Pod) -> list[Binding]:
         return [binding for binding in self.bindings.values() if binding.pod_id == pod.id]

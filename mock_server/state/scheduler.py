@@ -13,11 +13,18 @@ from clawmanager_client.models.pod_control import CreateGateway, Gateway, PortRa
 from clawmanager_client.pod import AsyncControlClient
 from mock_server.common import Json, Refusal
 from mock_server.state.platform import State
-from mock_server.state.pods import CAPACITY, Binding, Pod, mapped_state
+from mock_server.state.pods import CAPACITY, Binding, Pod, is_worth_a_restart, mapped_state
 
 _TICK_SECONDS = 2
 _MOST_STARTING = 32
 _PORT_BLOCK = 3
+_MODEL_FACTS = {
+    "CLAWMANAGER_LLM_CONTEXT_WINDOW": "200000",
+    "CLAWMANAGER_LLM_CONTEXT_WINDOWS": '{"auto": 200000, "clawmanager/auto": 200000}',
+    "CLAWMANAGER_LLM_VISION": '{"auto": true}',
+    "CLAWMANAGER_LLM_REASONING": '{"auto": false}',
+    "CLAWMANAGER_LLM_REASONING_CONTROL": '{"auto": ""}',
+}
 
 
 class Scheduler:
@@ -28,7 +35,7 @@ class Scheduler:
 
     def actions(self) -> dict[str, Callable[[Json], Any]]:
         return {
-            "start_gateway": self._start_gateway,
+            "start_gateway": self.start_gateway,
             "stop_gateway": self._stop_gateway,
             "drain_pod": self._drain_pod,
             "inspect_pods": lambda _: self._state.pods.view(),
@@ -42,7 +49,7 @@ class Scheduler:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _start_gateway(self, fields: Json) -> Json:
+    async def start_gateway(self, fields: Json) -> Json:
         instance_id = fields["instance_id"]
         if instance_id not in self._state.instances:
             self._state.instances.add(instance_id)
@@ -74,6 +81,8 @@ class Scheduler:
     async def _delete(self, binding: Binding) -> None:
         pod = self._state.pods.by_id.get(binding.pod_id or 0)
         if pod and binding.gateway_id:
+            if self._state.rules.restarts_failed_gateways and not pod.fields.get("pod_uid"):
+                raise Refusal(409, "runtime source identity unavailable")
             async with self._calling(pod) as client:
                 await client.delete_gateway(binding.gateway_id)
         binding.release("stopped")
@@ -82,10 +91,31 @@ class Scheduler:
         while True:
             self._work.clear()
             self._state.pods.fail_over()
+            if self._state.rules.restarts_failed_gateways:
+                await asyncio.gather(*map(self._recover, self._state.pods.bindings.values()))
             pending = [b for b in self._state.pods.bindings.values() if b.state == "pending"]
             await asyncio.gather(*map(self._place, pending))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._work.wait(), _TICK_SECONDS)
+
+    async def _recover(self, binding: Binding) -> None:
+        pod, now = self._state.pods.by_id.get(binding.pod_id or 0), self._state.clock.now()
+        has_failed = binding.state == "error" and is_worth_a_restart(binding.error_message or "")
+        if not (pod and binding.gateway_id and has_failed and now >= binding.restart_at):
+            return
+        binding.restart_at = now + 2 ** min(binding.restarts, 8)
+        with suppress(Refusal):
+            async with self._calling(pod) as client:
+                try:
+                    status = await client.get_gateway(binding.gateway_id)
+                    if not is_worth_a_restart(status.error_message or ""):
+                        return
+                except RejectedError as error:
+                    if error.status != 404:
+                        raise
+            await self._delete(binding)
+            binding.generation, binding.restarts = binding.generation + 1, binding.restarts + 1
+            binding.state = "pending"
 
     async def _place(self, binding: Binding) -> None:
         pods = self._state.pods
@@ -170,6 +200,8 @@ class Scheduler:
             "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
             "OPENAI_MODEL": "auto",
         }
+        if state.rules.describes_models:
+            environment.update(_MODEL_FACTS)
         binding.home = Path(workspace, "home", f".{kind}")
         binding.token = options.get("environment", {}).get(keys[-1], binding.token)
         if options.get("instance_agent"):

@@ -40,6 +40,8 @@ class Teams:
             "check_assignment": lambda fields: self._known().check(fields),
             "send_envelope": lambda fields: self._known().send(fields["payload"]),
             "finish_root_task": lambda fields: self._known().finish_root(fields),
+            "assign_task": lambda fields: self._since_november().assign_task(fields),
+            "team_maintenance": lambda fields: self._since_november().set_maintenance(fields),
             "inspect_team": lambda _: self._known().view(),
         }
 
@@ -56,7 +58,9 @@ class Teams:
             raise Refusal(400, message)
         try:
             self._state.check_may_call(urlsplit(fields["redis_url"]).hostname)
-            judge = Judge(self._state.config.dialect != "later", Path(fields["shared_dir"]))
+            judge = Judge(
+                self._state.config.dialect in ("recorded", "2026-07"), Path(fields["shared_dir"])
+            )
             team = _Team(
                 fields["redis_url"], fields.get("member_id", "worker"), judge, self._note_breach
             )
@@ -80,6 +84,11 @@ class Teams:
         if self._team is None:
             raise Refusal(404, "there is no Team; use create_team")
         return self._team
+
+    def _since_november(self) -> "_Team":
+        if not self._state.rules.has_single_member_tasks:
+            raise Refusal(404, "only the dialect `later` has that")
+        return self._known()
 
 
 class _Team:
@@ -126,6 +135,23 @@ class _Team:
             if (root, other) == key[:2] and revision < key[2] and not earlier.outcomes:
                 earlier.status = "superseded"
         return asdict(item)
+
+    async def assign_task(self, fields: Json) -> Json:
+        root, work = f"team-{_ID}-task-{next(self._numbers) + 1}", "single-member"
+        item = self._items[root, work, 1] = WorkItem(root, work, 1, fields["text"])
+        envelope = self._envelope(f"message-{root}", root, work)
+        envelope |= {"from": "clawmanager", "intent": "run_task", "revision": 1}
+        envelope |= {"executionType": "single_member", "executorMemberKey": self.member_id}
+        prompt = fields["text"]
+        if earlier := fields.get("follows"):
+            envelope["followupContext"] = {"text": earlier, "artifactRefs": []}
+            prompt += f"\n\nBackground from an earlier task:\n{earlier}"
+        await self.send({**envelope, "prompt": prompt})
+        return asdict(item)
+
+    async def set_maintenance(self, fields: Json) -> Json:
+        state = json.dumps({"enabled": fields["enabled"]})
+        return await self._call(self._redis.set(f"{_PREFIX}maintenance", state))
 
     async def check(self, fields: Json) -> Json:
         root, work = fields.get("root_task_id", _ROOT), fields["assignment_id"]

@@ -52,12 +52,12 @@ def test_discovery(world, tmp_path):
     }
     names = {
         "top",
-        "deep",
-        "inner",
+        "cat/sub/deep",
+        "top/inner",
         "a/twin",
-        "b/twin-SUFFIX",
-        "live",
-        "real",
+        "./b/twin-SUFFIX",
+        ".dotted/live",
+        "scripts/real",
         "old",
         "bare",
         "more",
@@ -96,15 +96,18 @@ def test_additions_and_edits_are_incremental_and_a_removal_is_full(unscanned, tm
     for name in "abc":
         write_skill(tmp_path / "burst" / name)
     (tmp_path / "burst").rename(world.skills / "burst")
-    world.wait_listed("old", "wx", "a", "b", "c")
+    burst = [f"burst/{name}" for name in "abc"]
+    is_path = RULES[world.mock.operate("overview")["dialect"]].identifier_is_path
+    keys = [*"abc"] if is_path else [name.replace("/", "") for name in burst]
+    world.wait_listed("old", "wx", *keys)
     write_skill(world.skills / "wx", "Edited.")
     wait_for(lambda: world.listed()["wx"]["observed_hash"] == content_md5(world.skills / "wx"))
     (world.skills / "old").rename(tmp_path / "old")
-    world.wait_listed("wx", "a", "b", "c")
+    world.wait_listed("wx", *keys)
     assert reports(world, mark) == [
-        ("incremental", [*"abc"]),
+        ("incremental", burst),
         ("incremental", ["wx"]),
-        ("full", [*"abc", "wx"]),
+        ("full", [*burst, "wx"]),
     ]
     assert all(skill["install_path"] for skill in world.listed().values())
 

@@ -140,8 +140,8 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
     skills = {
         skill["skill_key"]: skill for skill in pod.mock.operate("inspect", instance_id=1)["skills"]
     }
-    assert (skills.keys(), skills["notes"]["observed_hash"]) == (
-        {"bot", "notes"},
+    assert (skills.keys(), skills["officenotes"]["observed_hash"]) == (
+        {"bot", "officenotes"},
         content_md5(notes),
     )
     figures = ("cpu_millis_used", "memory_bytes_used", "disk_bytes_used")
@@ -226,11 +226,11 @@ def test_how_gateways_fail(pod):
     sick = pod.wait_state(5, "running")["gateway_pid"]
     (pod.home(5) / "http-status").write_text("500")
     pod.wait_state(3, "stopped")
-    assert [pod.wait_state(number, "error")["error_message"][:35] for number in (1, 2, 4, 5)] == [
-        "missing Hermes LLM token",
-        "gateway start failed: exit status 3",
-        "signal 9",
-        "gateway stopped answering: gateway ",
+    assert [pod.wait_state(number, "error")["error_message"] for number in (1, 2, 4, 5)] == [
+        "missing_llm_credentials: missing Hermes LLM token",
+        "gateway start failed: it ended with code 3; see the pod's log",
+        "gateway process exited: signal 9",
+        f"health check failed: gateway port {pod.ports[4]} answers 500",
     ]
     assert is_gone(sick)
     assert pod.create(7).port == pod.ports[5]
@@ -319,7 +319,7 @@ def test_it_takes_what_the_newest_server_sends(pod):
         )
         os.kill(pid, signal.SIGKILL)
         pod.wait_state(1, "error")
-        assert http.get(path).json()["error_message"] == "signal 9"
+        assert http.get(path).json()["error_message"] == "gateway process exited: signal 9"
         assert http.delete(path, params={"force_delete": "true"}).status_code == 204
         assert http.get(path).status_code == 404
         assert http.post("/openclaw/upgrades/7/prepare").status_code == 501

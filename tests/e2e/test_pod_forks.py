@@ -85,4 +85,7 @@ def test_tenants_outlive_the_fork_server_and_the_next_gets_a_new_one(pod):
     pod.wait_state(2, "running")
     assert pod.reported()[1]["state"] == "running"
     os.kill(first, signal.SIGKILL)
-    assert pod.wait_state(1, "error")["error_message"] == "it ended"
+    assert (
+        pod.wait_state(1, "error")["error_message"]
+        == "gateway process exited: its exit code is unknown"
+    )

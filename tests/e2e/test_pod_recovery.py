@@ -9,21 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import wait_for, write_skill
+from tests.support import wait_for, write_skill, write_tree
 from tests.support.pod import AS_ROOT, ids_of
 
 on_july = pytest.mark.clawmanager(dialect="2026-07")
-
-
-def wait_bound(pod, instance_id, state, generation=1):
-    """As the server sees it."""
-
-    def reached():
-        bindings = pod.mock.operate("inspect_pods")["gateways"]
-        (item,) = (item for item in bindings if item["instance_id"] == instance_id)
-        return (item["state"], item["generation"]) == (state, generation) and item
-
-    return wait_for(reached, f"instance {instance_id} to be {state} on the server")
 
 
 @on_july
@@ -31,23 +20,23 @@ def wait_bound(pod, instance_id, state, generation=1):
 def test_a_crashed_gateways_port_stays_reserved_until_its_delete(pod, agent):
     pod.start()
     pod.schedule(1)
-    crashed = wait_bound(pod, 1, "running")
+    crashed = pod.wait_bound(1, "running")
     pod.schedule(2)
-    wait_bound(pod, 2, "running")
+    pod.wait_bound(2, "running")
     if agent == "is away":
         pod.process.stop(signal.SIGKILL)
     os.kill(crashed["pid"], signal.SIGKILL)
     if agent == "is away":
         pod.start()
-    wait_bound(pod, 1, "error")
+    pod.wait_bound(1, "error")
     if agent == "is restarted":
         pod.process.stop(signal.SIGKILL)
         pod.start()
     pod.schedule(3)
-    assert wait_bound(pod, 3, "running")["port"] != crashed["port"]
+    assert pod.wait_bound(3, "running")["port"] != crashed["port"]
     pod.mock.operate("stop_gateway", instance_id=1)
     pod.schedule(4)
-    assert wait_bound(pod, 4, "running")["port"] == crashed["port"]
+    assert pod.wait_bound(4, "running")["port"] == crashed["port"]
 
 
 def test_a_server_that_names_the_port_may_take_a_crashed_gateways(pod):
@@ -66,14 +55,14 @@ def test_instances_come_back_after_the_container_restarts(pod, how):
     assert "silent" not in pod.process.output(), "a new pod has nothing to wait for"
     for number in (1, 2):
         pod.schedule(number)
-        wait_bound(pod, number, "running")
+        pod.wait_bound(number, "running")
     pod.mock.operate("stop_gateway", instance_id=2)
     pod.process.stop(how)
     pod.process.kill_leftovers()
     shutil.rmtree(pod.env["RUNTIME_AGENT_DATA_DIR"])
     pod.start()
-    assert psutil.pid_exists(wait_bound(pod, 1, "running", generation=2)["pid"])
-    wait_bound(pod, 2, "stopped")
+    assert psutil.pid_exists(pod.wait_bound(1, "running", generation=2)["pid"])
+    pod.wait_bound(2, "stopped")
 
 
 def test_each_tenant_has_a_temporary_folder_of_its_own(pod):
@@ -123,7 +112,7 @@ def test_output_that_nobody_reads_stalls_nothing(pod):
             pod.home(1).joinpath("noisy").touch()
             for number in (1, 2):
                 pod.schedule(number)
-                wait_bound(pod, number, "running")
+                pod.wait_bound(number, "running")
             assert pod.process.stop() == 0
             assert b"pod agent listening" in collector.read(4096)
         finally:
@@ -148,3 +137,24 @@ def test_nothing_of_a_tenants_uid_outlives_its_delete(pod):
     wait_for(lambda: not of_the_tenant(), "its processes to end", 5)
     # One look could fall between two of its lives.
     assert not [process for _ in range(20) for process in of_the_tenant()]
+
+
+@pytest.mark.skipif(not AS_ROOT, reason="only root can give files away")
+def test_a_tenant_gets_what_the_server_made_as_another_and_nothing_outside(pod):
+    outside = write_tree(pod.root.parent / "outside", {"file": "", "folder/file": "", "hard": ""})
+    made = ["team.json", "home/.hermes/SOUL.md", "home/.worker/.hermes/AGENTS.md"]
+    workspace = write_tree(pod.workspace(1), dict.fromkeys([*made, "home/.hermes/mine/late"], "x"))
+    for path in (workspace / "home", workspace / "home/.hermes/SOUL.md"):
+        path.chmod(0o700)
+    os.chown(workspace / "home/.worker", 1000, 1000)
+    os.chown(workspace / "home/.hermes/mine", *ids_of(1).values())
+    for name in ("file", "folder"):
+        (workspace / "home/.hermes" / name).symlink_to(outside / name)
+    os.link(outside / "hard", workspace / "home/.hermes/hard")
+    os.mkfifo(workspace / "home/pipe")
+    pod.start()
+    pod.create(1)
+    pod.wait_state(1, "running")
+    for name in (*made, "home", "home/.worker", "home/.hermes/mine/late"):
+        assert (workspace / name).stat().st_uid == ids_of(1)["uid"], name
+    assert {path.stat().st_uid for path in (outside, *outside.rglob("*"))} == {0}

@@ -1,4 +1,4 @@
-"""July's server writes a Lite tenant's skill folders itself, and resets every mode in the home."""
+"""Since July, the server writes a Lite tenant's skill folders itself, and resets every mode in the home."""
 
 import os
 import shutil
@@ -6,17 +6,23 @@ import subprocess
 
 import pytest
 
+from clawmanager_client import content_md5
 from clawmanager_client.agent._home.modes import restore_modes
-from tests.support import skill_zip, wait_for, write_skill
+from tests.support import skill_zip, wait_for, write_skill, write_tree
 from tests.support.pod import ids_of
 
 pytestmark = pytest.mark.clawmanager(dialect="2026-07")
+each_server = pytest.mark.parametrize(
+    "server",
+    [pytest.param(d, marks=pytest.mark.clawmanager(dialect=d)) for d in ("2026-07", "2026-08")],
+)
+on_august = pytest.mark.clawmanager(dialect="2026-08")
 FILES = {"run.sh": "#!/bin/sh\necho ran\n", ".env.example": "KEY="}
 
 
 def change(pod, action, skill_id):
-    command = pod.mock.operate(action, instance_id=1, skill_id=skill_id)
-    assert pod.mock.wait_for_result(command["id"])["status"] == "succeeded"
+    if command := pod.mock.operate(action, instance_id=1, skill_id=skill_id):
+        assert pod.mock.wait_for_result(command["id"])["status"] == "succeeded"
 
 
 def upload(pod, name, body="Say hello."):
@@ -77,13 +83,14 @@ def test_an_attached_folder_is_never_reported_as_a_local_skill(pod):
     assert ("notes", "discovered_in_instance") not in reported(pod)
 
 
-def test_a_folder_is_held_back_while_the_server_is_slow_to_queue_its_command(pod):
+def test_a_folder_is_no_local_skill_while_the_server_is_slow_to_queue_its_command(pod):
     pod.start(RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1h")
     pod.schedule(1, instance_agent=True)
     wait_for(lambda: pod.mock.requests("reportInventory"))
     notes, mark = upload(pod, "notes"), pod.mock.requests()[-1]["number"]
+    staged = write_skill(pod.home(1) / "skills/.tmp/notes")
+    staged.rename(pod.home(1) / "skills/notes")
     pod.home(1).joinpath("hermes-agent").chmod(0o750)
-    write_skill(pod.workspace(1) / "home/.hermes/skills/notes")
     wait_for(lambda: len(pod.mock.requests("nextCommand", after=mark)) > 4)
     change(pod, "attach_skill", notes)
     assert ("notes", "discovered_in_instance") not in reported(pod)
@@ -114,3 +121,119 @@ def test_a_tenant_with_no_agent_is_mended_too(pod, when):
         pod.schedule(1)
         pod.wait_state(1, "running", generation=2)
     assert (runs(script), mode(secrets)) == (True, 0o600)
+
+
+def start_with(pod, *paths, **fields):
+    """A tenant with its agent, and with these skills listed."""
+    skills = pod.home(1) / "skills"
+    for path in paths:
+        write_skill(skills / path, path)
+    pod.start(
+        RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="200ms", CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS="1"
+    )
+    pod.schedule(1, instance_agent=True, **fields)
+    wait_for(lambda: pod.mock.requests("reportInventory") and len(rows(pod)) == len(paths))
+    return skills
+
+
+def rows(pod):
+    return pod.mock.operate("inspect", instance_id=1)["skills"]
+
+
+def on_disk(skills):
+    return {str(file.parent.relative_to(skills)) for file in skills.rglob("SKILL.md")}
+
+
+@each_server
+def test_a_detach_deletes_that_skill_and_no_other(pod, server):
+    # Each is named so that some server could take it for another folder of this list.
+    paths = ["office/travel", "home/travel", "research/arxiv", "tools/skill-maker", "My Notes"]
+    paths += ["a/b", "办公/旅行", "café", "skill-creator", "dogfood"]
+    others = ["travel/flights", "travel/hotels", "arxiv/mine", "skill-maker/x", "my-notes/y"]
+    others += ["ab/z", "旅行/机票", "cafe", "hermes/dogfood/w"]
+    write_tree(pod.home(1), {"skills/.bundled_manifest": "arxiv:\ndogfood:\n"})
+    skills = start_with(pod, *paths, *others)
+    for number, path in enumerate(paths, 1):
+        md5 = content_md5(skills / path)
+        (row,) = wait_for(
+            lambda md5=md5: [
+                r for r in rows(pod) if r["observed_hash"] == md5 and r["install_path"]
+            ]
+        )
+        change(pod, "detach_skill", row["skill_id"])
+        assert on_disk(skills) == {*paths[number:], *others}, path
+
+
+@each_server
+def test_a_skill_that_the_server_cannot_reach_costs_no_other(pod, server):
+    skills = start_with(pod, "ml/eval/bench", "bench/mine", "a..b", "a-b/mine", " x", "x/mine")
+    for path in ("ml/eval/bench", "a..b", " x"):
+        md5 = content_md5(skills / path)
+        (row,) = wait_for(
+            lambda md5=md5: [
+                r for r in rows(pod) if r["observed_hash"] == md5 and r["install_path"]
+            ]
+        )
+        change(pod, "detach_skill", row["skill_id"])
+    assert on_disk(skills) >= {"bench/mine", "a-b/mine", "x/mine"}
+
+
+@on_august
+def test_only_the_instance_agent_writes_its_list(pod):
+    start_with(pod, "notes")
+    mark = pod.mock.requests()[-1]["number"]
+    assert pod.client.resync_skills(1).instances == 0
+    wait_for(lambda: len(pod.mock.requests("reportPodSkills", after=mark)) > 3)
+    assert not [
+        r
+        for r in pod.mock.requests("reportPodSkills")
+        if r["request"] and r["request"]["instances"]
+    ]
+
+
+@on_august
+def test_an_attach_with_no_command_is_completed(pod):
+    skills = start_with(pod, "mine")
+    notes = upload(pod, "notes")
+
+    def is_whole(text):
+        folder = skills / "notes"
+        has_files = (folder / ".env.example").exists() and text in (folder / "SKILL.md").read_text()
+        listed = {r["skill_key"]: r["install_path"] for r in rows(pod)}
+        is_listed = listed.keys() == {"mine", "notes"} and all(listed.values())
+        return has_files and is_listed and runs(folder / "run.sh")
+
+    for step in ("first", "again", "after a detach", "Another version."):
+        if step == "after a detach":
+            change(pod, "detach_skill", notes)
+            wait_for(lambda: pod.mock.requests("reportInventory")[-1]["request"]["mode"] == "full")
+        if step == "Another version.":
+            upload(pod, "notes", step)
+        change(pod, "attach_skill", notes)
+        wait_for(lambda step=step: is_whole(step if "." in step else "hello"), step)
+        wait_for(lambda: mode(pod.home(1) / ".env") == 0o600)
+    assert not pod.mock.operate("inspect", instance_id=1)["commands"]
+    assert not list(pod.home(1).glob("hermes-agent/shelf/*"))
+    assert ("notes", "discovered_in_instance") not in reported(pod)
+
+
+@on_august
+def test_what_is_attached_while_the_tenant_is_stopped_is_completed_at_its_start(pod):
+    skills = start_with(pod, "mine")
+    pod.mock.operate("stop_gateway", instance_id=1)
+    for name in ("one", "two"):
+        change(pod, "attach_skill", upload(pod, name))
+    pod.schedule(1, instance_agent=True)
+    wait_for(lambda: all((skills / name / ".env.example").exists() for name in ("one", "two")))
+    assert ("mine", "injected_by_clawmanager") not in reported(pod)
+
+
+@each_server
+def test_a_bundled_skill_makes_way_for_the_librarys_and_comes_back(pod, server):
+    write_tree(pod.home(1), {"skills/.bundled_manifest": "arxiv:\n"})
+    skills = start_with(pod, "research/arxiv")
+    arxiv = upload(pod, "arxiv")
+    change(pod, "attach_skill", arxiv)
+    wait_for(lambda: on_disk(skills) == {"arxiv"} and [r["skill_id"] for r in rows(pod)] == [arxiv])
+    change(pod, "detach_skill", arxiv)
+    wait_for(lambda: on_disk(skills) == {"research/arxiv"} and len(rows(pod)) == 1)

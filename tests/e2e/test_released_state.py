@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 
+import yaml
+
 from tests.support import DATA, injected, llm_env, wait_for
 
 ENV = {
@@ -46,9 +48,13 @@ def test_format_1(world):
     assert world.mock.requests()[0]["status"] == 401  # The stored session was tried first.
     wait_for(lambda: world.runtime().get("current_config_revision_id") == 1)
     # The user's edit stayed. That release left a task with no `delivery` undelivered.
-    assert re.findall("config:.*|damaged|newer", agent.output()) == [
+    changes = re.findall("config:.*|damaged|newer", agent.output())
+    assert [change for change in changes if not re.search("models|context_length", change)] == [
         "config: schedule the task daily"
     ]
+    config = yaml.safe_load((world.home / "config.yaml").read_text())
+    assert "context_length" not in config["model"]  # It has moved to each model.
+    assert config["providers"]["clawmanager"]["models"]["auto"] == {"context_length": 128000}
     (job,) = json.loads((world.home / "cron/jobs.json").read_text())["jobs"]
     (stored,) = json.loads((DATA / "state-format-1/cron/jobs.json").read_text())["jobs"]
     assert job == {**stored, "deliver": "origin"}

@@ -127,7 +127,7 @@ def test_removal_by_every_kind_of_name(world, tmp_path):
         {"target_name": "linked"},
     ):
         assert world.succeed("remove_skill", payload)["status"] == "removed"
-    assert sorted(key[:6] for key in world.listed()) == ["behind", "btwin-"]
+    assert sorted(key[:6] for key in world.listed()) == ["btwin-", "shared"]
     assert (tmp_path / "target/SKILL.md").exists()
 
 
@@ -184,16 +184,17 @@ def test_an_upload_holds_no_hidden_file_and_spares_the_library(world, clawmanage
 
 
 @each_dialect
-def test_an_edited_library_skill_is_never_uploaded(world):
+def test_an_edited_library_skill_is_uploaded_under_a_name_of_its_own(world):
     world.start()
     library = world.install("wx")
     write_skill(world.skills / "wx", "Edited.")
-    assert "library skill that was edited locally" in collected(world)["error_message"]
-    assert not world.mock.requests("uploadSkill")
+    assert collected(world)["status"] == "succeeded"
+    assert world.listed()["wx"]["package_stored"]
+    world.wait_listed("wx")
     world.succeed("uninstall_skill", {"target_name": "wx"})
     write_skill(world.skills / "wx", "The user's own, under the library's name.")
     assert collected(world, 2)["status"] == "succeeded"
-    assert [key[:3] for key in world.listed()] == ["wx-"]
+    wait_for(lambda: [key[:3] for key in world.listed()] == ["wx-"])
     assert world.mock.operate("attach_skill", skill_id=1)["payload"] == library
 
 
@@ -211,7 +212,7 @@ def test_collect_finds_a_skill_and_notices_a_change(world):
     assert "changed since it was reported" in world.fail(
         "collect_skill_package", {"content_md5": old}
     )
-    assert world.listed()["my-notes"]["observed_hash"] == content_md5(folder)
+    assert world.listed()["catmy-notes"]["observed_hash"] == content_md5(folder)
     assert "on disk any more" in world.fail("collect_skill_package", {"identifier": "gone"})
 
 
@@ -299,8 +300,8 @@ def test_a_failed_install_leaves_the_list_and_its_removal_spares_a_namesake(worl
 
 
 def test_an_upload_to_a_skills_own_row_teaches_its_id_and_another_does_not(world):
-    for name in ("mine", "天气"):
-        write_skill(world.skills / name)
+    for path in ("a/twin", "b/twin"):  # Only the second is listed under its name for uploads.
+        write_skill(world.skills / path, path)
     world.start()
     ids = [collected(world, count)["result"]["skill_id"] for count in (1, 2)]
     assert ids == ["skill_3", "skill_2"]

@@ -21,15 +21,19 @@ def full_reports(world, mark):
     return [report for report in sent if report["mode"] == "full"]
 
 
+def path_of(row):
+    return str(row["install_path"]).replace("\\", "/")
+
+
 def detach(world, folder):
-    (row,) = (row for row in world.listed().values() if row["install_path"] == str(folder))
+    (row,) = (row for row in world.listed().values() if path_of(row) == str(folder))
     command = world.mock.operate("detach_skill", skill_id=row["skill_id"])
     return world.mock.wait_for_result(command["id"])
 
 
 def wait_paths(world, *folders):
     def paths():
-        return sorted(str(row["install_path"]) for row in world.listed().values())
+        return sorted(map(path_of, world.listed().values()))
 
     wait_for(lambda: paths() == sorted(map(str, folders)), f"one row for each of {folders}")
 
@@ -178,7 +182,7 @@ def test_a_skill_keeps_its_row_when_a_twin_comes_and_goes(world):
     world.start()
     wait_paths(world, first, write_skill(world.skills / "b/twin", "Another."))
     shutil.rmtree(world.skills / "b")
-    world.wait_listed("twin")
+    world.wait_listed("atwin")
 
 
 @pytest.mark.parametrize("category", "ab")

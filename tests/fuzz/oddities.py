@@ -35,6 +35,7 @@ EXEMPTIONS = {
     # Rules across fields, which a schema of OpenAPI 3.0 cannot state for a generator.
     "a pod needs an id or two names": r"\w+: Schema-valid request rejected: 400 .*pod_id or namespace",
     "a range must not be reversed": r"createGateway: Schema-valid request rejected: 400 port_range ends",
+    "a stop must name a running gateway": r"confirmStop: Schema-valid request rejected: 409",
     "variables must suit exec": r"createGateway: Schema-valid request rejected: 400 environment has",
 }
 

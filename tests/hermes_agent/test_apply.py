@@ -44,11 +44,10 @@ def test_everything_and_then_no_byte_more(home):
     assert config["model"] == {
         "default": "auto",
         "provider": "clawmanager",
-        "context_length": 128000,
     }
     provider = config["providers"]["clawmanager"]
     assert (provider["models"], home.env[provider["key_env"]]) == (
-        {"auto": {}, "GPT 4.1": {}},
+        {"auto": {"context_length": 128000}, "GPT 4.1": {"context_length": 128000}},
         LLM_KEY,
     )
     assert config["agent"]["personalities"] == {"pirate": "Arr: $ {HOME}\nand more"}
@@ -378,7 +377,7 @@ def test_what_the_newest_server_sends(home):
     assert not home.apply({**LLM, **newer, **every}).problems
     assert (home.jobs[0]["schedule"]["minutes"], home.jobs[0]["deliver"]) == (1, "telegram:7")
     assert home.config["agent"]["personalities"] == {"reviewer": "Review."}
-    assert home.config["model"]["context_length"] == 128000
+    assert home.config["providers"]["clawmanager"]["models"]["auto"] == {"context_length": 128000}
     home.apply(task({"kind": "Cron", "expr": "0 9 * * *"}, delivery={"mode": ""}))
     assert (home.jobs[0]["schedule"]["kind"], home.jobs[0]["deliver"]) == ("cron", "origin")
 

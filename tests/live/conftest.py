@@ -7,8 +7,12 @@ import pytest
 
 from mock_server import MockServer
 from tests.live.cluster import Cluster
+from tests.live.lite_pod import LitePod
 from tests.live.platforms import OnBinary, OnMock, OnRunningServer
-from tests.support import QUIET_BROWSER
+from tests.support import QUIET_BROWSER, free_ports
+from tests.support.shared_python import open_folder
+
+IS_LIVE = bool(os.environ.get("LIVE_SERVER_BINARY") or os.environ.get("LIVE_SERVER_URL"))
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +22,17 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
+def pytest_generate_tests(metafunc):
+    if "platform" in metafunc.fixturenames and not IS_LIVE:
+        metafunc.parametrize("platform", ["2026-07", "2026-08"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def real_lite_pod(cluster):
+    with open_folder() as folder, LitePod.real(folder, cluster.pool_env) as pod:
+        yield pod
+
+
 @pytest.fixture
 def platform(request, tmp_path):
     if os.environ.get("LIVE_SERVER_BINARY"):
@@ -25,9 +40,58 @@ def platform(request, tmp_path):
     elif os.environ.get("LIVE_SERVER_URL"):
         yield OnRunningServer()
     else:
-        with MockServer(dialect="2026-07", heartbeat_interval=1, poll_interval=1) as mock:
+        options = {"heartbeat_interval": 1, "poll_interval": 1, "gateway_ports": free_ports(12)}
+        with (
+            open_folder() as root,
+            MockServer(dialect=request.param, workspace_root=root, **options) as mock,
+        ):
             yield OnMock(mock, tmp_path)
             assert mock.breaches == []
+
+
+@pytest.fixture
+def lite_pod(request, platform):
+    if os.geteuid() or not isinstance(platform, OnBinary | OnMock):
+        pytest.skip("it starts a Lite pod, so it needs root, and a server of its own")
+    if platform.is_real:
+        yield (pod := request.getfixturevalue("real_lite_pod"))
+    else:
+        python = request.getfixturevalue("tenant_python")
+        with open_folder() as folder, LitePod.stand_in(folder, platform.pool_env, *python) as pod:
+            yield pod
+    print(pod.agent.output()[-6000:])
+
+
+@pytest.fixture
+def create_lite(lite_pod, user):
+    """Creates a Lite instance, and returns its page once it opens and its skills are listed."""
+
+    def create(**choices):
+        page = user.create_instance(None, **choices)
+        page.wait(page.opens, "the dashboard")
+        lite_pod.add_bundled_skills(page)
+        page.wait(lambda: len(page.rows()) > len(page.own_rows()), "the bundled skills")
+        page.settle()
+        return page
+
+    return create
+
+
+@pytest.fixture(params=["pro", "lite"])
+def create_either(request, platform):
+    """Creates an instance in each mode. Returns its page and its home."""
+    if request.param == "pro":
+        create, home_of = request.getfixturevalue("create"), lambda p: platform.container(p).home
+    else:
+        create, home_of = (
+            request.getfixturevalue("create_lite"),
+            request.getfixturevalue("lite_pod").home,
+        )
+
+    def create_either(**choices):
+        return (page := create(**choices)), home_of(page)
+
+    return create_either
 
 
 @pytest.fixture

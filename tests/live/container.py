@@ -1,7 +1,6 @@
 """What our image would run in a pod, as processes on this machine."""
 
 import os
-import shutil
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -64,11 +63,12 @@ class Container:
         }
 
     def _fake_hermes(self):
-        """With two of Hermes's bundled skills, copied in as Hermes does at its start."""
-        bundle = self._logs / "bundle"
-        for path in ("research/arxiv", "dogfood"):
-            write_skill(bundle / path)
-        write_tree(
-            shutil.copytree(bundle, self.skills), {".bundled_manifest": "arxiv:\ndogfood:\n"}
-        )
+        write_bundled_skills(self.skills)
         return {"HERMES_BIN": str(fake_hermes(self._logs / "fake"))}
+
+
+def write_bundled_skills(root):
+    """Two of Hermes's own, as it copies them in at its start."""
+    write_tree(root, {".bundled_manifest": "arxiv:\ndogfood:\n"})
+    for path in ("research/arxiv", "dogfood"):
+        write_skill(root / path)

@@ -2,13 +2,14 @@
 
 import os
 from contextlib import ExitStack
+from functools import cached_property
 
 import pytest
 
 from tests.live.cluster import LOGIN
 from tests.live.container import Container
 from tests.live.user import PATIENCE, User
-from tests.support import is_listening, wait_for
+from tests.support import is_listening, llm_env, wait_for
 
 
 class OnMock:
@@ -18,6 +19,8 @@ class OnMock:
     def __init__(self, mock, folder):
         self._mock = mock
         self._folder = folder
+        self.pool_env = mock.pod_env()
+        self.is_july = mock.operate("overview")["dialect"] == "2026-07"
         self._stack = ExitStack()
         self._containers = {}
 
@@ -26,7 +29,10 @@ class OnMock:
 
     def schedule(self, page):
         env = self._mock.env("/config/.hermes", page.id)
-        self._containers[page.id] = container = Container(self._folder / "config", env, real=False)
+        env |= llm_env(f"{self._mock.url}/api/v1/gateway/llm")
+        self._containers[page.id] = container = Container(
+            self._folder / f"config-{page.id}", env, real=False
+        )
         self._stack.callback(container.stop)
         container.start()
 
@@ -51,6 +57,15 @@ class OnRunningServer:
 
     def __init__(self):
         self.image = os.environ.get("LIVE_IMAGE")
+
+    @cached_property
+    def is_july(self):
+        """Later servers have the Skill Hub."""
+        user = self.log_in()
+        try:
+            return not user.request("GET", "/skill-hub/tags").is_success
+        finally:
+            user.close()
 
     def log_in(self):
         names = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD")

@@ -27,9 +27,27 @@ def test_hermes_loads_the_skills_and_chats_through_the_gateway(platform, user, c
     if not platform.is_real:
         pytest.skip("the mock has no LLM gateway")
     skill = user.import_skill(user.name("weather"))
-    container = platform.container(create(skills=[skill]))
+    container = platform.container(page := create(skills=[skill]))
     assert real_hermes.loads(container.home, skill["name"], "arxiv") == [skill["name"], "arxiv"]
-    assert "pong" in real_hermes.run(container.home, "hermes", "chat", "-Q", "-q", "ping")
+    for _ in range(2):
+        assert "pong" in real_hermes.run(container.home, "hermes", "chat", "-Q", "-q", "ping")
+    if not platform.is_july:  # That one does not count by session.
+        usage = user.call("GET", f"{page.path}/session-usage")["items"]
+        assert len({item["session_id"] for item in usage} - {"agent:hermes:main"}) == 2
+
+
+def test_the_governance_page_knows_the_provider(platform, create_either):
+    def status():
+        return page.details().get("llm_governance", {}).get("config_status")
+
+    page, home = create_either()
+    if platform.is_july:  # It has no such page.
+        assert status() is None
+        return
+    page.wait(lambda: status() == "gateway", "the gateway to be known")
+    config = home / "config.yaml"
+    config.write_text(config.read_text().replace("provider: clawmanager", "provider: anthropic"))
+    page.wait(lambda: status() == "external", "the user's own provider to be known")
 
 
 def test_the_page_gets_the_metrics_that_it_reads(create):

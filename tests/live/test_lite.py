@@ -4,45 +4,14 @@ import os
 import secrets
 import signal
 import subprocess
-from pathlib import Path
+import time
 
-import httpx
 import psutil
 import pytest
 
-from tests.live.lite_pod import LitePod
+from tests.live.lite_pod import give_to_owner
 from tests.live.user import PATIENCE
-from tests.support import wait_for
-from tests.support.shared_python import open_folder
-
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("LIVE_SERVER_BINARY") or os.geteuid(),
-    reason="it needs LIVE_SERVER_BINARY, and root",
-)
-
-
-@pytest.fixture(scope="module")
-def lite_pod(cluster):
-    with open_folder() as folder:
-        pod = LitePod(cluster, folder)
-        with pod.agent:
-            yield pod
-        print(pod.agent.output()[-6000:])
-
-
-def open_through_the_proxy(user, page):
-    """The status of a request that the dashboard answers only after a login."""
-    if page.status() != "running":
-        return None
-    token = user.call("POST", f"{page.path}/access")["token"]
-    url = f"{user.url}/api/v1{page.path}/proxy/api/auth/me"
-    return httpx.get(url, params={"token": token}, trust_env=False, timeout=PATIENCE).status_code
-
-
-def create_and_open(user, **choices):
-    page = user.create_instance(None, **choices)
-    page.wait(lambda: open_through_the_proxy(user, page) == 200, "the dashboard")
-    return page
+from tests.support import wait_for, write_skill
 
 
 class Chat:
@@ -78,14 +47,17 @@ class Chat:
         wait_for(lambda: self.shows("pong") and was_asked(), "the model's answer", PATIENCE)
 
 
-def test_a_crash_blocks_no_create_and_a_restart_loses_no_instance(lite_pod, cluster, user, request):
-    chat = os.environ.get("LIVE_SERVER_PAGE") and Chat(request.getfixturevalue("tab"))
+def test_a_crash_blocks_no_create_and_a_restart_loses_no_instance(
+    lite_pod, platform, user, request
+):
+    has_page = platform.is_real and os.environ.get("LIVE_SERVER_PAGE")
+    chat = has_page and Chat(request.getfixturevalue("tab"))
 
     def use(page):
-        page.wait(lambda: open_through_the_proxy(user, page) == 200, "the dashboard")
+        page.wait(page.opens, "the dashboard")
         if chat:
             chat.open(user, page)
-            chat.ask(cluster.model)
+            chat.ask(request.getfixturevalue("cluster").model)
             chat.tab.goto("about:blank")
 
     use(crashed := user.create_instance(None))
@@ -97,25 +69,36 @@ def test_a_crash_blocks_no_create_and_a_restart_loses_no_instance(lite_pod, clus
     use(other := user.create_instance(None))
 
     lite_pod.restart_container()
-    use(crashed)
     use(other)
+    if not platform.is_july:  # Its failover leaves one that had crashed to its user.
+        assert crashed.status() == "error"
+        user.call("POST", f"{crashed.path}/restart")
+    use(crashed)
 
 
-def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user):
+def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user, create_lite):
     script = {"run.sh": "#!/bin/sh\necho ran\n", ".env.example": "KEY="}
     first, second = (user.import_skill(user.name(word), **script) for word in ("first", "second"))
-    page = create_and_open(user, skills=[first])
-    (home,) = Path(lite_pod.agent.env["RUNTIME_WORKSPACE_ROOT"]).glob(
-        f"hermes/*/instance-{page.id}/home/.hermes"
-    )
+    page = create_lite(skills=[first])
+    home = lite_pod.home(page)
 
     def check(*skills):
+        folders, began = (
+            [home / "skills" / skill["skill_key"] for skill in skills],
+            time.monotonic(),
+        )
+
+        def modes_are_right():
+            scripts_run = all(os.access(folder / "run.sh", os.X_OK) for folder in folders)
+            return scripts_run and (home / ".env").stat().st_mode & 0o777 == 0o600
+
+        wait_for(modes_are_right, "the modes")
+        print(f"The modes were right after {time.monotonic() - began:.1f} s")
+        page.wait(lambda: all((f / ".env.example").exists() for f in folders), "the hidden files")
         page.settle()
         page.wait_listed(*(skill["name"] for skill in skills))
-        for folder in (home / "skills" / skill["skill_key"] for skill in skills):
+        for folder in folders:
             assert subprocess.check_output([folder / "run.sh"]) == b"ran\n"
-            assert (folder / ".env.example").exists()
-        assert (home / ".env").stat().st_mode & 0o777 == 0o600
         assert not list(home.glob("hermes-agent/shelf/*"))
 
     check(first)
@@ -127,9 +110,31 @@ def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user):
     check(second)
 
 
-@pytest.mark.skipif(not os.environ.get("LIVE_SERVER_PAGE"), reason="it needs LIVE_SERVER_PAGE")
-def test_the_page_opens_a_chat_with_no_login(lite_pod, cluster, user, tab, tmp_path):
-    page, chat = create_and_open(user), Chat(tab)
+def test_a_detach_deletes_that_skill_and_no_other(lite_pod, user, create_lite):
+    page, travel = create_lite(), user.name("travel")
+    skills = lite_pod.home(page) / "skills"
+    paths = [f"office/{travel}", f"{travel}/flights", f"{travel}/hotels"]
+    folders = [write_skill(skills / path, f"{path} {user.tag}") for path in paths]
+    give_to_owner(skills.parent)
+    rows = [page.row_of(folder) for folder in folders]
+    before = set(skills.rglob("SKILL.md"))
+    for row, folder in (
+        (rows[0], folders[0]),
+        (page.row_of(skills / "research/arxiv"), skills / "research/arxiv"),
+    ):
+        page.detach(row)
+        page.settle()
+        before.remove(folder / "SKILL.md")
+        assert set(skills.rglob("SKILL.md")) == before
+    assert {row["skill_id"] for row in rows[1:]} < {row["skill_id"] for row in page.rows()}
+
+
+@pytest.mark.skipif(
+    not (os.environ.get("LIVE_SERVER_PAGE") and os.environ.get("LIVE_SERVER_BINARY")),
+    reason="it needs LIVE_SERVER_BINARY and LIVE_SERVER_PAGE",
+)
+def test_the_page_opens_a_chat_with_no_login(cluster, user, create_lite, tab, tmp_path):
+    page, chat = create_lite(), Chat(tab)
     try:
         chat.open(user, page)
         # If plugins take over 2 s to load, Hermes connects without them, in the hidden frame too.

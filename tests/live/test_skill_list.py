@@ -3,7 +3,7 @@
 import shutil
 
 from clawmanager_client import content_md5
-from tests.support import write_skill
+from tests.support import real_hermes, write_skill
 
 
 def test_an_attach_survives_a_detach_that_is_queued_before_it(user, create):
@@ -53,7 +53,7 @@ def test_a_folder_that_is_away_stays_and_one_that_is_deleted_leaves(platform, us
 
     # Its row is gone for good, so it comes back as another.
     row = page.wait_collected(write_skill(container.skills / deleted))
-    assert row["skill"]["name"].startswith(deleted)
+    assert deleted in row["skill"]["name"]
 
 
 def test_a_local_namesake_gets_one_row_and_spares_the_library(platform, user, create):
@@ -66,7 +66,9 @@ def test_a_local_namesake_gets_one_row_and_spares_the_library(platform, user, cr
     container.start_agent()
     page.run("health-check")
     page.wait_listed(skill["name"])
-    assert len({row["skill_id"] for row in (*rows, *page.own_rows())} - {skill["id"]}) == 1
+    # July's server makes it a skill of its own. August's files it under the library's.
+    (number,) = {row["skill_id"] for row in (*rows[1:], *page.own_rows())}
+    assert (number != skill["id"]) == platform.is_july
 
     page.attach(skill)
     page.settle()
@@ -80,32 +82,38 @@ def test_an_edited_copy_spares_a_library_that_has_moved_on(platform, user, creat
     user.import_skill(skill["name"], "Version 2.")
     md5 = content_md5(write_skill(folder, "Edited."))
 
-    def refusal():
+    def collected():
         commands = page.commands("collect_skill_package")
         return [c for c in commands if c["payload"]["content_md5"] == md5 and "finished_at" in c]
 
-    assert "edited locally" in page.wait(refusal, "the collect to end")[0]["error_message"]
+    assert page.wait(collected, "the collect to end")[0]["status"] == "succeeded"
+    page.wait_listed(skill["name"])
     assert [(r["skill_id"], r["observed_hash"]) for r in page.own_rows()] == [(skill["id"], md5)]
 
 
-def test_bundled_skills_leave_their_names_to_the_library(user, create):
-    names = {row["skill"]["name"] for row in create().rows()}
-    assert names >= {"research/arxiv", "hermes/dogfood"}
-    assert all("/" in name for name in names)
-    for name in ("arxiv", "dogfood"):
-        assert user.import_skill(name)["source_type"] == "uploaded"
-
-
-def test_a_bundled_skill_can_make_way_for_the_librarys(platform, user, create):
-    page = create()
-    skill = user.import_skill("arxiv")
-    page.detach(next(row for row in page.rows() if row["skill"]["name"] == "research/arxiv"))
-    page.attach(skill)
+def test_a_bundled_skill_makes_way_for_the_librarys_of_its_name(platform, user, create_either):
+    page, home = create_either()
+    bundled = {"arxiv": home / "skills/research/arxiv", "dogfood": home / "skills/dogfood"}
+    md5s = {page.row_of(folder)["observed_hash"] for folder in bundled.values()}
+    skills = [user.import_skill(name) for name in bundled]
+    for skill in skills:
+        assert skill["source_type"] == "uploaded"
+        page.attach(skill)
     page.settle()
-    rows = [row for row in page.rows() if "arxiv" in row["skill"]["name"]]
-    assert [(row["skill_id"], row["observed_hash"]) for row in rows] == [
-        (skill["id"], skill["content_md5"])
-    ]
+
+    def only_the_librarys_are_listed():
+        listed = {row.get("observed_hash"): row["skill_id"] for row in page.rows()}
+        return md5s.isdisjoint(listed) and all(
+            listed.get(s["content_md5"]) == s["id"] for s in skills
+        )
+
+    page.wait(only_the_librarys_are_listed, "the library's skills to take their place")
+    assert not bundled["arxiv"].exists()
+    if platform.is_real:
+        assert real_hermes.loads(home, *bundled) == list(bundled)
+    page.detach(skills[0])
+    page.wait(bundled["arxiv"].exists, "the bundled skill to come back")
+    page.row_of(bundled["arxiv"])
 
 
 def test_an_all_chinese_name_is_collected_as_one_row(platform, user, create):

@@ -7,7 +7,6 @@ import secrets
 import pytest
 import redis
 
-from tests.live.test_lite import lite_pod  # noqa: F401
 from tests.support import wait_for
 from tests.support.team import play
 
@@ -19,7 +18,9 @@ REDIS_URL = "redis://127.0.0.1:6379/1"
 
 
 @pytest.mark.usefixtures("lite_pod")
-def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, monkeypatch):
+def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
+    platform, cluster, user, monkeypatch
+):
     monkeypatch.setattr(cluster.model, "script", play)
     member = {
         "runtime_type": "hermes",
@@ -29,7 +30,14 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, m
         "disk_gb": 10,
     }
     members = [
-        {**member, "member_id": "leader", "role": "leader", "is_leader": True},
+        # No pod runs the leader: the test plays it. Since August it must be an OpenClaw.
+        {
+            **member,
+            "member_id": "leader",
+            "role": "leader",
+            "is_leader": True,
+            "runtime_type": "openclaw",
+        },
         {**member, "member_id": "writer", "role": "developer"},
     ]
     request = {"name": user.name("team"), "redis_url": REDIS_URL, "members": members}
@@ -51,7 +59,7 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, m
             item["work_id"]: item["status"] for item in items if item["root_task_id"] == task["id"]
         }
 
-    def assign(name, case):
+    def assign(name, case, revision=1):
         envelope = {
             "v": 1,
             "protocolVersion": 4,
@@ -60,7 +68,7 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, m
             "from": "leader",
             "to": "writer",
             "intent": "send",
-            "revision": 1,
+            "revision": revision,
             "taskId": root["taskId"],
             "rootTaskId": root["taskId"],
             "rootMessageId": root["messageId"],
@@ -93,5 +101,39 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(cluster, user, m
     wait_until(success="succeeded", failure="failed", error="failed")
     (key,) = bus.keys(f"{prefix}completion-ack:*success*")
     assert json.loads(bus.get(key))["decision"] == "accepted"
-    assign("error", "success")  # The same revision again, as the server tells a leader to send it.
-    wait_until(error="succeeded")
+    # July's server tells a leader to send the same revision again. August's wants a higher one.
+    for name in ("error", "failure"):
+        assign(name, "success", revision=1 if platform.is_july else 2)
+    wait_for(lambda: list(statuses().values()).count("succeeded") >= 3, "the second tries", 180, 1)
+
+    ids = {"taskId": root["taskId"], "rootTaskId": root["taskId"], "teamId": str(team)}
+    final = {
+        "v": 1,
+        "protocolVersion": 4,
+        "event": "completion_proposed",
+        "eventId": secrets.token_hex(8),
+        "memberId": "leader",
+        "messageId": root["messageId"],
+        "rootMessageId": root["messageId"],
+        "completionId": f"completion:{team}:{root['taskId']}:leader:final:r1",
+        "attemptId": "1",
+        "completionSource": "team_complete_task",
+        "explicitCompletion": True,
+        "rootTaskTerminal": True,
+        "workflowFinal": True,
+        "finalAnswerReady": True,
+        "status": "succeeded",
+        "summary": "The release is ready.",
+        "resultMarkdown": "## Release\n\n- The notes are drafted, and name two fixes.",
+        "artifactRefs": [],
+    }
+    bus.xadd(f"{prefix}events", {"payload": json.dumps({**final, **ids})})
+
+    def root_status():
+        tasks = user.call("GET", f"/teams/{team}")["tasks"]
+        return next(known["status"] for known in tasks if known["id"] == task["id"])
+
+    try:
+        wait_for(lambda: root_status() == "succeeded", "the root task to succeed", 60, interval=1)
+    finally:
+        print(statuses(), [bus.get(key) for key in bus.keys(f"{prefix}completion-ack:*leader*")])

@@ -25,8 +25,11 @@ class User:
         self.created = []
         """The paths of what there is to delete afterwards."""
 
+    def request(self, method, path, **options):
+        return self._http.request(method, path, **options)
+
     def call(self, method, path, **options):
-        reply = self._http.request(method, path, **options)
+        reply = self.request(method, path, **options)
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json()["data"]
 
@@ -94,6 +97,14 @@ class InstancePage:
     def status(self):
         return self._user.call("GET", self.path)["instance"]["status"]
 
+    def opens(self):
+        """Whether a Lite dashboard answers a request that needs a login, through the proxy."""
+        if self.status() != "running":
+            return False
+        token = self._user.call("POST", f"{self.path}/access")["token"]
+        url = f"{self._user.url}/api/v1{self.path}/proxy/api/auth/me"
+        return httpx.get(url, params={"token": token}, trust_env=False, timeout=PATIENCE).is_success
+
     def details(self):
         return self._user.call("GET", f"{self.path}/runtime")
 
@@ -111,6 +122,21 @@ class InstancePage:
     def own_rows(self):
         """Those of this test, without Hermes's bundled skills."""
         return [row for row in self.rows() if self._user.tag in row["skill"]["name"]]
+
+    def row_of(self, folder):
+        """Wait until the folder's present content has just one row, from the agent."""
+
+        def listed():
+            rows = [row for row in self.rows() if row.get("observed_hash") == content_md5(folder)]
+            return len(rows) == 1 and rows[0].get("install_path") and rows[0]
+
+        return self.wait(listed, f"{folder.name} to be listed")
+
+    def press(self, button, row, **body):
+        """One of the Skill Hub's buttons on a row. Returns the reply."""
+        return self._user.request(
+            "POST", f"{self.path}/skills/{row['skill_id']}/{button}", json=body
+        )
 
     def attach(self, skill):
         self._user.call("POST", f"{self.path}/skills", json={"skill_id": skill["id"]})
@@ -154,7 +180,8 @@ class InstancePage:
         def collected():
             rows = [row for row in self.rows() if row.get("observed_hash") == content_md5(folder)]
             scanned = len(rows) == 1 and rows[0]["skill"]["risk_level"] == "none"
-            return scanned and rows[0].get("install_path") == str(folder) and rows[0]
+            path = scanned and rows[0].get("install_path", "").replace("\\", "/")
+            return path == str(folder) and rows[0]
 
         return self.wait(collected, f"{folder.name} to be collected")
 

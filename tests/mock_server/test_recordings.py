@@ -17,7 +17,11 @@ from mock_server import MockServer, contract
 from mock_server.packages import make_zip
 from tests.support import DATA
 
-RECORDINGS = {"recorded": "control-plane-exchanges.json", "2026-07": "july-exchanges.json"}
+RECORDINGS = {
+    "recorded": "control-plane-exchanges.json",
+    "2026-07": "july-exchanges.json",
+    "2026-08": "august-exchanges.json",
+}
 BOOTSTRAP = "agt_boot_recorded"
 SCENARIOS = [
     {**scenario, "dialect": dialect}

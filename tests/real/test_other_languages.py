@@ -32,7 +32,7 @@ def typescript(tmp_path_factory):
     return built("typescript", tmp_path_factory.mktemp("typescript"), *steps) / "src/main.ts"
 
 
-@pytest.mark.parametrize("dialect", ["recorded", "2026-07", "later"])
+@pytest.mark.parametrize("dialect", ["recorded", "2026-07", "2026-08"])
 def test_the_typescript_agent_passes_every_required_case(typescript, dialect):
     outcomes = grade("--level=required", f"--dialect={dialect}", "--", "node", typescript)
     assert outcomes == ["passed"] * 31

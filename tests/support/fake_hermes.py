@@ -5,8 +5,10 @@ Files in its home steer it: `hold` keeps it starting, `refuse` fails its start,
 `refuse-gateway` spares the dashboard. With `noisy`, that first writes more than a pipe holds.
 """
 
+import hashlib
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -64,10 +66,12 @@ def dashboard():
     with socket.create_server((os.environ["HOST"], int(os.environ["PORT"]))) as server:
         while True:
             with server.accept()[0] as client:
-                status = (
-                    (home / "http-status").read_text() if (home / "http-status").exists() else 401
-                )
-                if client.recv(4096):
+                if request := client.recv(4096):
+                    token = b"".join(re.findall(rb"Authorization: Bearer (\S+)", request))
+                    wanted = os.environ.get("HERMES_DASHBOARD_TOKEN_SHA256")
+                    status = 200 if hashlib.sha256(token).hexdigest() == wanted else 401
+                    if (home / "http-status").exists():
+                        status = (home / "http-status").read_text()
                     client.sendall(f"HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n".encode())
 
 

@@ -31,6 +31,7 @@ class Pod:
             "RUNTIME_GATEWAY_PORT_START": str(ports[1]),
             "RUNTIME_GATEWAY_PORT_END": str(ports[-1]),
             "RUNTIME_AGENT_FAILOVER_WAIT": "4s",
+            "POD_UID": "pod-1",
             **env,
         }
         self.token = self.env["RUNTIME_AGENT_CONTROL_TOKEN"]
@@ -93,6 +94,19 @@ class Pod:
             return item.get("state") == state and generation in (None, item["generation"]) and item
 
         return wait_for(reached, f"instance {instance_id} to be {state}", timeout)
+
+    def binding(self, instance_id):
+        bindings = self.mock.operate("inspect_pods")["gateways"]
+        return next(item for item in bindings if item["instance_id"] == instance_id)
+
+    def wait_bound(self, instance_id, state, generation=1):
+        """As the server sees it."""
+
+        def reached():
+            item = self.binding(instance_id)
+            return (item["state"], item["generation"]) == (state, generation) and item
+
+        return wait_for(reached, f"instance {instance_id} to be {state} on the server")
 
     def launched(self, instance_id):
         return json.loads(Path(self.home(instance_id), "launch.json").read_text())

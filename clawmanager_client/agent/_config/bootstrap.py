@@ -14,6 +14,7 @@ from clawmanager_client._wire.call import too_deep
 from clawmanager_client.models.bootstrap import Channel, Manifest, Resource
 from clawmanager_client.toolkit._secrets import LLM_KEY_NAMES
 
+T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 RESOURCE_KINDS = ("skills", "session_templates", "log_policies", "agents", "scheduled_tasks")
@@ -30,6 +31,12 @@ class Llm:
     """This instance's key for it."""
     models: Sequence[str]
     """Never empty. The first is the default."""
+    context_windows: Mapping[str, int] = field(default_factory=dict)
+    """In tokens, for each model whose window ClawManager knows."""
+    vision: Mapping[str, bool] = field(default_factory=dict)
+    """Whether a model takes images, where ClawManager says so."""
+    reasoning: Mapping[str, bool] = field(default_factory=dict)
+    """Whether a model may reason, for each one in which the gateway can switch that."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,7 +118,30 @@ class _Reader:
         if len(self.env.problems) > problems_before:
             self.unread.add(("llm", None))
             return None
-        return Llm(base_url, key, models)
+        windows = self._by_model("CONTEXT_WINDOWS", int, models)
+        controls = self._by_model("REASONING_CONTROL", str, models)
+        return Llm(
+            base_url,
+            key,
+            models,
+            context_windows={model: size for model, size in windows.items() if size > 0},
+            vision=self._by_model("VISION", bool, models),
+            reasoning=self._by_model("REASONING", bool, [m for m in models if controls.get(m)]),
+        )
+
+    def _by_model(self, name: str, kind: type[T], models: Sequence[str]) -> dict[str, T]:
+        """A fault here is a problem, and the gateway is used all the same."""
+        variable = f"CLAWMANAGER_LLM_{name}"
+        values = self._decode(variable, variable, self.env.text(variable, default="{}"))
+        if not isinstance(values, dict | None):
+            self.env.problems.append(f"{variable} is not a JSON object")
+            return {}
+        given = {
+            model: value for model in models if (value := (values or {}).get(model)) is not None
+        }
+        if any(type(value) is not kind for value in given.values()):
+            self.env.problems.append(f"{variable} has a value that is no {kind.__name__}")
+        return {model: value for model, value in given.items() if type(value) is kind}
 
     def _models(self) -> list[str]:
         text = self.env.text("CLAWMANAGER_LLM_MODEL", "OPENAI_MODEL", default="auto")

@@ -24,6 +24,10 @@ class Event(Enum):
     SKILLS_FOUND = auto()
     """The first scan has ended."""
     SKILLS_CHANGED = auto()
+    SERVER_CHANGED_HOME = auto()
+    """A Lite pod's server has written or deleted a skill, and the modes have been restored."""
+    ARRIVAL_HELD = auto()
+    """A folder that the server has written is kept out of the inventory until it is claimed."""
     RUNTIME_CHANGED = auto()
     """Its status, or what it adds to a heartbeat."""
     DISK_CHANGED = auto()

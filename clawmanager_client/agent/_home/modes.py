@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from clawmanager_client._base.storage import walk_status
+from clawmanager_client._base.storage import fresh_status, walk_status
 
 _RESET_FILE, _RESET_FOLDER = 0o640, 0o750
 _PRIVATE = 0o700
@@ -13,9 +13,9 @@ _MENDING = 0o710  # The state directory's mode, until a pass has found nothing l
 _PROGRAM_STARTS = (b"#!", b"\x7fELF")
 
 
-def was_reset(home: Path, state_dir: Path) -> bool:
+def needs_restoring(home: Path, state_dir: Path) -> bool:
     """The server begins with the home. Hermes makes that private at each start, so look at both."""
-    return _RESET_FOLDER in (_mode(home), _mode(state_dir))
+    return _mode(home) == _RESET_FOLDER or _mode(state_dir) in (_RESET_FOLDER, _MENDING)
 
 
 def restore_modes(home: Path, state_dir: Path, *, reset_is_over: bool = False) -> None:
@@ -23,7 +23,7 @@ def restore_modes(home: Path, state_dir: Path, *, reset_is_over: bool = False) -
 
     The server may still be at work, unless its command has arrived. Then the next call goes on.
     """
-    if not (reset_is_over or was_reset(home, state_dir) or _mode(state_dir) in (_MENDING, None)):
+    if not (reset_is_over or needs_restoring(home, state_dir) or _mode(state_dir) is None):
         return
     for folder, mode in ((state_dir, _MENDING), (home, _PRIVATE)):
         with suppress(OSError):  # First, so that a reset during the walk leaves its mark.
@@ -44,10 +44,8 @@ def restore_modes(home: Path, state_dir: Path, *, reset_is_over: bool = False) -
 
 
 def _mode(path: Path) -> int | None:
-    try:
-        return stat.S_IMODE(path.stat().st_mode)
-    except OSError:
-        return None
+    status = fresh_status(path)
+    return stat.S_IMODE(status.st_mode) if status else None
 
 
 def _is_program(path: str) -> bool:

@@ -28,6 +28,7 @@ class RuntimeMonitor:
         self._skills = Worker("runtime skills_changed", runtime.skills_changed, shared.faults)
         self.status = Status("unknown")
         self.summary: Mapping[str, Any] = {}
+        self.llm_provider: str | None = None
         self.depends_on: _Targets = None
         """The processes and files whose changes change `status`. None if it has to be polled."""
 
@@ -48,7 +49,7 @@ class RuntimeMonitor:
         return status
 
     def health(self) -> Mapping[str, Any]:
-        """What the runtime adds to a state report. This refreshes `summary` too."""
+        """What the runtime adds to a state report. This refreshes `summary` and `llm_provider`."""
         health, summary = self._details.call() or ({}, self.summary)
         if summary != self.summary:
             self.summary = summary
@@ -76,6 +77,8 @@ class RuntimeMonitor:
         summary = self.summary
         with self._shared.faults.guard("runtime summary"):
             summary = scrub(self._runtime.summary())
+        with self._shared.faults.guard("runtime llm_provider"):
+            self.llm_provider = self._runtime.llm_provider()
         with self._shared.faults.guard("runtime health"):
             return dict(self._runtime.health()), summary
         return {}, summary

@@ -15,6 +15,7 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import DiskUse
+from clawmanager_client.agent._reporting.governance import llm_fields
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.toolkit._process import Status
 
@@ -150,6 +151,7 @@ class Reporter:
             openclaw_pid=status.pid,
             openclaw_version=status.version and scrub(status.version)[:100],
             current_config_revision_id=self._control.revision_id,
+            **scrub(llm_fields(self._monitor.llm_provider, self._shared.options.environ)),
         )
         with (
             self._connection.calling_in_turn() if periodic else self._connection.calling() as client

@@ -1,67 +1,93 @@
-"""Tells the skills that a user has attached, and that are yet to be installed, from local ones."""
+"""Tells the skill folders that a Lite pod's server has written from the tenant's own."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pydantic
 
 from clawmanager_client import models
-from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.storage import fresh_status
 from clawmanager_client.agent._commands.journal import Entry, Journal
-from clawmanager_client.agent._commands.poller import Poller
-from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._home.modes import was_reset
 from clawmanager_client.agent._skills.request import SkillRequest
 from clawmanager_client.agent._skills.row import INJECTED, Row
-from clawmanager_client.skills._model import Skill
+from clawmanager_client.agent._skills.skill_list import list_path
+from clawmanager_client.skills._model import LIBRARY, Skill
 from clawmanager_client.skills._store.store import SkillStore
 
-_HOLD_SECONDS = 20  # The server resets the whole home before it queues the command.
-_POLL_SECONDS = 5
+_STAGING = ".tmp"
+_WRITING_SECONDS = 60  # The longest that the server is taken to need for one folder.
 
 
 class Arrivals:
-    """In a Lite pod the server writes the folder, and only then queues its install command.
+    """The server builds a folder in `skills/.tmp`, and moves it to the top of the root.
 
-    Reported in between, the folder would become a second, local skill of that name.
+    So a folder is the server's if its content is new to us, and it is a little older than the last
+    change of `.tmp`. Both times come from the volume, so no two clocks are compared. Reported as a
+    local skill, it would become a second skill of that name.
     """
 
-    def __init__(self, store: SkillStore, poller: Poller, journal: Journal, shared: Shared) -> None:
+    def __init__(self, store: SkillStore, journal: Journal, *, in_lite_pod: bool) -> None:
         self._store = store
-        self._poller = poller
         self._journal = journal
-        self._home, self._in_lite_pod = shared.options.home, shared.options.in_lite_pod
-        self._now = shared.clock.now
-        self._checked: set[Path] = set()
-        self._held_until: dict[Path, float] = {}
+        self._root = store.layout.roots[0]
+        self._in_lite_pod = in_lite_pod
+        self._lock = threading.Lock()  # Guards `_listed`.
+        self._listed: set[tuple[str, str]] = set()
+        """The path and hash of each skill that was last found listable."""
+        self._earliest = self.last_write() - _WRITING_SECONDS
+        with suppress(OSError):  # The server may have written several while we were stopped.
+            self._earliest = list_path(store).stat().st_mtime
 
-    @property
-    def is_holding(self) -> bool:
-        """Whether `check` has to be called again soon."""
-        return bool(self._held_until)
+    def remember(self, rows: Iterable[Row]) -> None:
+        """What was listed before the agent started."""
+        self._listed = {(row.path, row.content_md5) for row in rows}
 
-    def check(self) -> None:
-        """Hold back a folder that came with a reset of modes, until its command is in."""
-        if not self._in_lite_pod:
-            return
-        unclaimed = {skill.path for skill in self._store.skills if not skill.origin}
-        new, now = unclaimed - self._checked, self._now()
-        held = {}
-        if new and was_reset(self._home, self._store.state_dir):
-            held = {path: self._held_until.get(path, now + _HOLD_SECONDS) for path in new}
-        if new:
-            with suppress(ClawManagerError):  # A failing poll must not hold up every report.
-                self._poller.take_all(_POLL_SECONDS)
-        self._held_until = {path: until for path, until in held.items() if until > now}
-        self._checked = unclaimed - self._held_until.keys()
+    def last_write(self) -> float:
+        status = fresh_status(self._root / _STAGING) if self._in_lite_pod else None
+        return status.st_mtime if status else 0
+
+    def forget_before(self, last_write: float) -> None:
+        """All that had arrived by then has been taken in."""
+        self._earliest = max(self._earliest, last_write - _WRITING_SECONDS)
+
+    def unclaimed(self) -> list[Skill]:
+        """Those that are neither on record as the library's, nor awaiting an install command."""
+        if not (last_write := self.last_write()):
+            return []
+        awaited = self.awaiting_install()
+        with self._lock:
+            skills = (skill for skill in self._store.skills if skill.path not in awaited)
+            return [skill for skill in skills if self._has_arrived(skill, last_write)]
+
+    def is_as_old_as(self, skill: Skill, last_write: float) -> bool:
+        """Whether its place and its time fit a folder that the server wrote up to then."""
+        with suppress(OSError):
+            is_at_top = skill.path.parent == self._root
+            return is_at_top and self._earliest < skill.path.lstat().st_mtime <= last_write
+        return False
+
+    def awaiting_install(self) -> set[Path]:
+        rows = filter(None, map(row_to_install, self._journal.to_do()))
+        return {self._root / row.identifier for row in rows}
 
     def listable(self) -> Sequence[Skill]:
+        """The store's skills, less those that an install or an adoption is about to claim."""
         if not self._in_lite_pod:
             return self._store.skills
-        rows = filter(None, map(row_to_install, self._journal.to_do()))
-        local = self._checked - {self._store.layout.roots[0] / row.identifier for row in rows}
-        return tuple(skill for skill in self._store.skills if skill.origin or skill.path in local)
+        last_write, awaited = self.last_write(), self.awaiting_install()
+        with self._lock:
+            skills = self._store.skills
+            arrived = {skill.path for skill in skills if self._has_arrived(skill, last_write)}
+            self._listed = {(str(s.path), s.content_md5) for s in skills if s.path not in arrived}
+        held = arrived | awaited
+        return tuple(skill for skill in skills if skill.source == LIBRARY or skill.path not in held)
+
+    def _has_arrived(self, skill: Skill, last_write: float) -> bool:
+        if not last_write or (str(skill.path), skill.content_md5) in self._listed:
+            return False
+        return (skill.origin is None or skill.edited) and self.is_as_old_as(skill, last_write)
 
 
 def row_to_install(entry: Entry) -> Row | None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,10 +20,10 @@ from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._home.modes import restore_modes
+from clawmanager_client.agent._skills.download import download, stage_package
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.request import SkillRequest
 from clawmanager_client.agent._skills.row import DISCOVERED, Row
-from clawmanager_client.skills._archive import unpack
 from clawmanager_client.skills._files import left_out_of_upload
 from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError
 from clawmanager_client.skills._store.shelf import Reason
@@ -163,17 +162,14 @@ class SkillCommands:
         return by_id[0].path if by_id and not os.path.lexists(target) else target
 
     def _fetch(self, job: Job, request: SkillRequest, target: Path, origin: Origin) -> Installed:
+        def fetch(package: IO[bytes]) -> None:
+            job.retry(partial(download, self._connection, request.version, package))
+
         def stage(folder: Path) -> None:
-            with tempfile.TemporaryFile(dir=folder.parent) as package:
-                job.retry(partial(self._download, request.version, package))
-                unpack(package, folder, job.deadline.check)
+            stage_package(folder, fetch, request.content_md5, job.deadline.check)
             job.remember(swapping=True, shelf=self._shelf_ids(job, target))
 
         return self._store.install(target, origin, stage, expected_md5=request.content_md5)
-
-    def _download(self, version: str, package: IO[bytes], timeout: float) -> None:
-        with self._connection.calling(quick=False) as client:
-            client.download_skill(version, package, timeout=timeout)
 
     def _take_away(self, job: Job, reason: Reason) -> _Result:
         request = self._request(job)
@@ -283,11 +279,6 @@ class SkillCommands:
         return skill
 
     def _pack_and_upload(self, job: Job, request: SkillRequest, skill: Skill) -> _Result:
-        if skill.source == LIBRARY and skill.edited:
-            raise SkillError(
-                "it is a library skill that was edited locally, and the edit stays in this "
-                "instance; to share it, copy the folder under a new name"
-            )
         with self._store.package(skill, job.deadline.check) as (package, packed_md5):
             if packed_md5 != (request.content_md5 or skill.content_md5):
                 self._store.at(skill.path)

@@ -26,6 +26,7 @@ from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import pause_after
 from clawmanager_client.agent._skills.arrivals import Arrivals, row_to_install
+from clawmanager_client.agent._skills.bundled import BundledSkills
 from clawmanager_client.agent._skills.damper import Damper
 from clawmanager_client.agent._skills.row import DISCOVERED, Row
 from clawmanager_client.agent._skills.skill_list import SkillList
@@ -54,7 +55,8 @@ class Inventory:
         self._store = store
         self._connection = connection
         self._poller = poller
-        self._arrivals = Arrivals(store, poller, journal, shared)
+        in_lite_pod = shared.options.in_lite_pod
+        self.arrivals = Arrivals(store, journal, in_lite_pod=in_lite_pod)
         self._configurator = configurator
         self._events = shared.events
         self._now = shared.clock.now
@@ -78,7 +80,16 @@ class Inventory:
         self._send_error = ""
         self.full_reports = 0
         """Counts the full reports sent. One that failed counts, as the server may have it."""
-        self.list = SkillList(store, runtime_name, shared, self._arrivals.listable)
+        self.list = SkillList(
+            store,
+            runtime_name,
+            self.arrivals.listable,
+            shared.clock,
+            grace_seconds=self._grace_seconds,
+            in_lite_pod=in_lite_pod,
+        )
+        self.arrivals.remember(self.list.rows.values())
+        self._bundled = BundledSkills(store, self.list)
         self.roots = [] if self._poll_seconds else store.layout.roots
         """The roots that are watched."""
         self.watcher = Watcher(store, self.note_change, shared.stop)
@@ -115,6 +126,8 @@ class Inventory:
             self._full_due = 0 if full else self._full_due
             self._sent = {row_id: row for row_id, row in self._sent.items() if not again(row)}
             try:
+                if self._store.has_scanned:
+                    self._bundled.reconcile()
                 skills = self._scan(None) if scan else self._follow_store()
                 self._send(trigger, timeout)
             finally:
@@ -172,8 +185,9 @@ class Inventory:
                 if changed != set() or safety or self._seen is None:
                     self._scan(None if safety else changed)
                 else:
-                    self._arrivals.check()
-                    self.list.update()  # An install that held a folder back may have failed.
+                    self._update_list()  # An install that held a folder back may have failed.
+                if self._bundled.reconcile():
+                    self._follow_store()
             except BaseException:
                 self.note_change(None)
                 raise
@@ -181,8 +195,7 @@ class Inventory:
             self._send("startup" if self._full_in_session is None else "change", 60)
         self._store.save_cache()
         due = min(self._next_scan(), self._next_full(), self._damper.next_release())
-        pause = max(0, due - self._now())
-        return min(pause, 1) if self._arrivals.is_holding else pause
+        return max(0, due - self._now())
 
     def _next_scan(self) -> float:
         if self._poll_seconds:
@@ -218,14 +231,18 @@ class Inventory:
     def _follow_store(self) -> tuple[Skill, ...]:
         skills = self._store.skills if self._store.has_scanned else self._store.scan()
         self._scan_time = datetime.now(UTC)
-        self._arrivals.check()
-        self.list.update()
+        self._update_list()
         before, self._seen = self._seen, skills
         problems, self._seen_problems = self._seen_problems, self._store.problems
         self._has_news = before is None or (skills != before and self._is_news(before, skills))
         if self._has_news or problems != self._seen_problems:
             self._events.emit(Event.SKILLS_FOUND if before is None else Event.SKILLS_CHANGED)
         return skills
+
+    def _update_list(self) -> None:
+        self.list.update()
+        if self.arrivals.unclaimed():
+            self._events.emit(Event.ARRIVAL_HELD)
 
     def _is_news(self, before: Sequence[Skill], skills: Sequence[Skill]) -> bool:
         old, is_news = {skill.path: skill for skill in before}, len(before) != len(skills)
@@ -254,6 +271,7 @@ class Inventory:
         self._scan(())  # Meanwhile an install may have ended, or a folder may have come back.
         self._full_due = 0  # It stays due until the server has accepted it.
         self.list.drop_expired()
+        self.loop.wake()  # A bundled skill may come back now.
         rows = self.list.rows
         expected = {row.id: row for row in map(row_to_install, to_do) if row}
         self._post(list((expected | rows).values()), "full", trigger, timeout)

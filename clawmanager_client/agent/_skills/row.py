@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from clawmanager_client import models
-from clawmanager_client._base.text import encodable, scrub
-from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, skill_key
+from clawmanager_client._base.text import scrub
+from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, path_key, skill_key
 
 INJECTED, DISCOVERED = "injected_by_clawmanager", "discovered_in_instance"
 WIRE_SOURCES = {LIBRARY: INJECTED, CONFIG: "bootstrap_config"}
@@ -26,6 +26,8 @@ class Row:
     """The name that its packages go under, once one is chosen."""
     skill: Skill | None = None
     """None if the folder has not been seen since the agent started."""
+    install_path: str = ""
+    """`path`, as `Locations` spells it for the server."""
 
     @classmethod
     def of(cls, skill: Skill, identifier: str) -> Self:
@@ -45,6 +47,11 @@ class Row:
         return skill_key(self.identifier) or self.content_md5[:16]
 
     @property
+    def keys(self) -> set[str]:
+        """Its key on every server."""
+        return {self.key, path_key(self.identifier) or self.key}
+
+    @property
     def id(self) -> str:
         """What the server tells rows apart by."""
         return f"#{self.skill_id}" if self.skill_id else self.key
@@ -55,7 +62,7 @@ class Row:
             content_md5=self.content_md5,
             skill_id=self.skill_id or None,
             skill_version=self.skill_version or None,
-            install_path=encodable(self.path)[-1024:] or None,
+            install_path=self.install_path or None,
             source=self.source,
             type=f"{runtime_name}-skill",
         )

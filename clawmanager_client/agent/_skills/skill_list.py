@@ -9,15 +9,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client._base.clock import Clock
 from clawmanager_client._base.state_file import StateFile
-from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._skills.names import SkillNames, listed_as, unused_name, upload_name
+from clawmanager_client.agent._skills.locations import NO_PATH
+from clawmanager_client.agent._skills.names import SkillNames, unused_name, upload_name
 from clawmanager_client.agent._skills.row import INJECTED, Row
 from clawmanager_client.skills._discovery import is_within
-from clawmanager_client.skills._model import Skill
+from clawmanager_client.skills._model import LIBRARY, Skill, skill_key
 from clawmanager_client.skills._store.store import SkillStore
 
-_STORED_FIELDS = [field.name for field in fields(Row) if field.name != "skill"]
+_STORED_FIELDS = [
+    field.name for field in fields(Row) if field.name not in ("skill", "install_path")
+]
 _KEPT_RETIRED_KEYS = 10_000
 _AT_ONCE = -math.inf
 
@@ -29,18 +32,21 @@ class SkillList:
         self,
         store: SkillStore,
         runtime_name: str,
-        shared: Shared,
         listable: Callable[[], Sequence[Skill]],
+        clock: Clock,
+        *,
+        grace_seconds: float,
+        in_lite_pod: bool,
     ) -> None:
         self._store = store
         self._listable = listable
-        self._now = shared.clock.now
-        self._grace_seconds = shared.options.skill_grace_seconds
-        self._names = SkillNames(store.layout, runtime_name)
-        self._file = StateFile(store.state_dir / "inventory.json", store.owner, durable=False)
+        self._now = clock.now
+        self._grace_seconds = grace_seconds
+        self._names = SkillNames(store, runtime_name, in_lite_pod=in_lite_pod)
+        self._file = StateFile(list_path(store), store.owner, durable=False)
         self._lock = threading.Lock()  # Guards everything below.
         rows, retired = self._file.load(_parse) or ([], [])
-        self._rows = {row.id: row for row in rows}
+        self._rows = {row.id: self._names.located(row) for row in rows}
         self._retired = dict.fromkeys(retired)
         """The keys of rows that were removed, oldest first. No inventory can revive one."""
         self._missing_since: dict[str, float] = {}
@@ -97,27 +103,32 @@ class SkillList:
 
     def skill_listed_as(self, name: str) -> Skill | None:
         with self._lock:
-            rows = (row for row in self._rows.values() if name in (row.identifier, row.key))
-            return next((row.skill for row in rows), None)
+            for row in self._rows.values():
+                is_respelled = "\\" in name and row.install_path.endswith(f"/{name}")
+                if is_respelled or name == row.identifier or name in row.keys:
+                    return row.skill
+            return None
 
     def upload_name(self, skill: Skill) -> str:
         """The same one each time, so that the server does not gain a skill with every edit."""
         with self._lock:
             self._rebuild()
             row = self._own_row(skill)
-            if row is None or row.source == INJECTED:
+            if row is None:
                 return upload_name(Row.of(skill, skill.key))
-            if (name := upload_name(row)) != row.identifier:
-                self._rows[row.id] = replace(row, upload_name=name)
-            return name
+            self._rows[row.id], self._unsaved = replace(row, upload_name=upload_name(row)), True
+            return upload_name(row)
 
     def rename_namesake(self, skill: Skill, *, adopt_duplicate: bool) -> None:
         """The library has this name, so every report under it would make one more duplicate."""
         with self._lock:
             old = self._own_row(skill)
-            if old is None or old.upload_name in ("", old.identifier):
+            if old is None or old.source == INJECTED:
                 return
-            row = listed_as(old, old.upload_name if adopt_duplicate else unused_name(skill))
+            if old.upload_name in ("", old.identifier.removeprefix(NO_PATH)):
+                return
+            name = old.upload_name if adopt_duplicate else unused_name(skill)
+            row = self._names.listed_as(old, name)
             if old.id in self._missing_since:
                 self._missing_since[row.id] = self._missing_since[old.id]
             self._drop(old.id)
@@ -135,17 +146,26 @@ class SkillList:
         if {skill.path for skill in skills} != {skill.path for skill in self._skills or ()}:
             self._names.read_bundled_names()
         # Where a folder has had two rows, the newer one wins.
-        listed = {row.path: row for row in self._rows.values() if row.source != INJECTED}
+        listed = {(row.path, row.source == INJECTED): row for row in self._rows.values()}
+
+        def row_before(skill: Skill) -> Row | None:
+            return listed.get((str(skill.path), skill.source == LIBRARY))
+
         present: dict[str, Row] = {}
+        keys: set[str] = set()
         folder_names: set[str] = set()
-        taken = present, self._retired, self._store.library_keys
-        # Of two skills with one key, the one that is listed already keeps it.
-        for skill in sorted(skills, key=lambda skill: str(skill.path) not in listed):
+        taken = keys, self._retired, self._store.library_keys
+        # Of two skills with one key, the one that is listed already keeps it. Else the shallower.
+        for skill in sorted(skills, key=lambda s: (not row_before(s), len(s.path.parts))):
             if skill.content_md5:
-                before, is_twin = listed.get(str(skill.path)), skill.path.name in folder_names
+                before, is_twin = row_before(skill), skill.path.name in folder_names
                 row = self._names.row_for(skill, before, taken, is_twin=is_twin)
                 present.setdefault(row.id, row)
-                folder_names.update([skill.path.name] * (row.source != INJECTED))
+                if row.source != INJECTED:
+                    keys |= row.keys
+                    folder_names.add(skill.path.name)
+                elif before and row.skill_id and not before.skill_id:
+                    del self._rows[before.id]  # It is the same row, whose id we have now learnt.
         now, names = self._now(), {(row.path, row.identifier) for row in present.values()}
         self._missing_since = {
             # A name with no ASCII letter or digit is filed under its hash, so an edit moves it.
@@ -165,10 +185,18 @@ class SkillList:
         self._missing_since.pop(row_id, None)
         row = self._rows.pop(row_id)
         if row.source != INJECTED:
-            self._retired[row.key] = None
+            # An edit moves a name with no ASCII letter to another row only on July's server.
+            has_moved = not skill_key(row.identifier) and any(
+                other.identifier == row.identifier for other in self._rows.values()
+            )
+            self._retired |= dict.fromkeys([row.key] if has_moved else sorted(row.keys))
         for key in list(islice(self._retired, max(0, len(self._retired) - _KEPT_RETIRED_KEYS))):
             del self._retired[key]
         self._unsaved = True
+
+
+def list_path(store: SkillStore) -> Path:
+    return store.state_dir / "inventory.json"
 
 
 def _parse(data: Any) -> tuple[list[Row], list[str]]:

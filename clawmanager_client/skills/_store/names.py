@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -15,8 +15,13 @@ _ADVICE = "the runtime loads neither of two skills with one name; rename or remo
 
 class Names:
     def __init__(
-        self, layout: SkillLayout, skills: Sequence[Skill], others: Iterable[tuple[str, Path]]
+        self,
+        layout: SkillLayout,
+        skills: Sequence[Skill],
+        others: Iterable[tuple[str, Path]],
+        yielding: Collection[str] = (),
     ) -> None:
+        """The bundled skills named in `yielding` do not count, as they will be set aside."""
         self._layout = layout
         self._skills = skills
         self._listed: dict[str, list[str]] = defaultdict(list)
@@ -26,8 +31,8 @@ class Names:
         if layout.claimed_names is None:
             return
         for skill in skills:
-            if skill.manifest.file == "SKILL.md":
-                self._add(os.fspath(skill.path), skill.name, {skill.name, skill.path.name})
+            if skill.manifest.file == "SKILL.md" and not skill.is_one_of(yielding):
+                self._add(os.fspath(skill.path), skill.name, skill.names)
         for name, path in others:
             if path.name == "SKILL.md":
                 self._add(os.fspath(path.parent), name, {name, path.parent.name})

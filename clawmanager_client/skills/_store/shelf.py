@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from glob import glob
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 from urllib.parse import unquote
 
 from clawmanager_client._base.state_file import StateFile
@@ -25,7 +25,8 @@ from clawmanager_client.skills._files import walk
 from clawmanager_client.skills._model import Provenance
 from clawmanager_client.skills._store.ledger import parse_provenance
 
-Reason = Literal["backup", "disabled", "quarantined"]
+Reason = Literal["backup", "disabled", "quarantined", "displaced"]
+"""`displaced` is a bundled skill whose name a library skill has for now."""
 PARKED = "set-aside-"
 
 
@@ -127,8 +128,8 @@ class Shelf:
 
 
 def _load_parked(folder: Path) -> Shelved | None:
-    found = re.fullmatch(rf"{PARKED}(backup|disabled|quarantined)\.(\d{{1,19}})\.(.+)", folder.name)
-    if found is None:
+    found = re.fullmatch(rf"{PARKED}([a-z]+)\.(\d{{1,19}})\.(.+)", folder.name)
+    if found is None or found[1] not in get_args(Reason):
         return None
     path, reason = Path(unquote(found[3])), cast(Reason, found[1])
     moment = datetime.fromtimestamp(int(found[2]) / 1e9, UTC).isoformat()

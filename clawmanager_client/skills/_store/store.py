@@ -247,6 +247,17 @@ class SkillStore:
                 self._ledger.put(path, replace(record, origin=origin))
                 self._list()
 
+    def adopt(self, skill: Skill) -> None:
+        """The server has written this library skill itself, and has told us no id or version."""
+        with self._transaction():
+            known = self._ledger.records.get(str(skill.path))
+            is_known = known is not None and known.origin.source == LIBRARY
+            origin = Origin(LIBRARY, known.origin.skill_id if known and is_known else "")
+            # With no digest it never counts as pristine, so a wrong guess can lose nothing.
+            md5 = self._index.readings[str(skill.path)].content_md5
+            self._ledger.put(skill.path, Provenance(origin, md5, md5, tree_sha256=""))
+            self._list()
+
     def remove(self, path: Path, reason: Reason = "backup") -> Path | None:
         """Take a skill out of its root, and return where it is kept, if it is.
 
@@ -376,7 +387,8 @@ class SkillStore:
         results: dict[Path, Installed | ClawManagerError] = {}
         targets = [str(install.target) for install, _ in ready]
         present = {skill.path: skill for skill in self.scan(targets)}
-        names, swaps = self._names(fresh=True), []
+        bundled = self._bundled_namesakes(ready)
+        names, swaps = self._names(fresh=True, yielding=bundled), []
         for install, staged in ready:
             target, skill = install.target, present.get(install.target)
             try:
@@ -385,7 +397,8 @@ class SkillStore:
                 names.claim(target, staged.folder, staged.manifest)
                 if not dry_run:
                     twin = staged.sha256_if_twin(skill) if skill else ""
-                    swap = self._mover.plan(target, staged.record, "backup", twin, staged.slot)
+                    reason: Reason = "displaced" if skill and skill.is_one_of(bundled) else "backup"
+                    swap = self._mover.plan(target, staged.record, reason, twin, staged.slot)
                     swaps.append((swap, staged))
                 results[target] = Installed(target, staged.record.package_md5)
             except (ClawManagerError, OSError) as error:
@@ -404,11 +417,20 @@ class SkillStore:
                 self.scan(targets)
         return results
 
-    def _names(self, *, fresh: bool = False) -> Names:
+    def _bundled_namesakes(self, ready: Sequence[tuple[Install, Staged]]) -> set[str]:
+        """A bundled skill makes way for the library's, and for no other."""
+        library = [pair for pair in ready if pair[0].origin.source == LIBRARY]
+        names = {
+            n for install, staged in library for n in (install.target.name, staged.manifest.name)
+        }
+        can_clash = self.layout.claimed_names is not None
+        return names.intersection(self.layout.bundled_names()) if names and can_clash else set()
+
+    def _names(self, *, fresh: bool = False, yielding: Collection[str] = ()) -> Names:
         """Finding the names outside our skills takes a walk, so the last one is often trusted."""
         if fresh or self._other_names is None:
             self._other_names = list(self.layout.other_names())
-        return Names(self.layout, self.skills, self._other_names)
+        return Names(self.layout, self.skills, self._other_names, yielding)
 
     def _describe(self, path: Path, identifier: str) -> Skill:
         reading, record = self._index.readings[os.fspath(path)], self._ledger.record_of(path)

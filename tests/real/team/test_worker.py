@@ -410,3 +410,29 @@ def test_200_assignments_with_30_kills(world, team, tmp_path):
     assert all([item["status"]] == item["outcomes"] for item in items)
     for reference in (ref for item in items for ref in item["artifact_refs"]):
         assert (team.shared / reference.removeprefix("/team/")).is_file()
+
+
+@pytest.mark.clawmanager(dialect="later")
+def test_nothing_starts_during_maintenance(world, team, runtime):
+    team.mock.operate("team_maintenance", enabled=True)
+    team.assign("notes", "CASE success")
+    wait_for(lambda: "in maintenance" in world.health()["team"]["reason"])
+    assert team.check("notes")["status"] == "running"
+    assert not team.events("notes", "task_started")
+    team.mock.operate("team_maintenance", enabled=False)
+    runtime.obey(runtime.order()["text"])
+    assert team.outcome("notes")["outcomes"] == ["succeeded"]
+
+
+@pytest.mark.clawmanager(dialect="later")
+def test_each_single_member_task_gets_its_outcome(team, runtime):
+    for text, follows in (("CASE success", ""), ("CASE failure", "The first draft.")):
+        team.mock.operate("assign_task", text=text, follows=follows)
+        order = runtime.order()["text"]
+        assert follows in order
+        runtime.obey(order)
+
+    def outcomes():
+        return [item["outcomes"] for item in team.mock.operate("inspect_team")["assignments"]]
+
+    wait_for(lambda: outcomes() == [["succeeded"], ["failed"]])

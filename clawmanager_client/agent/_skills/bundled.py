@@ -1,0 +1,53 @@
+"""A skill that comes with the runtime makes way for the library's skill of that name."""
+
+import logging
+import os
+
+from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client.agent._skills.skill_list import SkillList
+from clawmanager_client.skills._model import LIBRARY
+from clawmanager_client.skills._store.store import SkillStore
+
+log = logging.getLogger("clawmanager")
+
+
+class BundledSkills:
+    """For a runtime that loads neither of two skills with one name."""
+
+    def __init__(self, store: SkillStore, skill_list: SkillList) -> None:
+        self._store = store
+        self._list = skill_list
+        self._settled: object = None
+
+    def reconcile(self) -> bool:
+        """Set aside those that clash, and bring back the others. Returns whether any has moved."""
+        store = self._store
+        if store.layout.claimed_names is None:
+            return False
+        self._list.update()
+        # A library skill keeps its name during its grace period.
+        known = (*store.skills, *self._list.missing_skills())
+        claimed = {name for skill in known if skill.source == LIBRARY for name in skill.names}
+        rivals = [skill for skill in store.skills if skill.is_one_of(claimed)]
+        occasion = claimed, [skill.path for skill in rivals]
+        if occasion == self._settled:
+            return False
+        self._settled, has_moved = occasion, False
+        bundled = store.layout.bundled_names() if rivals else ()
+        try:
+            for skill in rivals:
+                if skill.is_one_of(bundled):
+                    store.remove(skill.path, "displaced")
+                    self._list.skip_grace(skill.path)
+                    log.info("%s is set aside for the library's skill of that name", skill.path)
+                    has_moved = True
+            for item in store.shelf.items():
+                path = item.original_path
+                is_free = claimed.isdisjoint({item.name, path.name}) and not os.path.lexists(path)
+                if item.reason == "displaced" and is_free:
+                    store.restore(item)
+                    log.info("%s is back, since no library skill has its name now", path)
+                    has_moved = True
+        except ClawManagerError as error:
+            log.warning("a bundled skill could not be moved: %s", error)
+        return has_moved
