@@ -46,7 +46,7 @@ def test_the_governance_page_knows_the_provider(platform, create_either):
         return
     page.wait(lambda: status() == "gateway", "the gateway to be known")
     config = home / "config.yaml"
-    config.write_text(config.read_text().replace("provider: clawmanager", "provider: anthropic"))
+    config.write_text(config.read_text().replace('provider: "clawmanager"', "provider: anthropic"))
     page.wait(lambda: status() == "external", "the user's own provider to be known")
 
 
