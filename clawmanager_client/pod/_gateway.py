@@ -38,6 +38,7 @@ from clawmanager_client.toolkit._secrets import LLM_KEY_NAMES
 log = logging.getLogger("clawmanager")
 
 _FAILED_PROBES = 5
+_WRONG_ORIGIN = "the gateway refuses our origin"
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,8 @@ class Gateway:
                         tenant.state = "running"
                         log.info("%s is running on port %d", tenant.gateway_id, tenant.port)
                         self._pod.changed()
+                elif tenant.state == "starting" and problem == _WRONG_ORIGIN:
+                    raise Failure("invalid_configuration", problem)
                 elif tenant.state == "starting" and time.monotonic() > give_up:
                     raise Failure("dashboard_not_ready", problem)
                 elif tenant.state == "running" and failures >= _FAILED_PROBES:
@@ -179,6 +182,8 @@ class Gateway:
                 0.25 if tenant.state == "starting" else min(1, settings.probe_seconds)
             )
         code = await self._child.exit_code() if self._child else None
+        if tenant.state == "starting" and not can_bind(tenant.port):
+            raise Failure("dashboard_not_ready", f"another process took port {tenant.port}")
         if tenant.state == "starting" or code != 0:
             raise Failure.of_exit(code, was_starting=tenant.state == "starting")
 
@@ -250,4 +255,14 @@ async def _probe(port: int, host: str, origin: str) -> str | None:
     status = reply[9:12]
     if not (reply.startswith(b"HTTP/") and status.isdigit() and int(status) < 500):
         return f"gateway port {port} answers {status.decode() if status.isdigit() else 'no HTTP'}"
-    return "the gateway refuses our origin" if b"origin not allowed" in reply.lower() else None
+    return _WRONG_ORIGIN if b"origin not allowed" in reply.lower() else None
+
+
+def can_bind(port: int) -> bool:
+    with socket.socket() as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            trial.bind(("", port))
+        except OSError:
+            return False
+    return True

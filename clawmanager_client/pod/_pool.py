@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import socket
 from dataclasses import asdict
 from typing import Any
 
@@ -12,7 +11,7 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.models.pod_control import CreateGateway, StopRequest
 from clawmanager_client.pod._failures import Failure
-from clawmanager_client.pod._gateway import Gateway, Pod
+from clawmanager_client.pod._gateway import Gateway, Pod, can_bind
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._limits import Limits
 from clawmanager_client.pod._settings import PodSettings
@@ -169,7 +168,7 @@ class Pool:
                 return "the pod is full"
             if port in taken:
                 return f"port block member {port} is reserved"
-            if port not in own and not _can_bind(port):
+            if port not in own and not can_bind(port):
                 return f"port block member {port} is already listening"
             return None
 
@@ -218,13 +217,3 @@ class Pool:
 async def _all_ended(gateways: list[Gateway]) -> None:
     if gateways:
         await asyncio.wait([gateway.ended for gateway in gateways])
-
-
-def _can_bind(port: int) -> bool:
-    with socket.socket() as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            trial.bind(("", port))
-        except OSError:
-            return False
-    return True

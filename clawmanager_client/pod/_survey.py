@@ -22,6 +22,7 @@ from clawmanager_client._base.clock import Clock
 from clawmanager_client._base.user import become_user
 from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._reporting.disk_use import used_bytes
+from clawmanager_client.agent._skills.arrivals import Arrivals
 from clawmanager_client.agent._skills.skill_list import SkillList
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store.store import SkillStore
@@ -43,15 +44,18 @@ def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
     state_dir = Path(job["state_dir"])
     restore_modes(state_dir.parent, state_dir)
     roots = [Path(root) for root in job["roots"]]
-    layout = SkillLayout(
-        roots, frozenset(job["skip"]), frozenset(job["skip_in_skill"]), job["scratch"]
-    )
+    skipped = frozenset(job["skip"]), frozenset(job["skip_in_skill"])
+    layout = SkillLayout(roots, *skipped, job["scratch"], bundled_names=lambda: job["bundled"])
     store = SkillStore(layout, state_dir, job["instance_id"])
     store.scan()
     store.save_cache()
+    arrivals = Arrivals(store, list, in_lite_pod=True)
     skill_list = SkillList(
         store, job["runtime"], lambda: store.skills, Clock(), grace_seconds=0, in_lite_pod=True
     )
+    arrivals.remember(skill_list.rows.values())
+    for skill in arrivals.unclaimed():
+        store.adopt(skill)
     skill_list.update()
     skill_list.drop_expired()
     skill_list.save()

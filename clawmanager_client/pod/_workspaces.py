@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS
@@ -26,6 +27,8 @@ class Workspaces:
         self._launcher = launcher
         self._disk: dict[int, tuple[float, int]] = {}
         self._slow: set[int] = set()
+        # Asked of no home, since we must not read a tenant's files as root.
+        self._bundled = sorted(launcher.skill_layout(Path(os.devnull)).bundled_names())
         self.being_read: set[int] = set()
 
     def disk_bytes(self, instance_ids: set[int]) -> int:
@@ -107,6 +110,7 @@ class Workspaces:
             "skip": list(layout.skip),
             "skip_in_skill": list(layout.skip_in_skill),
             "scratch": layout.scratch,
+            "bundled": self._bundled,
             "measure_disk": self._is_due_for_measuring(tenant),
         }
 

@@ -150,7 +150,7 @@ def test_a_detach_deletes_that_skill_and_no_other(pod, server):
     paths = ["office/travel", "home/travel", "research/arxiv", "tools/skill-maker", "My Notes"]
     paths += ["a/b", "办公/旅行", "café", "skill-creator", "dogfood"]
     others = ["travel/flights", "travel/hotels", "arxiv/mine", "skill-maker/x", "my-notes/y"]
-    others += ["ab/z", "旅行/机票", "cafe", "hermes/dogfood/w"]
+    others += ["ab/z", "旅行/机票", "hermes/dogfood/w"]
     write_tree(pod.home(1), {"skills/.bundled_manifest": "arxiv:\ndogfood:\n"})
     skills = start_with(pod, *paths, *others)
     for number, path in enumerate(paths, 1):
@@ -166,8 +166,9 @@ def test_a_detach_deletes_that_skill_and_no_other(pod, server):
 
 @each_server
 def test_a_skill_that_the_server_cannot_reach_costs_no_other(pod, server):
-    skills = start_with(pod, "ml/eval/bench", "bench/mine", "a..b", "a-b/mine", " x", "x/mine")
-    for path in ("ml/eval/bench", "a..b", " x"):
+    paths, others = ["ml/eval/bench", "a..b", " x", "café"], ["bench/mine", "a-b/mine", "x/mine"]
+    skills = start_with(pod, *paths, *others, "cafe")
+    for path in paths:
         md5 = content_md5(skills / path)
         (row,) = wait_for(
             lambda md5=md5: [
@@ -175,7 +176,7 @@ def test_a_skill_that_the_server_cannot_reach_costs_no_other(pod, server):
             ]
         )
         change(pod, "detach_skill", row["skill_id"])
-    assert on_disk(skills) >= {"bench/mine", "a-b/mine", "x/mine"}
+    assert on_disk(skills) >= {*others, "cafe"}
 
 
 @on_august
@@ -237,3 +238,58 @@ def test_a_bundled_skill_makes_way_for_the_librarys_and_comes_back(pod, server):
     wait_for(lambda: on_disk(skills) == {"arxiv"} and [r["skill_id"] for r in rows(pod)] == [arxiv])
     change(pod, "detach_skill", arxiv)
     wait_for(lambda: on_disk(skills) == {"research/arxiv"} and len(rows(pod)) == 1)
+
+
+@each_server
+def test_a_detach_spares_the_skills_inside_the_folder(pod, server):
+    skills = start_with(pod, "travel", "travel/flights", "office/mail", " skill-x", "skill-x/a")
+    write_skill(skills / "office/mail/drafts")
+    wait_for(lambda: any("drafts" in r["skill_key"] for r in rows(pod)))
+    for path in ("travel", "office/mail", " skill-x"):
+        md5 = content_md5(skills / path)
+        found = wait_for(lambda md5=md5: [r for r in rows(pod) if r["observed_hash"] == md5])
+        for row in found:
+            pod.mock.operate("detach_skill", instance_id=1, skill_id=row["skill_id"])
+        kept = {*skills.rglob("SKILL.md"), *pod.home(1).glob("hermes-agent/shelf/**/SKILL.md")}
+        assert {file.parent.name for file in kept} >= {"flights", "drafts", "a"}
+
+
+@on_august
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_an_own_skill_that_is_edited_after_an_attach_stays_the_users(pod, is_stopped):
+    skills = start_with(pod, "mine")
+    change(pod, "attach_skill", upload(pod, "notes"))
+    wait_for((skills / "notes/.env.example").exists)
+    if is_stopped:
+        pod.mock.operate("stop_gateway", instance_id=1)
+    with (skills / "mine/SKILL.md").open("a") as file:
+        file.write("An edit.\n")
+    if is_stopped:
+        pod.schedule(1, instance_agent=True)
+    wait_for(lambda: content_md5(skills / "mine") in [r["observed_hash"] for r in rows(pod)])
+    assert ("mine", "injected_by_clawmanager") not in reported(pod)
+
+
+@on_august
+def test_an_attach_is_completed_after_a_restart_that_interrupted_it(pod):
+    skills = start_with(pod, "mine")
+    pod.mock.fault("hang", route="download")
+    change(pod, "attach_skill", upload(pod, "notes"))
+    wait_for(lambda: pod.mock.requests("uploadSkill"))
+    pod.mock.operate("stop_gateway", instance_id=1)
+    pod.mock.fault("none")
+    os.utime(skills / "notes", (0, 0))
+    pod.schedule(1, instance_agent=True)
+    wait_for((skills / "notes/.env.example").exists)
+
+
+@on_august
+def test_a_tenant_with_no_agent_can_attach_a_skill_again(pod):
+    pod.start(RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1h")
+    pod.schedule(1)
+    pod.wait_state(1, "running")
+    notes = upload(pod, "notes")
+    for action in ("attach_skill", "detach_skill", "attach_skill"):
+        change(pod, action, notes)
+        pod.client.resync_skills(1)
+    assert [row["skill_id"] for row in rows(pod)] == [notes]

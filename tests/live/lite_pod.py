@@ -48,7 +48,9 @@ class LitePod:
     @classmethod
     def stand_in(cls, folder, pool_env, python, python_env):
         hermes = str(fake_hermes(folder / "fake", python))
-        return cls(folder, python, {**python_env, **pool_env, "HERMES_BIN": hermes})
+        write_bundled_skills(bundle := folder / "skills")
+        env = {"HERMES_BIN": hermes, "HERMES_BUNDLED_SKILLS": str(bundle)}
+        return cls(folder, python, {**python_env, **pool_env, **env})
 
     def __enter__(self):
         self.agent.start()
@@ -64,7 +66,7 @@ class LitePod:
 
     def add_bundled_skills(self, page):
         """The real Hermes does this itself."""
-        if "HERMES_BUNDLED_SKILLS" not in self.agent.env:
+        if "HERMES_TUI_DIR" not in self.agent.env:
             write_bundled_skills(self.home(page) / "skills")
             give_to_owner(self.home(page))
 

@@ -1,5 +1,7 @@
 """The Skill Hub's buttons, on Pro and on Lite. July's server has none of them."""
 
+import shutil
+
 from clawmanager_client import content_md5
 from tests.live.lite_pod import give_to_owner
 from tests.support import write_skill
@@ -45,6 +47,9 @@ def test_install_edit_restore_and_save_back(platform, user, create_either):
     saved = press(page, "save-back-to-library", edit("An improvement."))
     assert (saved["id"], saved["content_md5"]) == (skill["id"], content_md5(folder))
     user.imported[skill["id"]] = saved
+    # In Lite, Sync takes the bundled skills' short names for good, and another test needs these.
+    for bundled in ("research/arxiv", "dogfood"):
+        shutil.rmtree(home / "skills" / bundled)
     user.call("POST", f"{page.path}/skills/sync")
     page.settle()
     page.wait_listed(skill["name"])

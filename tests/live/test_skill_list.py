@@ -61,7 +61,10 @@ def test_a_local_namesake_gets_one_row_and_spares_the_library(platform, user, cr
     page = create()
     container = platform.container(page)
     folder = container.skills / skill["name"]
-    rows = [page.wait_collected(write_skill(folder, f"Mine, draft {n}.")) for n in range(3)]
+    rows = []
+    for draft in range(3):
+        rows.append(page.wait_collected(write_skill(folder, f"Mine, draft {draft}.")))
+        page.settle()  # Under the library's name, it looks collected before it is.
     container.agent.stop()
     container.start_agent()
     page.run("health-check")
@@ -112,7 +115,11 @@ def test_a_bundled_skill_makes_way_for_the_librarys_of_its_name(platform, user, 
     if platform.is_real:
         assert real_hermes.loads(home, *bundled) == list(bundled)
     page.detach(skills[0])
-    page.wait(bundled["arxiv"].exists, "the bundled skill to come back")
+    page.detach(skills[1])
+    page.wait(
+        lambda: all(f.exists() and content_md5(f) in md5s for f in bundled.values()),
+        "the bundled skills to come back",
+    )
     page.row_of(bundled["arxiv"])
 
 

@@ -1,15 +1,15 @@
 """Tells the skill folders that a Lite pod's server has written from the tenant's own."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pydantic
 
 from clawmanager_client import models
-from clawmanager_client._base.storage import fresh_status
-from clawmanager_client.agent._commands.journal import Entry, Journal
+from clawmanager_client._base.storage import fresh_status, walk_status
+from clawmanager_client.agent._commands.journal import Entry
 from clawmanager_client.agent._skills.request import SkillRequest
 from clawmanager_client.agent._skills.row import INJECTED, Row
 from clawmanager_client.agent._skills.skill_list import list_path
@@ -18,6 +18,8 @@ from clawmanager_client.skills._store.store import SkillStore
 
 _STAGING = ".tmp"
 _WRITING_SECONDS = 60  # The longest that the server is taken to need for one folder.
+_Stamp = tuple[int, float]
+"""The inode and time of a folder at the top of the root. An edit in place changes neither."""
 
 
 class Arrivals:
@@ -28,21 +30,23 @@ class Arrivals:
     local skill, it would become a second skill of that name.
     """
 
-    def __init__(self, store: SkillStore, journal: Journal, *, in_lite_pod: bool) -> None:
+    def __init__(
+        self, store: SkillStore, to_do: Callable[[], Iterable[Entry]], *, in_lite_pod: bool
+    ) -> None:
         self._store = store
-        self._journal = journal
+        self._to_do = to_do
         self._root = store.layout.roots[0]
         self._in_lite_pod = in_lite_pod
         self._lock = threading.Lock()  # Guards `_listed`.
-        self._listed: set[tuple[str, str]] = set()
-        """The path and hash of each skill that was last found listable."""
+        self._listed: dict[Path, tuple[str, _Stamp | None]] = {}
+        """The hash of each skill that was last found listable, and its stamp at that hash."""
         self._earliest = self.last_write() - _WRITING_SECONDS
         with suppress(OSError):  # The server may have written several while we were stopped.
-            self._earliest = list_path(store).stat().st_mtime
+            self._earliest = list_path(store).stat().st_mtime - _WRITING_SECONDS
 
     def remember(self, rows: Iterable[Row]) -> None:
         """What was listed before the agent started."""
-        self._listed = {(row.path, row.content_md5) for row in rows}
+        self._listed = {Path(row.path): (row.content_md5, None) for row in rows}
 
     def last_write(self) -> float:
         status = fresh_status(self._root / _STAGING) if self._in_lite_pod else None
@@ -63,13 +67,13 @@ class Arrivals:
 
     def is_as_old_as(self, skill: Skill, last_write: float) -> bool:
         """Whether its place and its time fit a folder that the server wrote up to then."""
-        with suppress(OSError):
-            is_at_top = skill.path.parent == self._root
-            return is_at_top and self._earliest < skill.path.lstat().st_mtime <= last_write
-        return False
+        stamp = self._stamp(skill)
+        if stamp is None or not self._earliest < stamp[1] <= last_write:
+            return False
+        return all(status.st_mtime <= last_write for _, status in walk_status(skill.path))
 
     def awaiting_install(self) -> set[Path]:
-        rows = filter(None, map(row_to_install, self._journal.to_do()))
+        rows = filter(None, map(row_to_install, self._to_do()))
         return {self._root / row.identifier for row in rows}
 
     def listable(self) -> Sequence[Skill]:
@@ -80,14 +84,28 @@ class Arrivals:
         with self._lock:
             skills = self._store.skills
             arrived = {skill.path for skill in skills if self._has_arrived(skill, last_write)}
-            self._listed = {(str(s.path), s.content_md5) for s in skills if s.path not in arrived}
+            self._listed = {s.path: self._as_listed(s) for s in skills if s.path not in arrived}
         held = arrived | awaited
         return tuple(skill for skill in skills if skill.source == LIBRARY or skill.path not in held)
 
     def _has_arrived(self, skill: Skill, last_write: float) -> bool:
-        if not last_write or (str(skill.path), skill.content_md5) in self._listed:
+        md5, stamp = self._listed.get(skill.path, ("", None))
+        if not last_write or md5 == skill.content_md5 or (skill.origin and not skill.edited):
             return False
-        return (skill.origin is None or skill.edited) and self.is_as_old_as(skill, last_write)
+        return self._stamp(skill) != stamp and self.is_as_old_as(skill, last_write)
+
+    def _as_listed(self, skill: Skill) -> tuple[str, _Stamp | None]:
+        # An old stamp is kept, since the folder may have been replaced after the scan.
+        known = self._listed.get(skill.path)
+        is_current = known is not None and known[0] == skill.content_md5
+        return known if known and is_current else (skill.content_md5, self._stamp(skill))
+
+    def _stamp(self, skill: Skill) -> _Stamp | None:
+        with suppress(OSError):
+            if skill.path.parent == self._root:
+                status = skill.path.lstat()
+                return status.st_ino, status.st_mtime
+        return None
 
 
 def row_to_install(entry: Entry) -> Row | None:

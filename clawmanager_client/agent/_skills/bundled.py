@@ -14,7 +14,8 @@ log = logging.getLogger("clawmanager")
 class BundledSkills:
     """For a runtime that loads neither of two skills with one name."""
 
-    def __init__(self, store: SkillStore, skill_list: SkillList) -> None:
+    def __init__(self, store: SkillStore, skill_list: SkillList, *, in_lite_pod: bool) -> None:
+        self._in_lite_pod = in_lite_pod
         self._store = store
         self._list = skill_list
         self._settled: object = None
@@ -41,6 +42,8 @@ class BundledSkills:
                     self._list.skip_grace(skill.path)
                     log.info("%s is set aside for the library's skill of that name", skill.path)
                     has_moved = True
+            if self._in_lite_pod:
+                self._replace_overwritten()
             for item in store.shelf.items():
                 path = item.original_path
                 is_free = claimed.isdisjoint({item.name, path.name}) and not os.path.lexists(path)
@@ -48,6 +51,18 @@ class BundledSkills:
                     store.restore(item)
                     log.info("%s is back, since no library skill has its name now", path)
                     has_moved = True
-        except ClawManagerError as error:
+        except (ClawManagerError, OSError) as error:
             log.warning("a bundled skill could not be moved: %s", error)
         return has_moved
+
+    def _replace_overwritten(self) -> None:
+        """A Lite pod's server writes over one at the top of the root, so we shelve a new copy."""
+        store, shipped = self._store, self._store.layout.bundled_folder
+        if shipped is None:
+            return
+        for skill in store.skills:
+            original = shipped / skill.path.name
+            if skill.source == LIBRARY and (original / "SKILL.md").exists():
+                shelved = {i.original_path for i in store.shelf.items() if i.reason == "displaced"}
+                if skill.path not in shelved and original.name in store.layout.bundled_names():
+                    store.shelve_copy(original, skill.path, "displaced")

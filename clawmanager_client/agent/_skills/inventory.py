@@ -56,7 +56,7 @@ class Inventory:
         self._connection = connection
         self._poller = poller
         in_lite_pod = shared.options.in_lite_pod
-        self.arrivals = Arrivals(store, journal, in_lite_pod=in_lite_pod)
+        self.arrivals = Arrivals(store, journal.to_do, in_lite_pod=in_lite_pod)
         self._configurator = configurator
         self._events = shared.events
         self._now = shared.clock.now
@@ -89,7 +89,7 @@ class Inventory:
             in_lite_pod=in_lite_pod,
         )
         self.arrivals.remember(self.list.rows.values())
-        self._bundled = BundledSkills(store, self.list)
+        self._bundled = BundledSkills(store, self.list, in_lite_pod=in_lite_pod)
         self.roots = [] if self._poll_seconds else store.layout.roots
         """The roots that are watched."""
         self.watcher = Watcher(store, self.note_change, shared.stop)

@@ -82,13 +82,15 @@ class LiteAttaches:
             self._store.adopt(skill)
             self._inventory.list.skip_grace(skill.path)  # It may have replaced a local skill.
         awaited = arrivals.awaiting_install()
+        # Adopted, but not completed, perhaps before a restart.
+        unfinished = {path for path, r in self._store.records().items() if not r.tree_sha256}
         written = [
             skill
             for skill in self._store.skills
             if skill.source == LIBRARY
             and not skill.edited
             and skill.path not in awaited
-            and arrivals.is_as_old_as(skill, last_write)
+            and (skill.path in unfinished or arrivals.is_as_old_as(skill, last_write))
         ]
         if written:
             # An attach erases the row's path and hash, even if we had the skill already.

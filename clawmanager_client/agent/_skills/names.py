@@ -25,7 +25,7 @@ class SkillNames:
     def __init__(self, store: SkillStore, runtime_name: str, *, in_lite_pod: bool) -> None:
         self._layout = store.layout
         self._runtime_name = runtime_name
-        self._locations = Locations(store, in_lite_pod=in_lite_pod)
+        self.locations = Locations(store, in_lite_pod=in_lite_pod)
         self._bundled: Collection[str] = ()
         self._bundled_upload_name = shared_upload_name("bundled-skills", runtime_name)
 
@@ -65,8 +65,8 @@ class SkillNames:
 
     def located(self, row: Row) -> Row:
         path = row.skill.path if row.skill else Path(row.path)
-        identifier = self._locations.identifier(row.identifier, path)
-        install_path = self._locations.install_path(identifier, path)
+        identifier = self.locations.identifier(row.identifier, path)
+        install_path = self.locations.install_path(identifier, path)
         return replace(row, identifier=identifier, install_path=install_path)
 
 

@@ -145,6 +145,7 @@ class SkillList:
         skills = self._listable()
         if {skill.path for skill in skills} != {skill.path for skill in self._skills or ()}:
             self._names.read_bundled_names()
+        self._names.locations.follow(skills)
         # Where a folder has had two rows, the newer one wins.
         listed = {(row.path, row.source == INJECTED): row for row in self._rows.values()}
 
@@ -167,11 +168,15 @@ class SkillList:
                 elif before and row.skill_id and not before.skill_id:
                     del self._rows[before.id]  # It is the same row, whose id we have now learnt.
         now, names = self._now(), {(row.path, row.identifier) for row in present.values()}
-        self._missing_since = {
+
+        def gets_grace(row: Row) -> bool:
+            if self._names.locations.holds_skills(row.path) and self._names.located(row) != row:
+                return False  # A detach of this row would delete the skills that are there now.
             # A name with no ASCII letter or digit is filed under its hash, so an edit moves it.
-            row_id: _AT_ONCE
-            if (row.path, row.identifier) in names and row.source != INJECTED
-            else self._missing_since.get(row_id, now)
+            return (row.path, row.identifier) not in names or row.source == INJECTED
+
+        self._missing_since = {
+            row_id: self._missing_since.get(row_id, now) if gets_grace(row) else _AT_ONCE
             for row_id, row in self._rows.items()
             if row_id not in present
         }

@@ -44,7 +44,7 @@ from clawmanager_client.skills._store.mover import (
     scratch_areas,
 )
 from clawmanager_client.skills._store.names import Names
-from clawmanager_client.skills._store.shelf import Reason, Shelf, Shelved, copy
+from clawmanager_client.skills._store.shelf import Reason, Shelf, Shelved, copy, move
 from clawmanager_client.skills._store.staged import Staged, read_staged
 from clawmanager_client.skills._store.swap import Workspace
 
@@ -321,6 +321,12 @@ class SkillStore:
             remove_tree(item.folder)
             self.at(target)
         return Installed(target, "", backup)
+
+    def shelve_copy(self, folder: Path, path: Path, reason: Reason) -> None:
+        """Keep a copy of `folder`, as if it had been taken from `path`."""
+        with self._mover.workspace() as workspace, self._transaction():
+            copy(folder, workspace.staged())
+            move(workspace.staged(), self.shelf.reserve(path, path.name, reason, None).content)
 
     def after_import(self) -> None:
         with self._transaction():
