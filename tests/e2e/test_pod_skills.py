@@ -238,6 +238,7 @@ def test_a_bundled_skill_makes_way_for_the_librarys_and_comes_back(pod, server):
     wait_for(lambda: on_disk(skills) == {"arxiv"} and [r["skill_id"] for r in rows(pod)] == [arxiv])
     change(pod, "detach_skill", arxiv)
     wait_for(lambda: on_disk(skills) == {"research/arxiv"} and len(rows(pod)) == 1)
+    assert not list(pod.home(1).glob("hermes-agent/shelf/*"))
 
 
 @each_server

@@ -4,6 +4,7 @@ import logging
 import os
 
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client.agent._skills.arrivals import Arrivals
 from clawmanager_client.agent._skills.skill_list import SkillList
 from clawmanager_client.skills._model import LIBRARY
 from clawmanager_client.skills._store.store import SkillStore
@@ -14,9 +15,12 @@ log = logging.getLogger("clawmanager")
 class BundledSkills:
     """For a runtime that loads neither of two skills with one name."""
 
-    def __init__(self, store: SkillStore, skill_list: SkillList, *, in_lite_pod: bool) -> None:
+    def __init__(
+        self, store: SkillStore, skill_list: SkillList, arrivals: Arrivals, *, in_lite_pod: bool
+    ) -> None:
         self._in_lite_pod = in_lite_pod
         self._store = store
+        self._arrivals = arrivals
         self._list = skill_list
         self._settled: object = None
 
@@ -29,7 +33,7 @@ class BundledSkills:
         # A library skill keeps its name during its grace period.
         known = (*store.skills, *self._list.missing_skills())
         claimed = {name for skill in known if skill.source == LIBRARY for name in skill.names}
-        rivals = [skill for skill in store.skills if skill.is_one_of(claimed)]
+        rivals = [skill for skill in self._arrivals.listable() if skill.is_one_of(claimed)]
         occasion = claimed, [skill.path for skill in rivals]
         if occasion == self._settled:
             return False

@@ -403,7 +403,9 @@ class SkillStore:
                 names.claim(target, staged.folder, staged.manifest)
                 if not dry_run:
                     twin = staged.sha256_if_twin(skill) if skill else ""
-                    reason: Reason = "displaced" if skill and skill.is_one_of(bundled) else "backup"
+                    # A twin is what a Lite pod's server has written ahead of its command.
+                    is_bundled = skill and skill.is_one_of(bundled) and not twin
+                    reason: Reason = "displaced" if is_bundled else "backup"
                     swap = self._mover.plan(target, staged.record, reason, twin, staged.slot)
                     swaps.append((swap, staged))
                 results[target] = Installed(target, staged.record.package_md5)
