@@ -18,15 +18,15 @@ from clawmanager_client.toolkit import (
 from hermes_agent import installation
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.jobs_file import jobs_in
+from hermes_agent.tasks.jobs_file import jobs_in
 from hermes_agent.config.platforms import Platform
-from hermes_agent.config.tasks import MappedTask
+from hermes_agent.tasks.mapping import MappedTask
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
 from hermes_agent.llm import model_warnings, provider_of
 from hermes_agent.plugins import describe_plugins, with_loaders_word
 from hermes_agent.policy.inspector import Inspector, Verdict
 from hermes_agent.user_secrets import UserSecrets
-from hermes_agent.webhooks import Webhooks
+from hermes_agent.tasks.webhooks import Webhooks
 
 _PLUGIN_SECONDS = 60
 _Entry = dict[str, str]

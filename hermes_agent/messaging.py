@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, ProcessId, YamlFile
-from hermes_agent.config.jobs_file import jobs_in
+from hermes_agent.tasks.jobs_file import jobs_in
 from hermes_agent.config.platforms import PLATFORMS, Platform
 from hermes_agent.gateway import (
     Gateway,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hermes_agent.health import Health
     from hermes_agent.messaging import Messaging
     from hermes_agent.user_secrets import UserSecrets
-    from hermes_agent.webhooks import Webhooks
+    from hermes_agent.tasks.webhooks import Webhooks
 
 
 class Hermes(Runtime):
@@ -154,7 +154,7 @@ class Hermes(Runtime):
         return self._messaging.gateway.platforms()
 
     def _load_webhooks(self, bootstrap: Bootstrap) -> "Webhooks":
-        from hermes_agent.webhooks import Webhooks
+        from hermes_agent.tasks.webhooks import Webhooks
 
         return Webhooks(self.home, self.state_dir, bootstrap.instance_id)
 

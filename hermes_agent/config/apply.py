@@ -23,9 +23,9 @@ from clawmanager_client.toolkit import (
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_values import why_unfit
-from hermes_agent.config.jobs_file import JobsFile
+from hermes_agent.tasks.jobs_file import JobsFile
 from hermes_agent.config.overrides import Overrides
-from hermes_agent.config.tasks import MappedTask, map_task
+from hermes_agent.tasks.mapping import MappedTask, map_task
 from hermes_agent.official import OfficialHome
 
 _INDEX_MARK = "clawmanager-index-"  # The first release kept such an entry in `skills.disabled`.

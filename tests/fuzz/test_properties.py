@@ -22,7 +22,7 @@ from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.toolkit import EnvFile, YamlFile
 from hermes_agent.config.channels import map_channels
 from hermes_agent.config.env_values import why_unfit
-from hermes_agent.config.tasks import map_task
+from hermes_agent.tasks.mapping import map_task
 from mock_server.packages import make_zip, read_package
 from tests.mock_server.test_recordings import SCENARIOS, call_for
 from tests.support import write_tree

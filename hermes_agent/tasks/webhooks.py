@@ -11,7 +11,7 @@ from typing import Any
 
 from clawmanager_client import ClawManagerError, UnavailableError
 from clawmanager_client.toolkit import StateFile, post_webhook
-from hermes_agent.config.tasks import MappedTask
+from hermes_agent.tasks.mapping import MappedTask
 
 log = logging.getLogger("clawmanager")
 

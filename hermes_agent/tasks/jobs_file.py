@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.toolkit import UserFile
-from hermes_agent.config.tasks import MappedTask
+from hermes_agent.tasks.mapping import MappedTask
 
 _Job = dict[str, Any]
 _Records = dict[str, dict[str, Any]]

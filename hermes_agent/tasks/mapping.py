@@ -10,7 +10,7 @@ from clawmanager_client.models.bootstrap import Resource
 from clawmanager_client.toolkit import register_secrets
 from hermes_agent.config.fields import Unusable, as_text
 from hermes_agent.config.platforms import platform_named
-from hermes_agent.config.targets import chat_target
+from hermes_agent.tasks.targets import chat_target
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _DAYS = "sun mon tue wed thu fri sat"

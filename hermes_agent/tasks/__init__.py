@@ -1,0 +1,1 @@
+"""Scheduled tasks: when they run, and where their output goes."""
