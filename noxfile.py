@@ -20,6 +20,7 @@ MODELS = {
     "team": "team",
 }
 HERMES = "hermes-agent==0.19.0"
+CRONER = "croner@10.0.1"  # What OpenClaw 2026.9 reads cron expressions with.
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 SLOW_TESTS = ("tests/fuzz", "tests/live", "tests/mock_server/test_grader.py")
@@ -137,6 +138,10 @@ def hermes(session: nox.Session) -> None:
     """Test against the real Hermes, with a fake LLM. It needs s6, and root for Hermes Lite."""
     _install(session)
     _real_hermes(session)
+    _from_conda_forge(session, "node", "nodejs=22")
+    prefix = Path(session.create_tmp()).absolute()
+    session.run("npm", "install", "--silent", "--prefix", prefix, CRONER, external=True)
+    session.env["NODE_PATH"] = str(prefix / "node_modules")
     session.run("pytest", "-q", "-n", "2", "tests/real/hermes", *session.posargs)
 
 

@@ -19,6 +19,7 @@ from hermes_agent.runtime import Hermes
 _CHANNEL_REMEDIES = (
     ("lacks its", "Install that in Hermes's own environment, and restart the gateway."),
     ("not in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
+    ("never match", "Change its allowFrom in ClawManager, and restart the instance."),
     ("cannot enforce", "Change the channel in ClawManager, or switch it off."),
     ("approved.json", "Run `hermes pairing revoke`, or add them to allowFrom in ClawManager."),
     (" in .env", "Mend or remove that line, and restart the gateway."),
@@ -62,9 +63,14 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
                 if kind == "task":
                     remedy = "Read its last file in cron/output, and check its delivery."
                 yield Finding(kind, "error", f"{key}: {reason}", remedy)
+            elif status == "warning":
+                yield Finding(kind, "warning", f"{key}: {reason}", "Give it a chat to deliver to.")
             elif item.reasons and item.status in ("configured", "applied", "unsupported"):
                 remedy = "If that is not meant, change it in ClawManager."
                 yield Finding(kind, "warning", f"{key}: {'; '.join(item.reasons)}", remedy)
+    if stalled := health["own_jobs"]:
+        remedy = "Ask Hermes to set each one's provider and model, or make it anew."
+        yield Finding("jobs", "warning", stalled["reason"], remedy)
     if health.get("access_policy") == "ok":
         yield Finding("access", "ok", "Hermes admits just those whom the channels allow")
     elif why := health.get("access_policy_detail"):

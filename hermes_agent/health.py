@@ -9,7 +9,6 @@ from typing import Any
 from clawmanager_client.agent import Llm
 from clawmanager_client.toolkit import (
     CachedFile,
-    EnvFile,
     FileError,
     YamlFile,
     is_listening,
@@ -18,29 +17,30 @@ from clawmanager_client.toolkit import (
 from hermes_agent import installation
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.tasks.jobs_file import jobs_in
+from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import Platform
-from hermes_agent.tasks.mapping import MappedTask
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
 from hermes_agent.llm import model_warnings, provider_of
 from hermes_agent.plugins import describe_plugins, with_loaders_word
 from hermes_agent.policy.inspector import Inspector, Verdict
-from hermes_agent.user_secrets import UserSecrets
+from hermes_agent.tasks.health import TaskHealth
+from hermes_agent.tasks.timer import Timer
 from hermes_agent.tasks.webhooks import Webhooks
+from hermes_agent.user_secrets import UserSecrets
 
 _PLUGIN_SECONDS = 60
 _Entry = dict[str, str]
 
 
 class Health:
-    def __init__(self, home: Path, desktop_port: int, secrets: UserSecrets) -> None:
+    def __init__(self, home: Path, desktop_port: int, secrets: UserSecrets, timer: Timer) -> None:
         self._home = home
         self._desktop_port = desktop_port
         self._secrets = secrets
         self._inspector = Inspector(home)
         self._config = CachedFile(home / "config.yaml", _read_config)
-        self._variables = CachedFile(home / ".env", _variables_with_values)
-        self._jobs = CachedFile[dict[str, Any]](home / "cron/jobs.json")
+        self._variables = CachedFile(home / ".env", lambda path: set(read_variables(path)))
+        self._tasks = TaskHealth(home, timer, self.quote)
         self._usage = CachedFile[dict[str, Any]](home / "plugins" / PLUGIN / "usage.json")
         self._plugin_folder = CachedFile(home / "plugins", lambda _: object())
         self._plugins: tuple[object, dict[str, Any]] = (None, {})
@@ -65,6 +65,7 @@ class Health:
             "hermes_config": "ok" if config else str(found),
             "plugins": with_loaders_word(plugins, verdict.plugins, self.quote),
             "usage": usage,
+            "approvals": _approvals(config),
         }
         if self._desktop_port:
             health["desktop"] = "ok" if is_listening(self._desktop_port) else "error"
@@ -75,7 +76,10 @@ class Health:
             for key, channel in channels.items()
         }
         is_broken = any(
-            verdict.broken.get(key) or channel.access.unenforced or self._keeps_old_rules(channel)
+            verdict.broken.get(key)
+            or channel.access.unenforced
+            or channel.access.unmatched
+            or self._keeps_old_rules(channel)
             for key, channel in channels.items()
         )
         if is_broken or any(channel.status == "configured" for channel in channels.values()):
@@ -85,13 +89,21 @@ class Health:
             health["access_policy_detail"] = verdict.unknown and self.quote(verdict.unknown)
         if outcome.llm:
             health["llm"] = self._llm(outcome.llm, config, usage)
-        tasks = {key: self._task(task, webhooks) for key, task in outcome.tasks.items()}
+        tasks = self._tasks.describe(outcome.tasks, webhooks)
+        stalled = self._tasks.stalled_jobs(config and config.get(("model", "default")))
+        health["own_jobs"] = stalled and _entry("warning", [stalled])
         health.update(scheduled_tasks=tasks or "", agents=outcome.agents or "")
         return health
 
     def llm_provider(self) -> str | None:
         config = self._config.get()
         return provider_of(config) if isinstance(config, YamlFile) else None
+
+    def check_policy(self, channels: Mapping[str, MappedChannel]) -> None:
+        config = self._config.get()
+        plugins = self._describe_plugins(config if isinstance(config, YamlFile) else None)
+        if _has_questions(channels, plugins):
+            self._inspector.ask_if_due(channels)
 
     def _verdict(
         self,
@@ -101,11 +113,7 @@ class Health:
         *,
         wait: bool,
     ) -> Verdict:
-        """Our own plugin alone is not worth loading Hermes for."""
-        has_questions = plugins["user"].keys() - {PLUGIN} or any(
-            c.variables for c in channels.values()
-        )
-        if not has_questions:
+        if not _has_questions(channels, plugins):
             return Verdict()
         return self._inspector.ask(channels) if wait else self._inspector.latest(channels, pid)
 
@@ -121,6 +129,7 @@ class Health:
         if not credentials <= self._variables.get():
             broken = ["its credentials are not in .env"]  # Whatever else is wrong follows from it.
         errors = [*broken, *(f"Hermes cannot enforce {rule}" for rule in channel.access.unenforced)]
+        errors += filter(None, [channel.access.unmatched])
         is_connected = entry.get("state") == "connected"
         if not is_connected:
             errors += self._missing_parts(channel.platform)
@@ -164,21 +173,6 @@ class Health:
         warnings = list(model_warnings(llm, config))
         return _entry("warning" if warnings else "ok", warnings)
 
-    def _task(self, task: MappedTask, webhooks: Webhooks | None) -> _Entry:
-        if task.status not in ("applied", "expired"):
-            return _entry(task.status, task.reasons)
-        jobs = jobs_in(self._jobs.get())
-        job = next((job for job in jobs or () if job.get("id") == task.job_id), None)
-        errors = [webhooks.error(task)] if webhooks and webhooks.error(task) else []
-        if job and job.get("last_status") == "error":
-            errors.append(f"its last run failed: {self.quote(job.get('last_error'))}")
-        if job and job.get("last_delivery_error"):
-            errors.append(f"its output was not delivered: {self.quote(job['last_delivery_error'])}")
-        is_recurring = task.job is not None and task.job["schedule"]["kind"] != "once"
-        if job is None and is_recurring and jobs is not None:
-            return _entry("disabled", ["it was deleted in Hermes"])
-        return _entry("error" if errors else task.status, [*errors, *task.reasons])
-
     def quote(self, text: object) -> str:
         """Masked before it is cut, since half a secret would not be recognised."""
         self._secrets.refresh()
@@ -189,6 +183,11 @@ class Health:
         if occasion != self._plugins[0]:
             self._plugins = occasion, describe_plugins(self._home, config)
         return self._plugins[1]
+
+
+def _has_questions(channels: Mapping[str, MappedChannel], plugins: Mapping[str, Any]) -> bool:
+    """Our own plugin alone is not worth loading Hermes for."""
+    return bool(plugins["user"].keys() - {PLUGIN}) or any(c.variables for c in channels.values())
 
 
 def _missing_parts(platform: Platform, packages: Path, home: Path) -> Iterator[str]:
@@ -202,6 +201,12 @@ def _missing_parts(platform: Platform, packages: Path, home: Path) -> Iterator[s
             yield "its bridge needs Node.js, which is not on PATH"
 
 
+def _approvals(config: YamlFile | None) -> _Entry | str:
+    if config is None or config.get(("approvals", "mode")) not in ("off", False):
+        return ""
+    return _entry("warning", ["approvals.mode is off, so dangerous commands run without asking"])
+
+
 def _entry(status: str, reasons: list[str]) -> _Entry:
     return {"status": status, "reason": "; ".join(filter(None, reasons))}
 
@@ -211,11 +216,3 @@ def _read_config(path: Path) -> YamlFile | FileError:
         return YamlFile(path)
     except FileError as error:
         return error
-
-
-def _variables_with_values(path: Path) -> set[str]:
-    try:
-        env = EnvFile(path)
-    except FileError:
-        return set()
-    return {name for name in env.names() if env.get((name,))}

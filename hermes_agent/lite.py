@@ -47,6 +47,8 @@ def become_dashboard(context: Context) -> NoReturn:
         assert isinstance(hermes, Hermes)
         if (bootstrap.llm or bootstrap.is_unreadable("llm")) and not hermes.has_llm_key:
             raise ClawManagerError(f"Hermes has no LLM key: {'; '.join(problems)}")
+        if bootstrap.scheduled_tasks and not Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
+            problems = [*problems, "with no instance agent, a task runs once after each start"]
         for problem in problems:
             context.warn(f"instance {os.environ['CLAWMANAGER_INSTANCE_ID']}: {problem}")
         command = [installation.require_executable(), "dashboard"]

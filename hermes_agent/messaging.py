@@ -9,11 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, ProcessId, YamlFile
-from hermes_agent.tasks.jobs_file import jobs_in
-from hermes_agent.config.platforms import PLATFORMS, Platform
+from clawmanager_client.toolkit import CachedFile, FileError, ProcessId, YamlFile
+from hermes_agent.config.env_values import read_variables
+from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.gateway import (
     Gateway,
     gateway_environment,
@@ -21,6 +20,7 @@ from hermes_agent.gateway import (
     launch_command,
     why_switched_off,
 )
+from hermes_agent.tasks.jobs_file import read_jobs
 
 # Hermes exits with 0 when it was stopped or refuses its config, with 78 on a fatal conflict, and
 # with 75 to be restarted. Five quick failures in a row end the loop, as when another one runs.
@@ -44,15 +44,15 @@ class Messaging:
         self.gateway = Gateway(home, state_dir, service=Path(os.devnull))
         self._has_channel = CachedFile(home / ".env", _has_channel)
         self._has_platform = CachedFile(home / "config.yaml", _has_platform)
-        self._jobs = CachedFile[dict[str, Any]](home / "cron/jobs.json")
+        self._has_job = CachedFile(home / "cron/jobs.json", _has_job)
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._retry_at = 0.0
         self._last_needed: float | None = None
 
     def is_needed(self) -> bool:
         """The user's own channels and jobs count, like those from ClawManager."""
-        has_job = any(job.get("enabled", True) for job in jobs_in(self._jobs.get()) or ())
-        return is_in_team() or has_job or self._has_channel.get() or self._has_platform.get()
+        files = self._has_job, self._has_channel, self._has_platform
+        return is_in_team() or any(file.get() for file in files)
 
     def start_or_stop(self) -> None:
         now, is_running = time.monotonic(), bool(self.gateway.status().pid)
@@ -127,15 +127,10 @@ def _has_platform(path: Path) -> bool:
 
 
 def _has_channel(path: Path) -> bool:
-    try:
-        env = EnvFile(path)
-    except FileError:
-        return False
+    variables = read_variables(path)
+    return any(platform.is_set_up(variables) for platform in PLATFORMS.values())
 
-    def is_set_up(platform: Platform) -> bool:
-        if platform.switch:
-            return (env.get((platform.switch,)) or "").lower() in ("true", "1", "yes")
-        has_one = not platform.one_of or any(env.get((name,)) for name in platform.one_of)
-        return has_one and all(env.get((name,)) for name in platform.needs)
 
-    return any(map(is_set_up, PLATFORMS.values()))
+def _has_job(path: Path) -> bool:
+    jobs = read_jobs(path)
+    return isinstance(jobs, list) and any(job.get("enabled", True) for job in jobs)

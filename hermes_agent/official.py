@@ -54,6 +54,12 @@ class OfficialHome:
             f for f in folders if _read(f / "skill.json").get("source") == "injected_by_clawmanager"
         ]
 
+    def channel_records(self) -> list[Path]:
+        """Its copies of the channels, tokens included. It writes them anew at each start."""
+        stored = self._home / "hermes-agent/bootstrap/channels.json"
+        paths = self._home / "channels.json", stored, stored.with_suffix(".json.foreign")
+        return [path for path in paths if "parsed" in _read(path)]
+
     def keys_in_config(self, config: "YamlFile") -> _Owners:
         owners: _Owners = {}
         for provider in ("clawmanager", "custom"):

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from hermes_agent.config.apply import Outcome
     from hermes_agent.health import Health
     from hermes_agent.messaging import Messaging
-    from hermes_agent.user_secrets import UserSecrets
+    from hermes_agent.tasks.readers import Readers
+    from hermes_agent.tasks.timer import Timer
     from hermes_agent.tasks.webhooks import Webhooks
+    from hermes_agent.user_secrets import UserSecrets
 
 
 class Hermes(Runtime):
@@ -36,6 +38,7 @@ class Hermes(Runtime):
         self._environ = env.environ
         self._outcome: Outcome | None = None
         self._webhooks: Webhooks | None = None
+        self._readers: Readers | None = None
         self._version: tuple[int | None, str | None] | None = None
 
     @cached_property
@@ -46,13 +49,19 @@ class Hermes(Runtime):
     def _health(self) -> "Health":
         from hermes_agent.health import Health
 
-        return Health(self.home, self._desktop_port, self._secrets)
+        return Health(self.home, self._desktop_port, self._secrets, self._timer)
 
     @cached_property
     def _messaging(self) -> "Messaging":
         from hermes_agent.messaging import Messaging
 
         return Messaging(self.home, self.state_dir)
+
+    @cached_property
+    def _timer(self) -> "Timer":
+        from hermes_agent.tasks.timer import Timer
+
+        return Timer(self.home)
 
     @cached_property
     def _secrets(self) -> "UserSecrets":
@@ -84,13 +93,20 @@ class Hermes(Runtime):
     def host_info(self) -> Mapping[str, Any]:
         return {"desktop_base": "webtop", "port": self._desktop_port} if self._desktop_port else {}
 
+    def maintain(self) -> None:
+        outcome, readers = self._outcome, self._readers
+        if outcome and readers:
+            self._timer.update(lambda: readers.choose(outcome.channels))
+        if outcome and self._webhooks:
+            self._webhooks.send_in_background(outcome.tasks)
+        if outcome and self._pod_gateway:
+            self._messaging.start_or_stop()  # A chat may have made the first job.
+        self._health.check_policy(outcome.channels if outcome else {})
+
     def health(self) -> Mapping[str, Any]:
-        if self._outcome and self._webhooks:
-            self._webhooks.send_in_background(self._outcome.tasks)
         live, pid = self._live_platforms(), self._version[0] if self._version else None
         messaging = None
         if self._pod_gateway and self._outcome:
-            self._messaging.start_or_stop()  # A chat may have made the first job.
             messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
         health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
         if messaging:
@@ -126,7 +142,10 @@ class Hermes(Runtime):
         return Applied(outcome.changes, outcome.restart_needed, outcome.problems, outcome.warnings)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
+        from hermes_agent.tasks.readers import Readers
+
         outcome = self._write_config(bootstrap, dry_run=False)
+        self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)
         if not bootstrap.is_unreadable("scheduled_tasks"):
             self._webhooks = self._webhooks or self._load_webhooks(bootstrap)
             self._webhooks.follow(outcome.tasks, after_import=bootstrap.after_import)

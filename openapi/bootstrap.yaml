@@ -13,9 +13,9 @@ info:
     | `CHANNELS` | An object of `Channel` by resource key |
     | `SKILLS`, `SESSION_TEMPLATES`, `LOG_POLICIES`, `AGENTS`, `SCHEDULED_TASKS` | `ResourceList` |
 
-    What session templates, log policies, agents and tasks mean is up to the runtime. An agent may
-    only store them. Payloads hold secrets. They change only when the container is started
-    again.
+    A task's `content.config` is a `ScheduledTask`. What session templates, log policies and agents
+    mean is up to the runtime. An agent may only store them. Payloads hold secrets. They change only
+    when the container is started again.
 
     The LLM gateway is in `CLAWMANAGER_LLM_BASE_URL` and `_API_KEY`, and `CLAWMANAGER_LLM_MODEL` is
     a JSON list of its models. These JSON objects describe each model, by its name:
@@ -127,6 +127,91 @@ components:
             {type: object, additionalProperties: true, description: "`type`, `key` and `required`."}
         config:
           description: Any JSON. The server gives it no schema.
+    ScheduledTask:
+      description: |
+        The `config` of a task in the format `task/openclaw-cron@v1`. It means what it means to
+        OpenClaw. The server passes each `kind` and `mode` in any letter case, and with spaces around.
+      type: object
+      required: [schedule, payload]
+      example:
+        name: daily-brief
+        schedule: {kind: cron, expr: "0 9 * * *", tz: Asia/Shanghai}
+        sessionTarget: isolated
+        wakeMode: now
+        payload: {kind: agentTurn, message: Summarise the news.}
+        delivery: {mode: announce, channel: last, bestEffort: true}
+      properties:
+        name: {type: string, nullable: true}
+        description: {type: string, nullable: true}
+        enabled: {type: boolean, nullable: true, description: True unless it is given.}
+        deleteAfterRun: {type: boolean, nullable: true, description: For the kind `at`.}
+        agentId: {type: string, nullable: true}
+        sessionKey: {type: string, nullable: true}
+        sessionTarget: {type: string, nullable: true, description: "`isolated` or `main`."}
+        wakeMode: {type: string, nullable: true, description: "`now` or `next-heartbeat`."}
+        schedule: {$ref: "#/components/schemas/TaskSchedule"}
+        payload: {$ref: "#/components/schemas/TaskPayload"}
+        delivery:
+          nullable: true
+          allOf: [{$ref: "#/components/schemas/TaskDelivery"}]
+    TaskSchedule:
+      type: object
+      required: [kind]
+      properties:
+        kind: {type: string, description: "`cron`, `every` or `at`."}
+        expr:
+          type: string
+          nullable: true
+          description: |
+            As `croner` 10 reads it: five fields, or six with the second first, or seven with the year
+            last. A time that summer time skips is not run, and one that it repeats is run once.
+        tz: {type: string, nullable: true, description: The zone of `expr`. By default the runtime's.}
+        staggerMs:
+          type: number
+          nullable: true
+          description: |
+            Each run of `expr` is late by a fixed share of this, taken from a hash of the job's id. By
+            default it is 300000 if the minute is `0` and the hour has a `*`, and else 0.
+        everyMs: {type: number, nullable: true}
+        anchorMs:
+          type: number
+          nullable: true
+          description: One run of `everyMs`, since 1970. By default the runs count from the job's creation.
+        at:
+          nullable: true
+          description: ISO 8601, in UTC unless it has an offset, or milliseconds since 1970.
+          oneOf: [{type: string}, {type: integer}]
+    TaskPayload:
+      type: object
+      properties:
+        kind: {type: string, nullable: true, description: "`agentTurn` has a `message`, and `systemEvent` a `text`."}
+        message: {type: string, nullable: true}
+        text: {type: string, nullable: true}
+        model: {type: string, nullable: true}
+        thinking: {type: string, nullable: true}
+        timeoutSeconds: {type: number, nullable: true}
+        deliver: {type: boolean, nullable: true, description: With `channel` and `to` it stands in for a missing `delivery`.}
+        channel: {type: string, nullable: true}
+        to:
+          nullable: true
+          oneOf: [{type: string}, {type: integer}]
+    TaskDelivery:
+      type: object
+      properties:
+        mode: {type: string, nullable: true, description: "`announce`, `webhook` or `none`."}
+        channel:
+          type: string
+          nullable: true
+          description: A channel's key, or `last` for the chat that an admitted sender used last.
+        to:
+          nullable: true
+          description: A chat, or the webhook's address.
+          oneOf: [{type: string}, {type: integer}]
+        threadId:
+          nullable: true
+          description: A topic or thread in the chat `to`.
+          oneOf: [{type: string}, {type: integer}]
+        bestEffort: {type: boolean, nullable: true, description: A failed delivery does not fail the run.}
     Channel:
       description: |
         One chat channel. The server rebuilds four keys from fixed fields, with `enabled` forced to

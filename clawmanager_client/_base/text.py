@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +16,7 @@ _SECRET_NAME = re.compile(
     r"|(api|access|[_-])key$|(^|[_-])(pass|pat|pwd)$",
     re.IGNORECASE,
 )
+_SETTING_NAME = re.compile(r"(token_?type|webhook_?(host|mode|enabled))$", re.IGNORECASE)
 _SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
 # Others act on these values, and masking one would give away that it is the secret.
 _OWN_WORDS = {
@@ -31,7 +32,8 @@ _known_secrets: tuple[str, ...] = ()
 
 def is_secret_name(name: str) -> bool:
     # Every shell sets PWD to its folder. Masking that would garble each path below it.
-    return name != "PWD" and _SECRET_NAME.search(name) is not None
+    is_plain = name == "PWD" or _SETTING_NAME.search(name) is not None
+    return not is_plain and _SECRET_NAME.search(name) is not None
 
 
 def register_secrets(value: object, *, secret: bool = False) -> None:
@@ -42,7 +44,11 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
     global _known_secrets
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            register_secrets(inner, secret=secret or is_secret_name(str(name)))
+            if not secret and isinstance(inner, Mapping) and _is_webhook_block(str(name)):
+                register_secrets(inner)
+                register_secrets(list(_addresses(inner)), secret=True)
+            else:
+                register_secrets(inner, secret=secret or is_secret_name(str(name)))
     elif isinstance(value, list):
         for inner in value:
             register_secrets(inner, secret=secret)
@@ -52,6 +58,19 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
         forms = {bare, quote(bare, safe="", errors="replace")}  # As in a URL.
         if not forms.issubset(_known_secrets):
             _known_secrets = tuple(sorted({*_known_secrets, *forms}, key=len, reverse=True))
+
+
+def _is_webhook_block(name: str) -> bool:
+    """Its addresses are secrets. The rest are settings, unless their own names say otherwise."""
+    return is_secret_name(name) and not is_secret_name(name.lower().replace("webhook", ""))
+
+
+def _addresses(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _addresses(inner)
+    elif isinstance(value, str) and "://" in value:
+        yield value
 
 
 def register_own_word(word: str) -> None:

@@ -1,6 +1,7 @@
 """One request to a server that is not ClawManager's agent API."""
 
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
@@ -11,8 +12,8 @@ from clawmanager_client._wire.proxy import proxy_for
 from clawmanager_client._wire.transport import blocking_transport, deadline_at
 
 
-def request_status(request: httpx.Request, seconds: float) -> int:
-    """The reply's status. Its body is not read. Raises `UnavailableError` if none comes."""
+def send(request: httpx.Request, seconds: float, *, most_bytes: int = 0) -> tuple[int, bytes]:
+    """The reply's status, and its body's start. Raises `UnavailableError` if none comes."""
     env, url = Variables(), str(request.url)
     ca_file = env.text("SSL_CERT_FILE", default="")
     request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), seconds)
@@ -27,10 +28,14 @@ def request_status(request: httpx.Request, seconds: float) -> int:
             ) as pool,
             deadline_at(time.monotonic() + seconds),
         ):
-            response = pool.handle_request(request)
-            response.close()
+            body = b""
+            # A body that breaks off leaves the status standing.
+            with closing(response := pool.handle_request(request)), suppress(httpx.HTTPError):
+                chunks = response.iter_raw()
+                while len(body) < most_bytes and (chunk := next(chunks, b"")):
+                    body += chunk
     except httpx.HTTPError as error:
         raise UnavailableError(
             f"no answer from {request.url.host}: {error or 'timed out'}"
         ) from None
-    return response.status_code
+    return response.status_code, body

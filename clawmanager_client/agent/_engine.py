@@ -27,6 +27,7 @@ from clawmanager_client.agent._core.worker import Worker
 from clawmanager_client.agent._home.imports import ImportDetector
 from clawmanager_client.agent._home.state_directory import StateDirectory
 from clawmanager_client.agent._housekeeping import Housekeeping
+from clawmanager_client.agent._maintenance import Maintenance
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.agent._reporting.reporter import Reporter
@@ -125,6 +126,7 @@ class Engine:
             self._lanes,
             shared,
         )
+        self._maintenance = Maintenance(runtime, configurator, shared)
         shared.events.reactions = self._reactions()
 
     def run(self) -> None:
@@ -136,6 +138,7 @@ class Engine:
         first = [self._housekeeping.loop, self._configurator.loop]
         rest = [reporter.reports, *self._inventory.loops, *self._attaches.loops, *commands]
         rest += [self._disk_use.loop, self._sources.loop, *self._team.loops]
+        rest += self._maintenance.loops
         reporter.heartbeats.thread.start()
         self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
         for loop in first:
@@ -187,7 +190,7 @@ class Engine:
                 self._sources.sync_now,
                 *report,
             ],
-            Event.CONFIG_CHANGED: [inventory.rescan, *report],
+            Event.CONFIG_CHANGED: [inventory.rescan, self._maintenance.loop.wake, *report],
             Event.SKILLS_FOUND: report,
             Event.ARRIVAL_HELD: [self._attaches.loop.wake],
             Event.SKILLS_CHANGED: [*report, self._monitor.tell_skills_changed],

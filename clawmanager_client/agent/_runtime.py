@@ -75,12 +75,18 @@ class Runtime(ABC):
     def skills_changed(self) -> None:  # noqa: B027
         """Called once for each burst of changes to the skills on disk, whoever made them."""
 
+    def maintain(self) -> None:  # noqa: B027
+        """Periodic work of your own. It is called after each `apply`, and then every 5 s.
+
+        It has a thread to itself, pauses during an import, and goes on while ClawManager is away.
+        """
+
     def host_info(self) -> Mapping[str, Any]:
         """More fields for the registration."""
         return {}
 
     def health(self) -> Mapping[str, Any]:
-        """More fields for each state report's `health`."""
+        """More fields for each state report's `health`. Only look: work belongs in `maintain`."""
         return {}
 
     def llm_provider(self) -> str | None:

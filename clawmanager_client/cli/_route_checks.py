@@ -9,7 +9,7 @@ import httpcore
 import httpx
 
 from clawmanager_client._base.errors import ClawManagerError, SettingsError
-from clawmanager_client._wire.outside import request_status
+from clawmanager_client._wire.outside import send
 from clawmanager_client._wire.settings import API_PREFIX, Settings
 from clawmanager_client._wire.transport import blocking_transport, deadline_at, resolve
 from clawmanager_client.agent._config.bootstrap import Llm
@@ -58,7 +58,7 @@ def check_llm(llm: Llm | None) -> Iterator[Finding]:
         return
     headers = {"Authorization": f"Bearer {llm.api_key}"}
     try:
-        status = request_status(httpx.Request("GET", f"{llm.base_url}/models", headers=headers), 5)
+        status, _ = send(httpx.Request("GET", f"{llm.base_url}/models", headers=headers), 5)
     except ClawManagerError as error:
         yield Finding("llm", "error", str(error), "Check CLAWMANAGER_LLM_BASE_URL and NO_PROXY.")
         return

@@ -69,8 +69,13 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
         yield f"Channel {key}", fields.get("status", ""), fields.get("reason", "")
     tasks = health.get("scheduled_tasks")
     for key, task in tasks.items() if isinstance(tasks, dict) else ():
-        if isinstance(task, dict) and task.get("status") == "error":
-            yield f"Task {key}", "error", task.get("reason", "")
+        if isinstance(task, dict):
+            when = task.get("next_run_at") and f"next at {task['next_run_at']}"
+            yield (
+                f"Task {key}",
+                task.get("status", ""),
+                "; ".join(map(str, filter(None, [when, task.get("reason")]))),
+            )
     with suppress(LookupError, TypeError, AttributeError, ValueError):
         yield from list(_usage_rows(health["usage"]["models"]))
     problems = [f"{name}: {text}" for name, text in health.get("skill_problems", {}).items()]

@@ -37,6 +37,79 @@ class ResourceContent(WireModel):
     """
 
 
+class TaskSchedule(WireModel):
+    kind: str
+    """
+    `cron`, `every` or `at`.
+    """
+    expr: str | None = None
+    """
+    As `croner` 10 reads it: five fields, or six with the second first, or seven with the year
+    last. A time that summer time skips is not run, and one that it repeats is run once.
+
+    """
+    tz: str | None = None
+    """
+    The zone of `expr`. By default the runtime's.
+    """
+    stagger_ms: Annotated[float | None, Field(alias="staggerMs")] = None
+    """
+    Each run of `expr` is late by a fixed share of this, taken from a hash of the job's id. By
+    default it is 300000 if the minute is `0` and the hour has a `*`, and else 0.
+
+    """
+    every_ms: Annotated[float | None, Field(alias="everyMs")] = None
+    anchor_ms: Annotated[float | None, Field(alias="anchorMs")] = None
+    """
+    One run of `everyMs`, since 1970. By default the runs count from the job's creation.
+    """
+    at: str | int | None = None
+    """
+    ISO 8601, in UTC unless it has an offset, or milliseconds since 1970.
+    """
+
+
+class TaskPayload(WireModel):
+    kind: str | None = None
+    """
+    `agentTurn` has a `message`, and `systemEvent` a `text`.
+    """
+    message: str | None = None
+    text: str | None = None
+    model: str | None = None
+    thinking: str | None = None
+    timeout_seconds: Annotated[float | None, Field(alias="timeoutSeconds")] = None
+    deliver: bool | None = None
+    """
+    With `channel` and `to` it stands in for a missing `delivery`.
+    """
+    channel: str | None = None
+    to: str | int | None = None
+
+
+class TaskDelivery(WireModel):
+    mode: str | None = None
+    """
+    `announce`, `webhook` or `none`.
+    """
+    channel: str | None = None
+    """
+    A channel's key, or `last` for the chat that an admitted sender used last.
+    """
+    to: str | int | None = None
+    """
+    A chat, or the webhook's address.
+    """
+    thread_id: Annotated[str | int | None, Field(alias="threadId")] = None
+    """
+    A topic or thread in the chat `to`.
+    """
+    best_effort: Annotated[bool | None, Field(alias="bestEffort")] = None
+    """
+    A failed delivery does not fail the run.
+    """
+
+
 class Channel(WireModel):
     """
     One chat channel. The server rebuilds four keys from fixed fields, with `enabled` forced to
@@ -96,6 +169,38 @@ class Resource(WireModel):
     version: int | None = None
     tags: list[str] | None = None
     content: ResourceContent
+
+
+class ScheduledTask(WireModel):
+    """
+    The `config` of a task in the format `task/openclaw-cron@v1`. It means what it means to
+    OpenClaw. The server passes each `kind` and `mode` in any letter case, and with spaces around.
+
+    """
+
+    name: str | None = None
+    description: str | None = None
+    enabled: bool | None = None
+    """
+    True unless it is given.
+    """
+    delete_after_run: Annotated[bool | None, Field(alias="deleteAfterRun")] = None
+    """
+    For the kind `at`.
+    """
+    agent_id: Annotated[str | None, Field(alias="agentId")] = None
+    session_key: Annotated[str | None, Field(alias="sessionKey")] = None
+    session_target: Annotated[str | None, Field(alias="sessionTarget")] = None
+    """
+    `isolated` or `main`.
+    """
+    wake_mode: Annotated[str | None, Field(alias="wakeMode")] = None
+    """
+    `now` or `next-heartbeat`.
+    """
+    schedule: TaskSchedule
+    payload: TaskPayload
+    delivery: TaskDelivery | None = None
 
 
 class ResourceList(WireModel):

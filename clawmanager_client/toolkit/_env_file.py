@@ -28,7 +28,10 @@ class EnvFile(UserFile):
 
     Values are written in double quotes. Other lines stay as they are, broken ones too. It is
     saved as UTF-8, with no byte order mark before an entry: dotenv would take that for its name.
+    A file of over 256 KiB is refused.
     """
+
+    _most_bytes = 256 << 10
 
     @property
     def text(self) -> str:

@@ -75,7 +75,9 @@ class UserFile:
             if not stat.S_ISREG((status := self.path.stat()).st_mode):
                 raise self.error("is not a regular file")
             if status.st_size > self._most_bytes:
-                raise self.error(f"is over the limit of {self._most_bytes >> 20} MiB")
+                mebibytes, kibibytes = self._most_bytes >> 20, self._most_bytes >> 10
+                limit = f"{mebibytes} MiB" if mebibytes else f"{kibibytes} KiB"
+                raise self.error(f"is over the limit of {limit}")
             return self.path.read_bytes()
         except FileNotFoundError:
             return b""

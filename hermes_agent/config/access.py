@@ -6,6 +6,7 @@ from typing import Any
 
 from hermes_agent.config.fields import Fields, Unusable, as_text
 from hermes_agent.config.platforms import Platform
+from hermes_agent.config.senders import sender_id, why_unmatched
 
 _NO_ROOM = "none"  # Hermes reads an empty list as "all", so this stands for an id that nobody has.
 _NO_IDS = "its allowlist names no group by id, so it is silent in all"
@@ -15,6 +16,12 @@ _NO_IDS = "its allowlist names no group by id, so it is silent in all"
 class Access:
     everyone: bool = False
     senders: list[str] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)
+    """Those who are listed, even on a bot that is open to everyone."""
+    as_paired: bool = False
+    """Whether `senders` are admitted as paired, and not by a variable."""
+    unmatched: str = ""
+    """Names the entries that can admit nobody."""
     may_pair: bool = False
     """Whether someone whom the user has paired counts as allowed."""
     variables: dict[str, str | None] = field(default_factory=dict)
@@ -31,7 +38,8 @@ def map_access(platform: Platform, fields: Fields) -> Access:
     if isinstance(fields.peek("requireMention"), bool) and platform.has_mentions:
         mention = as_text(fields.take("requireMention"))
         access.variables[f"{platform.prefix}_REQUIRE_MENTION"] = mention
-    in_groups = _senders(fields, "groupAllowFrom groupAllowedUsers")
+    listed = _senders(fields, "groupAllowFrom groupAllowedUsers")
+    in_groups = [sender_id(platform, entry) or entry for entry in listed]
     is_wider = access.everyone or not set(access.senders) <= set(in_groups)
     if in_groups and "*" not in in_groups and is_wider and platform.has_groups:
         access.unenforced.append("groupAllowFrom, since allowFrom counts in groups too")
@@ -51,36 +59,53 @@ def _senders(fields: Fields, names: str) -> list[str]:
 
 
 def _map_senders(platform: Platform, fields: Fields, access: Access) -> None:
-    policy, senders = fields.take("dmPolicy"), _senders(fields, "allowFrom allowedUsers")
+    # Matrix and Yuanbao have these two inside `dm`, as Discord and Slack once had.
+    nested = Fields(fields.take("dm") if isinstance(fields.peek("dm"), dict) else {})
+    policy = fields.take("dmPolicy") or nested.take("policy")
+    entries = _senders(fields, "allowFrom allowedUsers") or _senders(nested, "allowFrom")
     if fields.take("allowAllUsers") is True:
-        senders = ["*"]
+        entries.append("*")
+    if nested.take("enabled") is False:
+        policy = "disabled"
+    if unused := nested.unused():
+        access.reasons.append(f"Hermes has no use for dm.{', dm.'.join(unused)}")
     if policy not in (None, "open", "allowlist", "pairing", "disabled"):
         access.reasons.append("its dmPolicy is unknown, so nobody is admitted")
-        policy = "pairing"
-    if policy in ("pairing", "disabled"):
-        senders = []
-    access.everyone = everyone = "*" in senders or (policy == "open" and not senders)
-    access.senders = senders = [] if everyone else senders
+        policy, entries = "pairing", []
+    if policy == "pairing" and "*" in entries:  # The server puts it there for an empty list.
+        access.reasons.append("under dmPolicy: pairing, the * in allowFrom admits nobody")
+    elif policy == "disabled":
+        entries = []
+    access.everyone = everyone = (policy != "pairing" and "*" in entries) or (
+        policy == "open" and not entries
+    )
+    ids = {entry: sender_id(platform, entry) for entry in entries if entry != "*"}
+    access.named = list(dict.fromkeys(filter(None, ids.values())))
+    access.senders = senders = [] if everyone else access.named
+    can_pair = platform.name not in ("discord", "email")
+    access.as_paired = policy == "pairing" and can_pair and platform.knows_senders
     access.may_pair = policy in (None, "open", "pairing")
     if not platform.knows_senders:
-        if (policy or senders) and not everyone:
+        if (policy or entries) and not everyone:
             access.unenforced.append("a limit on senders: whoever has its key is admitted")
         return
+    if not everyone and (unmatched := [entry for entry, found in ids.items() if not found]):
+        access.unmatched = why_unmatched(platform, unmatched)
+    in_variable = "" if access.as_paired else ",".join(senders)
     # Both are ours: a leftover allow-all would beat the list, and Feishu takes `*` literally.
     access.variables[f"{platform.prefix}_ALLOW_ALL_USERS"] = "true" if everyone else None
-    access.variables[f"{platform.prefix}_ALLOWED_USERS"] = ",".join(senders) or None
+    access.variables[f"{platform.prefix}_ALLOWED_USERS"] = in_variable or None
     if platform.has_policies:
         # WhatsApp's own list has no variable. Under `pairing`, the gateway's list still counts.
-        listed = "allowlist" if senders and platform.name != "whatsapp" else "pairing"
+        listed = "allowlist" if in_variable and platform.name != "whatsapp" else "pairing"
         implied = "disabled" if policy == "disabled" else "open" if everyone else listed
         access.variables[f"{platform.prefix}_DM_POLICY"] = implied
     if platform.name == "yuanbao":
-        access.variables["YUANBAO_DM_ALLOW_FROM"] = ",".join(senders) or None
+        access.variables["YUANBAO_DM_ALLOW_FROM"] = in_variable or None
     if policy == "disabled":
         if not platform.has_policies:
             access.reasons.append("Hermes cannot shut direct messages here, so nobody is admitted")
     elif not everyone and not senders:
-        can_pair = platform.name not in ("discord", "email")
         until = "paired (hermes pairing approve)" if can_pair else "allowFrom lists someone"
         access.reasons.append(f"answers nobody until {until}")
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,15 +18,17 @@ from clawmanager_client.toolkit import (
     UserFile,
     Variables,
     YamlFile,
-    file_lock,
 )
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_values import why_unfit
-from hermes_agent.tasks.jobs_file import JobsFile
 from hermes_agent.config.overrides import Overrides
-from hermes_agent.tasks.mapping import MappedTask, map_task
+from hermes_agent.config.pairing import edit_approvals
+from hermes_agent.config.platforms import PLATFORMS, Platform
 from hermes_agent.official import OfficialHome
+from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock
+from hermes_agent.tasks.mapping import MappedTask, map_task
+from hermes_agent.tasks.timer import Zone
 
 _INDEX_MARK = "clawmanager-index-"  # The first release kept such an entry in `skills.disabled`.
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
@@ -70,9 +72,13 @@ def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> Out
 
 def map_resources(bootstrap: Bootstrap) -> Outcome:
     """What Hermes would make of each resource, before any file is looked at."""
+    channels = map_channels(bootstrap.channels)
+    platforms = [
+        c.platform.name for c in channels.values() if c.platform and c.status == "configured"
+    ]
     return Outcome(
-        map_channels(bootstrap.channels),
-        {resource.key: map_task(resource) for resource in bootstrap.scheduled_tasks},
+        channels,
+        {resource.key: map_task(resource, platforms) for resource in bootstrap.scheduled_tasks},
         {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
         bootstrap.llm,
     )
@@ -105,15 +111,21 @@ class _Run:
             self._llm, self._keeps_llm = None, True
         self._attempt(self._install_plugin)
         self._attempt(self._edit_gateway_settings)
+        model_before = self._default_model()
         # The key goes first, since it means nothing to Hermes without the provider.
         if self._attempt(partial(self._edit, self._env, self._config)) is None:
             outcome.llm_in_place = self._llm is not None
+            self._attempt(self._drop_official_records)
         else:  # The provider and its key both stay as they are, but the rest may still work.
             self._llm, self._keeps_llm = None, True
             if self._attempt(partial(self._edit, self._config)):
                 outcome.agents = dict.fromkeys(outcome.agents, "error")
             _fail_all(outcome.channels, self._attempt(partial(self._edit, self._env)))
+        for platform in PLATFORMS.values():
+            on_it = {key: c for key, c in outcome.channels.items() if c.platform is platform}
+            _fail_all(on_it, self._attempt(partial(self._edit_pairings, platform)))
         _fail_all(outcome.tasks, self._attempt(self._edit_jobs))
+        self._attempt(partial(self._move_own_jobs, model_before))
         outcome.problems = list(dict.fromkeys(outcome.problems))
         return outcome
 
@@ -186,23 +198,57 @@ class _Run:
             file = JsonFile(self._target.home / "gateway.json")
             self._outcome.restart_needed |= bool(self._keys.apply(file, keys, private=True))
 
+    def _drop_official_records(self) -> None:
+        """Once their values are ours to change, they are only more copies of each token."""
+        for path in self._official.channel_records() if self._official else ():
+            self._outcome.changes.append(f"remove the official image's {path.name}")
+            if not self._dry_run:
+                path.unlink()
+
+    def _edit_pairings(self, platform: Platform) -> None:
+        must_keep = partial(self._keys.must_keep, "channels")
+        for file in edit_approvals(self._target.home, platform, self._outcome.channels, must_keep):
+            self._outcome.changes.append(f"{file.path.name}: follow allowFrom")
+            if not self._dry_run:
+                file.save(private=True)
+
+    def _default_model(self) -> tuple[Any, Any]:
+        """And its provider. It matters only to jobs, so it is not read for a home with none."""
+        with suppress(FileError):
+            if (self._target.home / "cron/jobs.json").exists():
+                model = YamlFile(self._target.home / "config.yaml").get(("model",))
+                fields = model if isinstance(model, dict) else {"default": model}
+                return fields.get("default"), fields.get("provider")
+        return None, None
+
+    def _move_own_jobs(self, before: tuple[Any, Any]) -> None:
+        if before[0] and (now := self._default_model()) != before and now[0]:
+            with jobs_lock(self._target.home, 10):
+                file = JobsFile(self._target.home / "cron/jobs.json")
+                moved = file.follow_model(
+                    str(before[0]), str(now[0]), is_new_provider=now[1] != before[1]
+                )
+                if moved:
+                    file.save()
+            self._outcome.changes += moved
+
     def _edit_jobs(self) -> None:
         tasks, records = self._outcome.tasks, self._keys.recall("jobs.json")
         cron = self._target.home / "cron"
         may_have_official_jobs = self._official and (cron / "jobs.json").exists()
         if not (records or may_have_official_jobs or any(task.job for task in tasks.values())):
             return
-        lock = file_lock(cron / ".jobs.lock", timeout=10, create=True)
-        with nullcontext() if self._dry_run else lock:
+        zone = Zone(self._target.home).get()
+        with nullcontext() if self._dry_run else jobs_lock(self._target.home, 10):
             file = JobsFile(cron / "jobs.json")
             if self._official:
                 records = {**file.records_for_official_jobs(tasks), **records}
-            new_records, changes = file.merge(tasks, records, self._keys.must_keep)
+            new_records, changes = file.merge(tasks, records, self._keys.must_keep, zone)
             if changes and not self._dry_run:
                 # Noted first, so that a job that was written just before a kill can be removed.
                 new_ids = {job_id: {"key": new_records[job_id]["key"]} for job_id in new_records}
                 self._keys.remember("jobs.json", {**new_ids, **records})
-                file.save(private=True)
+                file.save()
         self._outcome.changes += changes
         self._keys.remember("jobs.json", new_records)
 
@@ -235,5 +281,5 @@ def _why_unfit(llm: Llm, overrides: Overrides) -> str | None:
 
 def _fail_all(items: Mapping[str, MappedChannel | MappedTask], problem: str | None) -> None:
     for item in items.values() if problem else ():
-        if item.status in ("configured", "applied"):
+        if item.status in ("configured", "applied", "warning"):
             item.status, item.reasons = "error", [str(problem)]

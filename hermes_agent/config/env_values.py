@@ -1,6 +1,9 @@
 """Which values of `.env` both of Hermes's parsers read alike."""
 
 import re
+from pathlib import Path
+
+from clawmanager_client.toolkit import EnvFile, FileError
 
 
 def why_unfit(name: str, value: str) -> str | None:
@@ -16,3 +19,12 @@ def why_unfit(name: str, value: str) -> str | None:
     if name.endswith(("KEY", "TOKEN", "SECRET")) and not value.isascii():
         return "a character outside ASCII, which Hermes would drop"
     return None
+
+
+def read_variables(path: Path) -> dict[str, str]:
+    """Those that have a value. There are none if the file cannot be read."""
+    try:
+        env = EnvFile(path)
+    except FileError:
+        return {}
+    return {name: value for name in env.names() if (value := env.get((name,)))}

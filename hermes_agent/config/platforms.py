@@ -47,6 +47,16 @@ class Platform:
     def credentials(self) -> list[str]:
         return [*self.needs, *self.one_of, *filter(None, [self.switch])]
 
+    def is_set_up(self, variables: Mapping[str, str]) -> bool:
+        if self.switch:
+            return is_true(variables.get(self.switch))
+        has_one = not self.one_of or any(map(variables.get, self.one_of))
+        return has_one and all(map(variables.get, self.needs))
+
+
+def is_true(value: object) -> bool:
+    return str(value).strip().lower() in ("true", "1", "yes", "on")
+
 
 def _named(prefix: str, fields: str) -> dict[str, str]:
     """For fields that are named as their variables are."""

@@ -1,10 +1,12 @@
 """Runs the probe when Hermes's files have changed, and keeps its verdict."""
 
 import json
+import math
 import os
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -31,7 +33,9 @@ _PLUGIN_FILES = (
     "plugins/*/*/plugin.y*ml",
     "plugins/*/*/__init__.py",
 )
+_AS_PRESENTED = {"whatsapp": "@s.whatsapp.net"}
 _SECONDS = 90
+_FIRST_PAUSE, _LONGEST_PAUSE = 5, 3600
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,27 @@ class Inspector:
         self._home = home
         self._known: tuple[object, Verdict] = (None, Verdict())
         self._thread = threading.Thread()
+        self._retry_at, self._pause = math.inf, _FIRST_PAUSE
         # A gateway's pid, and by channel the broken rules that it has seen in its files.
         self._seen: tuple[int | None, dict[str, list[str]]] = (None, {})
 
-    def latest(self, channels: Mapping[str, MappedChannel], gateway_pid: int | None) -> Verdict:
+    def ask_if_due(self, channels: Mapping[str, MappedChannel]) -> None:
         """This never waits. Hermes takes seconds to load, so it is asked on a thread."""
+        occasion = self._stamps(), channels
+        is_new = occasion != self._known[0]
+        if self._thread.is_alive() or not (is_new or time.monotonic() >= self._retry_at):
+            return
+
+        def ask() -> None:
+            verdict = self.ask(channels)
+            self._pause = _FIRST_PAUSE if is_new else min(self._pause * 2, _LONGEST_PAUSE)
+            self._retry_at = time.monotonic() + self._pause if verdict.unknown else math.inf
+            self._known = occasion, verdict
+
+        self._thread = threading.Thread(target=ask, name="hermes probe", daemon=True)
+        self._thread.start()
+
+    def latest(self, channels: Mapping[str, MappedChannel], gateway_pid: int | None) -> Verdict:
         occasion, (asked_on, verdict) = (self._stamps(), channels), self._known
         if gateway_pid is None or gateway_pid != self._seen[0]:
             self._seen = gateway_pid, {}
@@ -69,13 +89,6 @@ class Inspector:
                 if settings := [rule for rule in rules if not rule.startswith("pairing/")]:
                     seen[key] = settings
             return replace(verdict, broken=broken)
-
-        def ask() -> None:
-            self._known = occasion, self.ask(channels)
-
-        if not self._thread.is_alive():
-            self._thread = threading.Thread(target=ask, name="hermes probe", daemon=True)
-            self._thread.start()
         # What was wrong a moment ago is still the best guess.
         return Verdict("Hermes is being asked", broken, verdict.plugins)
 
@@ -143,7 +156,10 @@ def _rule(channel: MappedChannel) -> dict[str, Any]:
     return {
         "prefix": f"{channel.platform.prefix}_",
         "everyone": access.everyone or not is_judged,
-        "senders": access.senders,
+        "senders": [
+            f"{sender}{_AS_PRESENTED.get(channel.platform.name, '')}" for sender in access.senders
+        ],
+        "listed": access.senders,
         "may_pair": access.may_pair,
         "bots": any(value in ("all", "mentions") for value in bots.values()),
         "variables": {**access.variables, **bots},

@@ -69,7 +69,7 @@ def _platform(runner: Any, name: str, rule: dict[str, Any]) -> dict[str, Any]:
     settings = runner.config.platforms.get(platform)
     extra = settings.extra if settings else {}
     paired = [entry["user_id"] for entry in runner.pairing_store.list_approved(name)]
-    allowed = {*rule["senders"], *(paired if rule["may_pair"] else ())}
+    allowed = {*rule["listed"], *(paired if rule["may_pair"] else ())}
     return {
         "connected": platform in runner.config.get_connected_platforms(),
         "extra": {k: v for k, v in extra.items() if _ACCESS.search(str(k)) or k == "group_rules"},
@@ -96,7 +96,11 @@ def _culprits(runner: Any, platform: Any, rule: dict[str, Any], known: set[str])
 
     alone = {name: how for name in actual if (how := fault({name: actual[name]}))}
     together = fault(actual)  # This also puts the variables back.
-    return (alone or dict.fromkeys(actual, together)) if together else {}
+    return (
+        (alone or dict.fromkeys(actual or [""] * bool(rule["listed"]), together))
+        if together
+        else {}
+    )
 
 
 def _faults(

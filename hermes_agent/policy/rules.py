@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.platforms import Platform
+from hermes_agent.config.platforms import Platform, is_true
 from hermes_agent.policy.sources import Sources
 
 _VARIABLE_WINS = {
@@ -47,7 +47,11 @@ def broken_rules(
         switch = sources.of_key(platform, "enabled")
         yield f"{switch} keeps it off" if switch else "Hermes does not accept its credentials"
     for variable, how in found["culprits"].items():
-        yield f"{sources.of_variable(platform, variable)}: Hermes {how}"
+        yield (
+            f"{sources.of_variable(platform, variable)}: Hermes {how}"
+            if variable
+            else f"Hermes {how}"
+        )
     if count := found["paired_strangers"]:
         yield f"pairing/{platform.name}-approved.json admits {count} whom the payload does not"
     yield from _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
@@ -69,15 +73,15 @@ class _Adapter:
         prefix, rooms = self._platform.prefix, self._platform.rooms
         if rooms in self._wanted:
             yield from self._check(rooms, "the list of groups")
-            if _is_true(self._setting(f"{prefix}_GUEST_MODE")[0]):
+            if is_true(self._setting(f"{prefix}_GUEST_MODE")[0]):
                 yield f"{self._setting(f'{prefix}_GUEST_MODE')[1]} beats the list of groups"
         for ending, rule in (("DM_POLICY", "dmPolicy"), ("GROUP_POLICY", "groupPolicy")):
             yield from self._check(f"{prefix}_{ending}", rule)
         if mention := self._wanted.get(f"{prefix}_REQUIRE_MENTION"):
             value, where = self._setting(f"{prefix}_REQUIRE_MENTION")
-            if value is None or _is_true(value) != _is_true(mention):
+            if value is None or is_true(value) != is_true(mention):
                 yield f"{where} beats requireMention"
-            for ending in _FREE if _is_true(mention) else ():
+            for ending in _FREE if is_true(mention) else ():
                 value, where = self._setting(name := f"{prefix}_{ending}")
                 if _as_set(value) - _as_set(self._wanted.get(name)):
                     yield f"{where} beats requireMention"
@@ -138,7 +142,3 @@ class _Adapter:
 def _as_set(value: Any) -> set[str]:
     items = value if isinstance(value, list) else str("" if value is None else value).split(",")
     return {str(item).strip().lower() for item in items} - {""}
-
-
-def _is_true(value: Any) -> bool:
-    return str(value).strip().lower() in ("true", "1", "yes", "on")

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from clawmanager_client import ClawManagerError, UnavailableError
 from clawmanager_client.toolkit import StateFile, post_webhook
+from hermes_agent.tasks.group_bots import bot_messages
 from hermes_agent.tasks.mapping import MappedTask
 
 log = logging.getLogger("clawmanager")
@@ -30,6 +32,7 @@ class Webhooks:
         # By job: the outputs that are `done`, and the last `error`. Only one thread writes to it.
         self._jobs: dict[str, dict[str, Any]] = self._file.load(_parse) or {}
         self._pauses: dict[str, tuple[float, float]] = {}
+        self._parts_sent = Counter[Path]()  # A bot takes 20 messages a minute, so a retry goes on.
         self._thread = threading.Thread()
 
     def follow(self, tasks: Mapping[str, MappedTask], *, after_import: bool) -> None:
@@ -75,6 +78,7 @@ class Webhooks:
             for name in self._unsent(task):
                 is_over, job["error"] = self._post(key, task, self._outputs / task.job_id / name)
                 if is_over:  # Hermes deletes old outputs, and then we can forget them too.
+                    del self._parts_sent[self._outputs / task.job_id / name]
                     job["done"] = sorted({*job["done"], name}.intersection(self._names(task)))
                 self._save()
                 if not is_over:
@@ -88,10 +92,13 @@ class Webhooks:
             with output.open("rb") as file:
                 status, text = _result(file.read(_MOST_BYTES).decode(errors="replace"), task)
             if not (status == "ok" and _is_silent(text)):
-                body = {"text": text, "task": key, "status": status}
-                post_webhook(
-                    task.webhook, body, {"Idempotency-Key": f"{task.job_id}-{output.stem}"}
-                )
+                own = {"text": text, "task": key, "status": status}
+                for_people = text if status == "ok" else f"{key}: {text}"
+                bodies = bot_messages(task.webhook, for_people) or [own]
+                for body in bodies[self._parts_sent[output] :]:
+                    headers = {"Idempotency-Key": f"{task.job_id}-{output.stem}"}
+                    post_webhook(task.webhook, body, headers)
+                    self._parts_sent[output] += 1
         except (ClawManagerError, OSError) as error:
             if isinstance(error, UnavailableError) and age < _GIVE_UP_SECONDS:
                 pause = min(self._pauses.get(task.job_id, (0, 1))[1] * 2, _LONGEST_PAUSE)

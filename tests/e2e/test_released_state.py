@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import datetime
 
 import yaml
 
@@ -57,7 +58,8 @@ def test_format_1(world):
     assert config["providers"]["clawmanager"]["models"]["auto"] == {"context_length": 128000}
     (job,) = json.loads((world.home / "cron/jobs.json").read_text())["jobs"]
     (stored,) = json.loads((DATA / "state-format-1/cron/jobs.json").read_text())["jobs"]
-    assert job == {**stored, "deliver": "origin"}
+    assert job.items() >= {**stored, "deliver": "origin", "schedule": job["schedule"]}.items()
+    assert datetime.fromisoformat(job["next_run_at"]).astimezone().hour == 9
     assert world.cli("gateway", env={"CLAWMANAGER_AGENT_INSTANCE_ID": "123"}).returncode == 78
     assert world.cli("skills", "restore", "risky").returncode == 0
     skills = json.loads(world.cli("skills", "list", "--json").stdout)["skills"]

@@ -282,7 +282,7 @@ def test_any_bootstrap_is_read_and_mapped_without_an_exception(data):
     assert all(problem.startswith("CLAWMANAGER_") for problem in bootstrap.problems)
     assert map_channels(bootstrap.channels).keys() == bootstrap.channels.keys()
     assert all(
-        map_task(task).status in ("applied", "stored", "error")
+        map_task(task).status in ("applied", "stored", "warning", "error")
         for task in bootstrap.scheduled_tasks
     )
 

@@ -23,6 +23,17 @@ class Home:
         self.outcome, self.hermes = hermes._outcome, hermes
         return applied
 
+    def health(self):
+        """After one round of the agent's periodic work."""
+        self.hermes.maintain()
+        return self.hermes.health()
+
+    def edit_job(self, number=0, **fields):
+        """As Hermes would."""
+        jobs = self.jobs
+        jobs[number].update(fields)
+        (self.path / "cron/jobs.json").write_text(json.dumps({"jobs": jobs}))
+
     def edit(self, name, old, new):
         text = (self.path / name).read_text()
         assert old in text

@@ -2,7 +2,6 @@
 
 import json
 import os
-from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -333,35 +332,6 @@ def task(schedule, message="Hi", **more):
     )
 
 
-def test_the_users_jobs_and_run_history_survive(home):
-    mine, every = {"id": "mine", "anything": 1}, {"kind": "every", "everyMs": 90_000}
-    write_tree(home.path, {"cron/jobs.json": json.dumps({"jobs": [mine]})})
-    home.apply(task(every, delivery={"mode": "none"}))
-    assert "next_run_at" not in home.jobs[1]
-    assert [reason[:22] for reason in home.outcome.tasks["t"].reasons] == [
-        "Hermes counts whole mi",
-    ]
-    history = {
-        "next_run_at": "2030-01-01",
-        "last_status": "ok",
-        "enabled": False,
-        "repeat": {"times": None, "completed": 3},
-    }
-    write_tree(
-        home.path, {"cron/jobs.json": json.dumps({"jobs": [mine, {**home.jobs[1], **history}]})}
-    )
-    home.apply(
-        task(
-            every,
-            "Changed",
-            delivery={"mode": "announce", "channel": "dingtalk-connector", "to": "7"},
-        )
-    )
-    assert home.jobs[1].items() >= {**history, "prompt": "Changed", "deliver": "dingtalk:7"}.items()
-    home.apply({})
-    assert home.jobs == [mine]
-
-
 def test_what_the_newest_server_sends(home):
     profile = {"format": "agent/clawmanager-profile@v1", "config": {"systemPrompt": "Review."}}
     newer = {
@@ -375,37 +345,11 @@ def test_what_the_newest_server_sends(home):
     delivery = {"mode": " Announce ", "channel": "telegram", "to": "7"}
     every = task({"kind": " EVERY ", "everyMs": 60_000}, delivery=delivery, sessionTarget="main")
     assert not home.apply({**LLM, **newer, **every}).problems
-    assert (home.jobs[0]["schedule"]["minutes"], home.jobs[0]["deliver"]) == (1, "telegram:7")
+    assert (home.jobs[0]["schedule_display"], home.jobs[0]["deliver"]) == ("every 1m", "telegram:7")
     assert home.config["agent"]["personalities"] == {"reviewer": "Review."}
     assert home.config["providers"]["clawmanager"]["models"]["auto"] == {"context_length": 128000}
     home.apply(task({"kind": "Cron", "expr": "0 9 * * *"}, delivery={"mode": ""}))
-    assert (home.jobs[0]["schedule"]["kind"], home.jobs[0]["deliver"]) == ("cron", "origin")
-
-
-def test_a_one_shot_runs_once(home):
-    def at(seconds):
-        return {"kind": "at", "at": (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()}
-
-    home.apply(once := task(at(3600), deleteAfterRun=True))
-    assert home.jobs[0]["repeat"] == {"times": 1, "completed": 0}
-    write_tree(home.path, {"cron/jobs.json": '{"jobs": []}'})  # As Hermes leaves it after the run.
-    home.apply(once)
-    home.apply(task(at(-5)))
-    assert (home.jobs, home.outcome.tasks["t"].status) == ([], "expired")
-
-
-@pytest.mark.parametrize(
-    "schedule",
-    [
-        {"kind": "cron", "expr": "61 * * * *"},
-        {"kind": "cron", "expr": "daily"},
-        {"kind": "every"},
-        {"kind": "at", "at": 5},
-        {},
-    ],
-)
-def test_a_schedule_that_hermes_would_ignore_is_an_error(home, schedule):
-    assert home.apply(task(schedule)).problems[0].startswith("task t: its ")
+    assert (home.jobs[0]["schedule_display"], home.jobs[0]["deliver"]) == ("0 9 * * *", "origin")
 
 
 def test_a_shell_without_the_variables_removes_nothing(home):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import injected, write_tree
+from tests.support import injected, wait_for, write_tree
 
 
 @pytest.mark.parametrize("policy", ["open", "allowlist"])
@@ -56,3 +56,31 @@ def test_the_users_secrets_reach_neither_findings_nor_the_bundle(world, clawmana
     assert "its last run failed: sent *** *** *** *** ***" in bundle
     assert [text for text in (*echoed, "U0VDcmV0Uw", "tok-123456") if text in bundle] == []
     assert "GITHUB_PAT" in bundle
+
+
+def test_only_the_secrets_of_a_webhook_block_are_masked(home):
+    route = {"deliver": "telegram", "secret": "route-secret-1", "to": "https://x.example/path-1"}
+    config = {"platforms": {"webhook": {"extra": {"routes": {"ci": route}}}}}
+    write_tree(home.path, {"config.yaml": json.dumps(config)})
+    home.apply({})
+    assert home.hermes._health.quote(" ".join(route.values())) == "telegram *** ***"
+
+
+def test_a_probe_that_was_killed_is_tried_again(home, tmp_path, monkeypatch):
+    verdict = {"connected": True, "culprits": {}, "paired_strangers": 0, "extra": {}}
+    answer = {"plugins": [], "variables": {}, "platforms": {"telegram": verdict}}
+    script = f"#!/bin/sh\nmkdir {tmp_path}/ran && kill -9 $$\necho '{json.dumps(answer)}'\n"
+    write_tree(tmp_path, {"python": script})
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("hermes_agent.installation.python", lambda: tmp_path / "python")
+    home.apply(injected({"telegram": {"botToken": "t"}}))
+    wait_for(lambda: "no usable answer" in home.health()["access_policy_detail"])
+    wait_for(lambda: home.health()["access_policy"] == "ok")
+
+
+def test_a_huge_env_file_is_refused(home):
+    write_tree(home.path, {".env": "A=1\n" * 70_000})
+    assert (
+        "over the limit of 256 KiB"
+        in home.apply(injected({"telegram": {"botToken": "t"}})).problems[0]
+    )

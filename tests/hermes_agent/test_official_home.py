@@ -68,3 +68,16 @@ def test_the_users_own_key_and_the_job_of_a_task_that_we_refuse_stay(home):
     applied = home.apply({**llm_env(URL), **injected(scheduled_tasks={"t": {"schedule": 1}})})
     assert "task t" in applied.problems[0]
     assert (home.env["OPENAI_API_KEY"], home.jobs[0]) == ("sk-my-own", {"id": "cm-st-1"})
+
+
+def test_a_takeover_keeps_those_admitted_and_no_token_of_a_channel_that_has_gone(home):
+    def holders(token):
+        return [p for p in home.path.rglob("*") if p.is_file() and token in p.read_text()]
+
+    telegram = {**CHANNELS["telegram"], "dmPolicy": "pairing", "allowFrom": ["42"]}
+    assert not home.apply({**llm_env(URL), **injected({"telegram": telegram})}).problems
+    assert "42" in (home.path / "platforms/pairing/telegram-approved.json").read_text()
+    assert "without asking" in home.hermes.health()["approvals"]["reason"]
+    assert (holders("a b"), bool(holders("123456:official"))) == ([], True)
+    home.apply({**llm_env(URL), **injected({"telegram": {**telegram, "enabled": "false"}})})
+    assert holders("123456:official") == []

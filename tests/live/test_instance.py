@@ -11,7 +11,7 @@ TELEGRAM = {"botToken": "123456:" + "t" * 35, "dmPolicy": "allowlist", "allowFro
 
 def test_it_comes_online_with_two_skills_and_a_channel(user, create):
     skills = [user.import_skill(user.name(word)) for word in ("weather", "notes")]
-    page = create(skills=skills, channels=[user.add_channel("telegram", TELEGRAM)])
+    page = create(skills=skills, resources=[user.add_channel("telegram", TELEGRAM)])
     page.wait_listed(*(skill["name"] for skill in skills))
     assert {(row["skill_id"], row["observed_hash"]) for row in page.own_rows()} == {
         (skill["id"], skill["content_md5"]) for skill in skills

@@ -55,9 +55,12 @@ class User:
         return [s["name"] for s in self.imported.values() if now.get(s["id"]) != version(s)]
 
     def add_channel(self, key, config):
-        content = {"schemaVersion": 1, "kind": "channel", "format": f"channel/{key}@v1"}
+        return self.add_resource("channel", key, f"channel/{key}@v1", config)
+
+    def add_resource(self, kind, key, config_format, config):
+        content = {"schemaVersion": 1, "kind": kind, "format": config_format}
         resource = {
-            "resource_type": "channel",
+            "resource_type": kind,
             "resource_key": key,
             "name": self.name(key),
             "enabled": True,
@@ -67,7 +70,7 @@ class User:
         self.created.append(f"/openclaw-configs/resources/{number}")
         return number
 
-    def create_instance(self, image, skills=(), channels=()):
+    def create_instance(self, image, skills=(), resources=(), **more):
         """With no image, it is a Lite instance."""
         request = {
             "name": f"live-{secrets.token_hex(4)}",
@@ -80,9 +83,10 @@ class User:
             "os_type": "hermes",
             "os_version": "latest",
             "skill_ids": [skill["id"] for skill in skills],
+            **more,
         }
-        if channels:
-            request["openclaw_config_plan"] = {"mode": "manual", "resource_ids": list(channels)}
+        if resources:
+            request["openclaw_config_plan"] = {"mode": "manual", "resource_ids": list(resources)}
         page = InstancePage(self, self.call("POST", "/instances", json=request)["id"])
         self.created.append(page.path)
         return page

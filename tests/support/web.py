@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import MappingProxyType
 from urllib.parse import parse_qsl
 
 
@@ -39,21 +40,27 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Receiver(_Server):
-    """Answers with these statuses, and after them with 200."""
+    """Answers with these statuses and replies, and after them with 200 and `{}`."""
 
-    def __init__(self, statuses=()):
-        self.statuses, self.bodies = list(statuses), []
+    def __init__(self, statuses=(), replies=()):
+        self.statuses, self.replies, self.bodies = list(statuses), list(replies), []
         super().__init__()
 
     def answer(self, path, body):
         self.bodies.append(body)
-        return self.statuses.pop(0) if self.statuses else 200, {}
+        return self.statuses.pop(0) if self.statuses else 200, self.replies.pop(
+            0
+        ) if self.replies else {}
 
 
 class BotApi(_Server):
     """As much of Telegram as Hermes needs. It knows one token."""
 
     TOKEN = "123456:" + "t" * 35
+    # Without these, the adapter looks Telegram's addresses up on the internet. This one stays unused.
+    ON_LOOPBACK = MappingProxyType(
+        {"HERMES_TELEGRAM_DISABLE_FALLBACK_IPS": "1", "TELEGRAM_FALLBACK_IPS": "149.154.167.220"}
+    )
 
     def __init__(self):
         self.sent, self._updates, self._count = [], queue.SimpleQueue(), 0
@@ -72,7 +79,7 @@ class BotApi(_Server):
         return [text for to, text in self.sent if to == chat]
 
     def answer(self, path, body):
-        token, method = path.removeprefix("/bot").split("/")
+        token, method = path.rpartition("/bot")[2].split("/")
         result = True
         if token != self.TOKEN:
             return 401, {"ok": False, "error_code": 401, "description": "Unauthorized"}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
@@ -56,14 +57,26 @@ def pending_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -
 
 
 def _payload_steps(store: SkillStore, bootstrap: Bootstrap) -> Iterator[_Step]:
-    """Keep each payload whole, so that disabled channels and unknown fields stay on disk."""
+    """Keep each payload, unknown fields included."""
     for kind in ("manifest", "channels", *RESOURCE_KINDS):
         file = StateFile(store.state_dir / "bootstrap" / f"{kind}.json", store.owner)
         payload = bootstrap._payloads.get(kind)
+        if kind == "channels" and payload:
+            off = [key for key, channel in bootstrap.channels.items() if channel.enabled is False]
+            payload = _without_disabled(payload | {key: {"enabled": False} for key in off})
         if payload is None and file.path.exists() and not bootstrap.is_unreadable(kind):
             yield f"drop the stored {kind}", file.delete
         elif payload is not None and file.load(dict) != payload:
             yield f"store the {kind} payload", partial(file.save, payload)
+
+
+def _without_disabled(value: Any) -> Any:
+    """A channel or account that is switched off must leave no credential, as in an export."""
+    if not isinstance(value, dict):
+        return value
+    if value.get("enabled") is False:
+        return {"enabled": False}
+    return {name: _without_disabled(inner) for name, inner in value.items()}
 
 
 def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:

@@ -19,12 +19,12 @@ pytestmark = pytest.mark.timeout(600)
 
 CHANNELS = {
     "telegram": {"botToken": "123456:" + "t" * 35, "dmPolicy": "allowlist", "allowFrom": [42]},
-    "slack": {"botToken": "xoxb-example-1", "appToken": "xapp-example-1", "allowFrom": ["42"]},
+    "slack": {"botToken": "xoxb-example-1", "appToken": "xapp-example-1", "allowFrom": ["U42"]},
     "feishu": {
         "accounts": {"main": {"appId": "cli_example", "appSecret": "a #'\"b"}},
         "allowFrom": ["42"],
     },
-    "dingtalk-connector": {"clientId": "example", "clientSecret": "example", "allowFrom": ["42"]},
+    "dingtalk-connector": {"clientId": "example", "clientSecret": "example", "allowFrom": ["$:42"]},
     "wecom": {"botId": "example", "secret": "example", "allowFrom": ["42"]},
     "discord": {"token": "d" * 60, "allowFrom": ["42"]},
 }
@@ -35,6 +35,7 @@ from gateway.session import SessionSource
 config = load_gateway_config()
 runner = GatewayRunner(config)
 def admits(platform, user):
+    user = {"slack": "U", "dingtalk": "$:"}.get(platform.value, "") + user
     return runner._is_user_authorized(SessionSource(platform, "chat", user_id=user, chat_type="dm"))
 answer = {p.value: [u for u in ("42", "666") if admits(p, u)] for p in config.get_connected_platforms()}
 """
@@ -126,6 +127,32 @@ def test_a_task_runs_once_at_its_time_and_none_because_it_was_created(world, llm
     assert (output.parent.name, "pong" in output.read_text()) == ("cm-st-1", True)
     assert "task-hourly" not in json.dumps(llm.requests)
     assert "every 60m" in run(world.home, "hermes", "cron", "list")
+
+
+@pytest.mark.parametrize("expr", ["0 9 * * *", "0 0 9 * * 5L"])
+def test_a_task_keeps_its_time_when_hermess_form_saves_another_field(world, expr):
+    task = {"schedule": {"kind": "cron", "expr": expr, "tz": "Asia/Shanghai"}}
+    env = injected(scheduled_tasks={"t": {**task, "payload": {"message": "Hi"}}})
+    assert world.cli("apply", env=env).returncode == 0
+    get = "from cron.jobs import *; answer = job = get_job('cm-st-1')"
+    before = ask(world.home, get)
+    ask(
+        world.home,
+        f"{get}; update_job(job['id'], dict(prompt='New', schedule=job['schedule']['expr']))",
+    )
+    world.start(env)
+    wait_for(lambda: ask(world.home, get).items() >= {**before, "prompt": "New"}.items())
+
+
+def test_the_users_own_job_runs_on_under_a_new_default_model(world, llm):
+    assert world.cli("apply", env=llm_env(llm.url, ["old"])).returncode == 0
+    code = "from cron.jobs import create_job; answer = create_job('own-job', 'every 1h')"
+    job = ask(world.home, code)
+    assert job["model_snapshot"] == "old"
+    assert world.cli("apply", env=llm_env(llm.url, ["new"])).returncode == 0
+    ask(world.home, f"from cron.jobs import trigger_job; answer = trigger_job('{job['id']}')")
+    run(world.home, "hermes", "cron", "tick")
+    assert {r["model"] for r in llm.requests if "own-job" in json.dumps(r)} == {"new"}
 
 
 def test_a_new_skill_reaches_the_running_models_index(world, llm):

@@ -12,8 +12,7 @@ from tests.support.web import BotApi, Receiver
 
 pytestmark = pytest.mark.timeout(600)
 
-# Without these, the adapter looks Telegram's addresses up on the internet. This one stays unused.
-ON_LOOPBACK = "HERMES_TELEGRAM_DISABLE_FALLBACK_IPS=1\nTELEGRAM_FALLBACK_IPS=149.154.167.220\n"
+ON_LOOPBACK = "".join(f"{name}={value}\n" for name, value in BotApi.ON_LOOPBACK.items())
 
 
 @pytest.fixture
@@ -25,8 +24,8 @@ def bot(world):
         yield bot
 
 
-def channel(token=BotApi.TOKEN):
-    return {"telegram": {"botToken": token, "dmPolicy": "allowlist", "allowFrom": [42, 43]}}
+def channel(token=BotApi.TOKEN, policy="allowlist"):
+    return {"telegram": {"botToken": token, "dmPolicy": policy, "allowFrom": ["tg:42", 43]}}
 
 
 def test_messages_tasks_and_a_new_skill(world, llm, bot):
@@ -46,6 +45,8 @@ def test_messages_tasks_and_a_new_skill(world, llm, bot):
             key: {"schedule": soon, "payload": {"message": "Report."}, "delivery": delivery}
             for key, delivery in deliveries.items()
         }
+        tasks["later"] = {**tasks["chat"], "schedule": {"kind": "every", "everyMs": 10**9}}
+        tasks["later"]["delivery"] = {"mode": "announce", "channel": "last"}
         world.start({**llm_env(llm.url), **injected(channel(), scheduled_tasks=tasks)})
         world.install("first-skill")
         run(world.home, "hermes", "profile", "create", "work", "--no-alias")
@@ -59,6 +60,9 @@ def test_messages_tasks_and_a_new_skill(world, llm, bot):
         assert "second-skill" in index_in_answer_to(43)
         assert (world.home / "config.yaml").read_bytes() == config
 
+        jobs = world.home / "cron/jobs.json"
+        last = {"platform": "telegram", "chat_id": "43"}
+        wait_for(lambda: json.loads(jobs.read_text())["jobs"][-1].get("origin") == last)
         wait_for(lambda: "pong" in "".join(bot.sent_to(-100777)), "the task's message", 150)
         wait_for(lambda: hook.bodies[1:], "the webhook's second attempt", 60)
         assert hook.bodies == [{"text": "pong", "task": "hook", "status": "ok"}] * 2

@@ -91,7 +91,7 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
         write_tree(pod.home(1), {"config.yaml": QUIET_CONFIG + bot.config(), ".env": ON_LOOPBACK})
         for path in pod.home(1).iterdir():
             os.chown(path, *ids_of(1).values())
-        env = {**llm_env(llm.url), **injected(channel(), scheduled_tasks=tasks)}
+        env = {**llm_env(llm.url), **injected(channel(policy="pairing"), scheduled_tasks=tasks)}
         pod.schedule(1, instance_agent=True, environment=env)
         pod.wait_state(1, "running", timeout=120)
         bot.say(666, "hello")
@@ -103,7 +103,7 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
             "running",
         )
         wait_for(lambda: any("pong" in text for text in bot.sent_to(43)), "the task", 120)
-        assert "pong" not in bot.sent_to(666)
+        assert ["pairing code" in text for text in bot.sent_to(666)] == [True]
 
 
 @pytest.mark.clawmanager(dialect="2026-07")

@@ -55,7 +55,7 @@ def examine(world, monkeypatch, env):
 
 
 def test_hermes_counts_all_20_platforms_as_configured(world, monkeypatch):
-    more = {"allowFrom": ["42"], "homeChannel": "7", "proxy": "http://127.0.0.1:9"}
+    more = {"dmPolicy": "allowlist", "homeChannel": "7", "proxy": "http://127.0.0.1:9"}
     env = injected({key: {**fields, **more} for key, fields in CREDENTIALS.items()})
     assert world.cli("apply", env=env).returncode == 0
     code = """
@@ -154,7 +154,8 @@ for kind, name in ((TelegramAdapter, "telegram"), (SlackAdapter, "slack"), (Ding
         else:
             passes = name == "slack" or adapter._is_dm_intake_allowed(user)
         return passes and runner._is_user_authorized(SessionSource(platform, user, user_id=user, chat_type=chat_type))
-    answer[name] = {"senders": [u for u in ("1", "2", "666", "999") if admits(u, "dm")]}
+    start = {"slack": "U", "dingtalk": "$:"}.get(name, "")
+    answer[name] = {"senders": [u for u in ("1", "2", "666", "999") if admits(start + u, "dm")]}
     if name != "wecom":
         rooms = "channels" if name == "slack" else "chats"
         answer[name]["rooms"] = sorted(getattr(adapter, f"_{name}_allowed_{rooms}")())
@@ -173,10 +174,20 @@ ROOMS = {
 }
 
 
+def spelled(name, value):
+    """A list of senders, as ids of that platform."""
+    start = {"slack": "U", "dingtalk": "$:"}.get(name, "")
+    return (
+        [start + one if one.isdigit() else one for one in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
 def random_rule(dice, name):
     senders = dice.choice([["*"], ["1", "2"], ["1", "2"], []])
     fields = {
-        "allowFrom": senders,
+        "allowFrom": spelled(name, senders),
         "dmPolicy": {1: "open", 2: "allowlist", 0: "pairing"}[len(senders)],
     }
     expected = {"senders": ["1", "2", "666", "999"] if "*" in senders else senders}
@@ -217,17 +228,25 @@ def random_layers(dice):
             section = place[0]
             for part in place[1:]:
                 section = section.setdefault(part, {})
-            section[key] = value
+            section[key] = spelled(name, value)
         if dice.random() < 0.3:
             variable, value = dice.choice(
-                [("ALLOW_ALL_USERS", "true"), ("ALLOW_ALL_USERS", "no"), ("ALLOWED_USERS", "666")]
+                [
+                    ("ALLOW_ALL_USERS", "true"),
+                    ("ALLOW_ALL_USERS", "no"),
+                    ("ALLOWED_USERS", *spelled(name, ["666"])),
+                ]
             )
             variable = f"{name.upper()}_{variable}"
             lines.append(f"{variable}={value}\n") if dice.random() < 0.6 else process.update(
                 {variable: value}
             )
     if dice.random() < 0.3:
-        lines.append(dice.choice(["GATEWAY_ALLOW_ALL_USERS=true\n", "GATEWAY_ALLOWED_USERS=666\n"]))
+        lines.append(
+            dice.choice(
+                ["GATEWAY_ALLOW_ALL_USERS=true\n", "GATEWAY_ALLOWED_USERS=666,U666,$:666\n"]
+            )
+        )
     if dice.random() < 0.15:
         config["require_mention"] = dice.random() < 0.5
     return config, legacy, lines, process
