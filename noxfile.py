@@ -23,7 +23,13 @@ HERMES = "hermes-agent==0.19.0"
 CRONER = "croner@10.0.1"  # What OpenClaw 2026.9 reads cron expressions with.
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
-SLOW_TESTS = ("tests/fuzz", "tests/live", "tests/mock_server/test_grader.py")
+SLOW_TESTS = (
+    "tests/e2e/test_pod_lease.py",
+    "tests/e2e/test_pod_supervisor.py",
+    "tests/fuzz",
+    "tests/live",
+    "tests/mock_server/test_grader.py",
+)
 RUNNING_SERVER = ("LIVE_SERVER_URL", "LIVE_SERVER_USERNAME", "LIVE_SERVER_PASSWORD", "LIVE_IMAGE")
 
 
@@ -114,7 +120,7 @@ def test(session: nox.Session) -> None:
 
 @nox.session(name="slow-tests")
 def slow_tests(session: nox.Session) -> None:
-    """The fuzzers, the grader against broken agents, and the live suite against the mock."""
+    """The fuzzers, the grader, the Lite supervisor, and the live suite against the mock."""
     _install(session)
     _pytest_on_mock(session, *SLOW_TESTS, *session.posargs)
 
@@ -128,9 +134,11 @@ def fuzz(session: nox.Session) -> None:
 
 @nox.session
 def chaos(session: nox.Session) -> None:
-    """A seeded campaign of faults and SIGKILLs. See --help."""
+    """A seeded campaign of faults and SIGKILLs, or with `lite` against two pods. See --help."""
     _install(session)
-    session.run("python", "-m", "tests.chaos.campaign", *session.posargs)
+    is_lite = session.posargs[:1] == ["lite"]
+    module = "tests.chaos.lite" if is_lite else "tests.chaos.campaign"
+    session.run("python", "-m", module, *session.posargs[is_lite:])
 
 
 @nox.session
@@ -257,9 +265,10 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def load(session: nox.Session) -> None:
-    """Start 100 stand-in Lite gateways, and 10 real ones, and print what that costs."""
+    """Measure what a Lite pod costs, with stand-in gateways and with the real Hermes."""
     _install(session)
     _real_hermes(session)
+    _from_conda_forge(session, "node", "nodejs=22")
     pytest = ["pytest", "-q", "-rP", "--show-capture=stdout", "tests/real/test_pod_load.py"]
     session.run(*pytest, *session.posargs)
 

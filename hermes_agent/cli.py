@@ -1,6 +1,7 @@
 """`clawmanager-hermes`. Each part is imported only when a subcommand needs it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from clawmanager_client import cli
@@ -17,7 +18,10 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         cli.Command(
             "gateway", "become the Hermes gateway; exit 78 if it is to stay down", _gateway
         ),
-        cli.Command("tenant", "", _tenant),  # The pod agent's own way of starting a gateway.
+        # The pod agent runs these as a tenant.
+        cli.Command("tenant", "", partial(_in_lite, "become_dashboard")),
+        cli.Command("tenant-messaging", "", partial(_in_lite, "become_messaging_gateway")),
+        cli.Command("tenant-jobs", "", partial(_in_lite, "become_job_runner")),
     ]
     cli.main(
         _hermes,
@@ -60,7 +64,7 @@ def _gateway(context: cli.Context) -> int:
     return become_gateway(context)
 
 
-def _tenant(context: cli.Context) -> int:
-    from hermes_agent.lite import become_dashboard
+def _in_lite(name: str, context: cli.Context) -> int:
+    from hermes_agent import lite
 
-    become_dashboard(context)
+    return int(getattr(lite, name)(context))

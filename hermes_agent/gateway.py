@@ -63,8 +63,10 @@ def why_switched_off(home: Path) -> str | None:
     return f"{name} switches the gateway off" if is_off else None
 
 
-def become_gateway(context: Context) -> int:
+def become_gateway(context: Context, **more: str) -> int:
     """For a service script: replace this process with the gateway, which gets no secret of ours."""
+    from hermes_agent.unused_platforms import without_unused_platforms
+
     if context.is_stopped:
         print("The gateway was stopped from ClawManager, and stays down until it is started there.")
         return _STAY_DOWN
@@ -76,7 +78,8 @@ def become_gateway(context: Context) -> int:
         print(f"{why}.")
         return _STAY_DOWN
     command = launch_command(home)
-    return os.execve(command[0], command, gateway_environment(home))
+    env = {**gateway_environment(home), **without_unused_platforms(home), **more}
+    return os.execve(command[0], command, env)
 
 
 class Gateway:

@@ -1,6 +1,7 @@
 """Hermes Lite: each gateway of a pod is a `hermes dashboard` behind its login."""
 
 import hashlib
+import hmac
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,12 +13,14 @@ from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import SkillLayout
 from clawmanager_client.cli import Context
 from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
-from clawmanager_client.toolkit import Variables
+from clawmanager_client.toolkit import PodGateway, Variables
 from hermes_agent import installation, skills
-from hermes_agent.gateway import launch_environment
+from hermes_agent.gateway import become_gateway, launch_environment
 from hermes_agent.messaging import Messaging
 from hermes_agent.runtime import Hermes
+from hermes_agent.unused_platforms import without_unused_platforms
 
+_OURSELVES = (sys.executable, "-P", "-m", "hermes_agent")
 _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
 
 
@@ -25,9 +28,14 @@ class HermesLite(Launcher):
     name = "hermes"
     joins_teams = True
     preload = ("hermes_agent.cli", "hermes_agent.lite", "hermes_agent.warm_up")
+    idle_path = "/clawmanager/idle"  # Our plugin answers there.
+    settings_files = ("config.yaml", ".env", "plugins")
 
     def command(self) -> Sequence[str]:
-        return [sys.executable, "-P", "-m", "hermes_agent", "tenant"]
+        return [*_OURSELVES, "tenant"]
+
+    def helpers(self) -> Mapping[str, Sequence[str]]:
+        return {name: [*_OURSELVES, f"tenant-{name}"] for name in ("messaging", "jobs")}
 
     def environment(self, persistent_dir: Path) -> Mapping[str, str]:
         return {
@@ -45,19 +53,39 @@ def become_dashboard(context: Context) -> NoReturn:
     with preparing_gateway():
         problems, hermes, bootstrap = context.apply().problems, context.runtime, context.bootstrap
         assert isinstance(hermes, Hermes)
+        start_instance_agent([*_OURSELVES, "instance"])  # It can tell what is wrong.
+        has_agent = Variables().flag("CLAWMANAGER_AGENT_ENABLED")
         if (bootstrap.llm or bootstrap.is_unreadable("llm")) and not hermes.has_llm_key:
             raise ClawManagerError(f"Hermes has no LLM key: {'; '.join(problems)}")
-        if bootstrap.scheduled_tasks and not Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
+        if bootstrap.scheduled_tasks and not has_agent:
             problems = [*problems, "with no instance agent, a task runs once after each start"]
         for problem in problems:
             context.warn(f"instance {os.environ['CLAWMANAGER_INSTANCE_ID']}: {problem}")
         command = [installation.require_executable(), "dashboard"]
         command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]
         command += ["--no-open", "--skip-build"]
-        Messaging(hermes.home, hermes.state_dir).start_or_stop()
-        start_instance_agent([sys.executable, "-P", "-m", "hermes_agent", "instance"])
+        if not has_agent and (pod := PodGateway.from_env(Variables())):
+            Messaging(hermes.home, hermes.state_dir, pod, has_agent=False).ask_pod()
         login = dashboard_login(Variables())
         os.execve(command[0], command, {**launch_environment(hermes.home), **login})
+
+
+def become_messaging_gateway(context: Context) -> int:
+    os.chdir(context.runtime.home.parent)
+    # With this, Hermes leaves it to us to start it again after a restart.
+    return become_gateway(context, HERMES_S6_SUPERVISED_CHILD="1")
+
+
+def become_job_runner(context: Context) -> int:
+    home, python = context.runtime.home, installation.python()
+    os.chdir(home.parent)
+    env = {**launch_environment(home), **without_unused_platforms(home)}
+    script = Path(__file__).with_name("tasks").joinpath("run_due.py").read_text("utf-8")
+    if python is None:
+        command = [installation.require_executable(), "-p", "default", "cron", "tick"]
+    else:
+        command = [str(python), "-P", "-c", script]
+    return os.execve(command[0], command, env)
 
 
 def dashboard_login(env: Variables) -> dict[str, str]:
@@ -74,4 +102,7 @@ def dashboard_login(env: Variables) -> dict[str, str]:
         )
     if token := env.text("CLAWMANAGER_INSTANCE_TOKEN", default=""):  # For our plugin.
         login["HERMES_DASHBOARD_TOKEN_SHA256"] = hashlib.sha256(token.encode()).hexdigest()
+        # With a secret of the process's own, each sleep would end every login.
+        secret = hmac.digest(token.encode(), b"dashboard logins", "sha256").hex()
+        login[f"{_LOGIN}SECRET"] = env.text(f"{_LOGIN}SECRET", default=secret)
     return login

@@ -1,74 +1,71 @@
-"""In Hermes Lite, the messaging gateway runs beside the dashboard, for a tenant that needs it."""
+"""In Hermes Lite, decides which of Hermes's processes a tenant needs beside its dashboard.
 
-import fcntl
+A channel needs the messaging gateway all the time. A job needs a process only while it runs.
+"""
+
 import os
 import signal
-import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from clawmanager_client.toolkit import CachedFile, FileError, ProcessId, YamlFile
+from clawmanager_client.toolkit import CachedFile, FileError, PodGateway, ProcessId, YamlFile
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import PLATFORMS
-from hermes_agent.gateway import (
-    Gateway,
-    gateway_environment,
-    is_in_team,
-    launch_command,
-    why_switched_off,
-)
+from hermes_agent.gateway import Gateway, is_in_team, why_switched_off
 from hermes_agent.tasks.jobs_file import read_jobs
+from hermes_agent.tasks.next_runs import read_seconds
 
-# Hermes exits with 0 when it was stopped or refuses its config, with 78 on a fatal conflict, and
-# with 75 to be restarted. Five quick failures in a row end the loop, as when another one runs.
-_SUPERVISE = """
-failures=0
-while began=$(date +%s); "$@"; code=$?; [ $code != 0 ] && [ $code != 78 ]; do
-  if [ $code = 75 ] || [ $(($(date +%s) - began)) -gt 60 ]; then failures=0; fi
-  failures=$((failures + 1))
-  [ $failures -lt 5 ] || exit
-  sleep $failures
-done
-"""
-_RETRY_SECONDS = _IDLE_SECONDS = 300
+_IDLE_SECONDS = 300
 
 
 class Messaging:
-    """It shares the dashboard's session, so the pod agent ends the two together."""
-
-    def __init__(self, home: Path, state_dir: Path) -> None:
-        self._home = home
+    def __init__(
+        self, home: Path, state_dir: Path, pod: PodGateway, *, has_agent: bool = True
+    ) -> None:
+        """With no agent to watch the clock, jobs need the gateway too."""
         self.gateway = Gateway(home, state_dir, service=Path(os.devnull))
+        self._pod = pod
+        self._has_agent = has_agent
         self._has_channel = CachedFile(home / ".env", _has_channel)
+        self._switched_off = CachedFile(home / ".env", lambda _: why_switched_off(home))
         self._has_platform = CachedFile(home / "config.yaml", _has_platform)
-        self._has_job = CachedFile(home / "cron/jobs.json", _has_job)
-        self._supervisor: subprocess.Popen[bytes] | None = None
-        self._retry_at = 0.0
+        self._next_runs = CachedFile(home / "cron/jobs.json", _next_runs)
+        self._settings = [
+            CachedFile(home / name, lambda _: time.time_ns()) for name in (".env", "config.yaml")
+        ]
         self._last_needed: float | None = None
 
     def is_needed(self) -> bool:
-        """The user's own channels and jobs count, like those from ClawManager."""
-        files = self._has_job, self._has_channel, self._has_platform
-        return is_in_team() or any(file.get() for file in files)
+        """The user's own channels count, like those from ClawManager."""
+        has_channel = self._has_channel.get() or self._has_platform.get()
+        return is_in_team() or has_channel or (bool(self._next_runs.get()) and not self._has_agent)
 
-    def start_or_stop(self) -> None:
-        now, is_running = time.monotonic(), bool(self.gateway.status().pid)
-        if self.is_needed():
+    def ask_pod(self) -> None:
+        now, is_needed = time.monotonic(), self.is_needed()
+        has_gateway, is_on = bool(self.gateway.status().pid), not self._switched_off.get()
+        due = [run for run in self._next_runs.get() if run[0] <= time.time()]
+        is_coming = is_needed and self._pod.helper("messaging").state in (
+            "starting",
+            "running",
+            "unknown",
+        )
+        self._pod.want(
+            {
+                # One that has refused its settings is tried again when they change.
+                "messaging": str([file.get() for file in self._settings]) * (is_needed and is_on),
+                "jobs": str(due[:20]) * bool(due and is_on and not (is_coming or has_gateway)),
+            }
+        )
+        if is_needed:
             self._last_needed = now
-            if now >= self._retry_at and not is_running and not why_switched_off(self._home):
-                self._supervise()
-        # The wait lets a job's last run be delivered. It may also serve a platform unknown to us.
+        # The wait lets a running turn end. It may also serve a platform unknown to us.
         elif self._last_needed and now - self._last_needed > _IDLE_SECONDS:
-            self._last_needed, self._retry_at = None, 0
+            self._last_needed = None
             if not self.gateway.platforms():
                 self._signal(signal.SIGINT)
 
     def reload(self) -> None:
         """Its settings have changed. Running turns may finish first."""
-        self._retry_at = 0
         self._signal(signal.SIGUSR1)
 
     def describe(self) -> dict[str, str] | None:
@@ -76,45 +73,20 @@ class Messaging:
         if status.pid:
             return {"status": status.state, "reason": ""}
         if not self.is_needed():
-            return None
-        if why := why_switched_off(self._home):
+            jobs = self._pod.helper("jobs")
+            failure = {"status": "error", "reason": f"the process for its jobs {jobs.detail}"}
+            return failure if jobs.state == "error" else None
+        if why := self._switched_off.get():
             return {"status": "stopped", "reason": why}
-        with _lock() as lock:
-            if lock is None:
-                return {"status": "starting", "reason": ""}
+        if self._pod.helper("messaging").state in ("starting", "running"):
+            return {"status": "starting", "reason": ""}
+        if self._pod.helper("messaging").state != "error" and not status.detail:
+            return {"status": "stopped", "reason": ""}
         return {"status": "error", "reason": status.detail or "it ended; see logs/gateway.log"}
 
     def _signal(self, number: int) -> None:
         if (pid := self.gateway.status().pid) and (process := ProcessId.of(pid)):
             process.send(number)
-
-    def _supervise(self) -> None:
-        with _lock() as lock:
-            if lock is None:
-                return
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-            if self._supervisor:
-                self._supervisor.wait()  # It has let go of the lock, so it has ended.
-            self._supervisor = subprocess.Popen(
-                ["/bin/sh", "-c", _SUPERVISE, "messaging", *launch_command(self._home)],
-                # With this, a restart leaves the starting to the supervisor.
-                env={**gateway_environment(self._home), "HERMES_S6_SUPERVISED_CHILD": "1"},
-                cwd=self._home.parent,
-                stdin=subprocess.DEVNULL,
-                pass_fds=[lock],
-            )
-
-
-@contextmanager
-def _lock() -> Iterator[int | None]:
-    """None while a supervisor runs, whether the tenant's start or its agent made that one."""
-    with Path(tempfile.gettempdir(), "hermes-messaging.lock").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield None
-        else:
-            yield file.fileno()
 
 
 def _has_platform(path: Path) -> bool:
@@ -131,6 +103,10 @@ def _has_channel(path: Path) -> bool:
     return any(platform.is_set_up(variables) for platform in PLATFORMS.values())
 
 
-def _has_job(path: Path) -> bool:
+def _next_runs(path: Path) -> list[tuple[float, str]]:
+    """A job with no time is due, since Hermes works that out when it looks."""
     jobs = read_jobs(path)
-    return isinstance(jobs, list) and any(job.get("enabled", True) for job in jobs)
+    enabled = [job for job in jobs if job.get("enabled", True)] if isinstance(jobs, list) else []
+    return sorted(
+        (read_seconds(job.get("next_run_at")) or 0, str(job.get("id"))) for job in enabled
+    )

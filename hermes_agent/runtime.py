@@ -55,7 +55,8 @@ class Hermes(Runtime):
     def _messaging(self) -> "Messaging":
         from hermes_agent.messaging import Messaging
 
-        return Messaging(self.home, self.state_dir)
+        assert self._pod_gateway is not None
+        return Messaging(self.home, self.state_dir, self._pod_gateway)
 
     @cached_property
     def _timer(self) -> "Timer":
@@ -100,7 +101,7 @@ class Hermes(Runtime):
         if outcome and self._webhooks:
             self._webhooks.send_in_background(outcome.tasks)
         if outcome and self._pod_gateway:
-            self._messaging.start_or_stop()  # A chat may have made the first job.
+            self._messaging.ask_pod()
         self._health.check_policy(outcome.channels if outcome else {})
 
     def health(self) -> Mapping[str, Any]:
@@ -109,6 +110,8 @@ class Hermes(Runtime):
         if self._pod_gateway and self._outcome:
             messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
         health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
+        if self._pod_gateway:
+            health["dashboard"] = "asleep" if self._pod_gateway.is_asleep else "awake"
         if messaging:
             health["messaging"] = {**messaging, "reason": self._health.quote(messaging["reason"])}
         elif self._pod_gateway:

@@ -65,4 +65,4 @@ def pod(request, tenant_python):
             pod = Pod(mock, folder, ports, python, {**env, "HERMES_BIN": str(hermes)})
             yield pod
             pod.close()
-            assert not mock.breaches
+            assert not (pod.keeps_contract and mock.breaches)

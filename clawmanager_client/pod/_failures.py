@@ -8,7 +8,6 @@ from typing import Literal, Self
 
 Cause = Literal[
     "gateway_process_exited",
-    "gateway_lost",
     "http_health_failed",
     "dashboard_not_ready",
     "start_failed",
@@ -18,7 +17,6 @@ Cause = Literal[
 ]
 _RESTARTED: dict[Cause, str] = {
     "gateway_process_exited": "gateway process exited",
-    "gateway_lost": "gateway process exited",
     "http_health_failed": "health check failed",
     "dashboard_not_ready": "readiness probe failed",
 }
@@ -30,6 +28,7 @@ _NOT_RESTARTED: dict[Cause, str] = {
     "workspace_unusable": "workspace_unusable",
 }
 _PASSING = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ESTALE, errno.EIO)
+_FORK_SERVER_ENDED = (errno.EPIPE, errno.ECONNRESET)
 
 
 class Failure(Exception):
@@ -52,7 +51,7 @@ class Failure(Exception):
     @classmethod
     def of_os_error(cls, error: OSError, cause: Cause, what: str) -> Self:
         """It has that `cause`, unless the trouble may pass."""
-        if error.errno is None or error.errno in _PASSING:
+        if error.errno is None or error.errno in (*_PASSING, *_FORK_SERVER_ENDED):
             cause = "dashboard_not_ready"
         return cls(cause, f"{what}: {error}")
 

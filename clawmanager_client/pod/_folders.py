@@ -2,15 +2,22 @@
 
 import os
 import shutil
+import socket
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from clawmanager_client._base.state_file import stamp_of
 from clawmanager_client.pod._tenant import Tenant
 
 _MOST_LEVELS = 64
+_EXPLANATION = "WHY-IT-IS-NOT-RUNNING.txt"
+_REMEDY = (
+    "Its settings are in the folder home. It is tried again as soon as you change them, and\n"
+    "otherwise within five minutes. If it does not come back, restart it."
+)
 
 
 def make_workspace(root: Path, tenant: Tenant, runtime_type: str) -> None:
@@ -81,10 +88,42 @@ def _made_folder(root: Path, path: Path) -> Iterator[int]:
         os.close(folder)
 
 
-def make_temp_folder(tenant: Tenant) -> None:
-    """Programs use fixed names in /tmp, which the first tenant to make them would own."""
-    tenant.temp_folder = tempfile.mkdtemp(prefix=f"{tenant.gateway_id}-")
-    os.chown(tenant.temp_folder, tenant.uid, tenant.gid)
+def explain_failure(tenant: Tenant, cause: str | None) -> None:
+    """ClawManager's page shows no cause, but it does show the workspace's files."""
+    with suppress(OSError), ExitStack() as stack:
+        folder = os.open(tenant.workspace, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        stack.callback(os.close, folder)
+        with suppress(FileNotFoundError):
+            os.unlink(_EXPLANATION, dir_fd=folder)
+        if cause:
+            made = os.open(_EXPLANATION, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=folder)
+            with open(made, "w", encoding="utf-8", errors="replace") as file:
+                os.fchown(made, tenant.uid, tenant.gid)
+                file.write(f"This instance cannot start.\n\n{cause}\n\n{_REMEDY}\n")
+
+
+def stamps_of(paths: Iterable[Path]) -> list[object]:
+    return [stamp_of(path) for path in paths]
+
+
+def make_temp_folder(tenant: Tenant) -> socket.socket:
+    """Programs use fixed names in /tmp, which the first tenant to make them would own.
+
+    Returns the socket over which the tenant reaches the pod. It lies beside, safe from a clean-up.
+    """
+    tenant.temp_folder = folder = tempfile.mkdtemp(prefix=f"{tenant.gateway_id}-")
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(f"{folder}/pod.sock")
+        os.mkdir(f"{folder}/tmp")
+        for path in (f"{folder}/pod.sock", f"{folder}/tmp"):
+            os.chmod(path, 0o700)
+            os.chown(path, tenant.uid, tenant.gid)
+        os.chmod(folder, 0o711)
+    except OSError:
+        listener.close()
+        raise
+    return listener
 
 
 def remove_temp_folder(tenant: Tenant) -> None:

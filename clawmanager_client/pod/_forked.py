@@ -11,8 +11,6 @@ from types import CodeType, ModuleType
 
 _PYTHON = (sys.executable, "-P", "-m")
 _mains: dict[str, CodeType | None] = {}
-is_fork = False
-"""Whether this process comes from the fork server."""
 
 
 def can_run_in_fork(command: Sequence[str]) -> bool:
@@ -35,8 +33,6 @@ def close_files(*, keep: int) -> None:
 
 def run_in_fork(command: Sequence[str]) -> int:
     """Returns the exit code. Leave by `os._exit`, since the callers above are the parent's."""
-    global is_fork
-    is_fork = True
     sys.argv = list(command[len(_PYTHON) :])
     code: object = None
     try:

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,12 +10,9 @@ from pathlib import Path
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._home.modes import restore_modes
-from clawmanager_client.pod import _forked
 from clawmanager_client.pod._failures import Failure
 from clawmanager_client.skills._model import SkillLayout
-
-# Exit codes up to 3 mean that the agent was stopped, or cannot work as it is set up.
-_RESTART = 'while [ $code = 1 ] || [ $code -gt 3 ]; do sleep 5; "$@"; code=$?; done'
+from clawmanager_client.toolkit._pod_gateway import PodGateway
 
 
 class Launcher(ABC):
@@ -31,14 +27,30 @@ class Launcher(ABC):
     preload: Sequence[str] = ()
     """Modules to import once for all tenants, which saves each most of its memory and start time.
 
-    If there are any, `command` and the instance agent run as forks of a process that has imported
-    them. Each must then be `[sys.executable, "-P", "-m", module, ...]`, or it starts as usual.
+    If there are any, `command`, `helpers` and the instance agent run as forks of a process that has
+    imported them. Each must be `[sys.executable, "-P", "-m", module, ...]`, or it starts as usual.
     That process is root, has no tenant's variables, and waits for any thread that they start.
     """
 
+    idle_path: str | None = None
+    """A path that the gateway answers with 204 while it could be ended with no loss.
+
+    With one, a gateway that has no connection and no child process sleeps until the next request.
+    """
+
+    settings_files: Sequence[str] = ()
+    """Names in the persistent directory. A failed gateway is tried again if one changes."""
+
     @abstractmethod
     def command(self) -> Sequence[str]:
-        """Run as the tenant. It enters `preparing_gateway`, and there execs a server on `$PORT`."""
+        """Run as the tenant. It enters `preparing_gateway`, and there execs a server on `$PORT`.
+
+        It is run again whenever the gateway has failed, or wakes.
+        """
+
+    def helpers(self) -> Mapping[str, Sequence[str]]:
+        """More commands by name, which run as the tenant when `PodGateway.want` asks for them."""
+        return {}
 
     def environment(self, persistent_dir: Path) -> Mapping[str, str]:
         """Variables that a request cannot override. The folder is `<workspace>/home/.<name>`."""
@@ -60,7 +72,7 @@ def preparing_gateway() -> Iterator[None]:
     except OSError:
         raise ClawManagerError("only the pod agent starts this command") from None
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if not line.recv(1):  # The pod agent died before it had written us down.
+    if not line.recv(1):  # The pod agent has died.
         raise SystemExit(1)
     try:
         os.chdir(os.environ["CLAWMANAGER_WORKSPACE_PATH"])
@@ -78,31 +90,9 @@ def preparing_gateway() -> Iterator[None]:
 
 
 def start_instance_agent(command: Sequence[str]) -> None:
-    """Inside `preparing_gateway`: if the request enables the instance agent, run it beside us.
+    """Inside `preparing_gateway`: if the request enables the instance agent, have the pod run it.
 
-    It is restarted if it crashes, and ends with the gateway's process group.
-    `CLAWMANAGER_GATEWAY_PID` tells it which process to watch.
+    It runs for as long as the tenant does, and is started again if it ends.
     """
-    if not Variables().flag("CLAWMANAGER_AGENT_ENABLED"):
-        return
-    watched = {"CLAWMANAGER_GATEWAY_PID": str(os.getpid())}
-
-    def supervise(first_run: str, stdin: int | None = None) -> None:
-        shell = ["/bin/sh", "-c", f"{first_run}; {_RESTART}", "instance-agent", *command]
-        subprocess.Popen(shell, env={**os.environ, **watched}, stdin=stdin)
-
-    if not (_forked.is_fork and _forked.can_run_in_fork(command)):
-        supervise('"$@"; code=$?')
-        return
-    # The shell is not the fork's parent, so it is told the exit code. Silence means a crash.
-    reader, writer = os.pipe()
-    supervise("read -r code || code=1", reader)
-    if os.fork() == 0:
-        try:
-            _forked.close_files(keep=writer)
-            os.environ.update(watched)
-            os.write(writer, b"%d\n" % _forked.run_in_fork(command))
-        finally:
-            os._exit(0)
-    os.close(reader)
-    os.close(writer)
+    if gateway := PodGateway.from_env(Variables()):
+        gateway._ask(agent=list(command))

@@ -2,7 +2,7 @@
 
 The pod agent and every tenant write to the container's output. If that is a pipe which nobody
 reads, each would block in its next write. So a relay takes all that they write, and drops what it
-cannot pass on. It is a process of its own, since gateways outlive a crashed agent.
+cannot pass on. It is a process of its own, so that it never waits for the agent.
 
 The relay runs this file as a script, with only the standard library.
 """

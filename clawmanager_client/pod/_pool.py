@@ -1,25 +1,25 @@
-"""The pod's gateways: which requests are admitted, who has which port, and what is on record."""
+"""The pod's tenants: which requests are admitted, and who has which port."""
 
 import asyncio
-import logging
+import math
 import os
-from dataclasses import asdict
-from typing import Any
 
-from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.models.pod_control import CreateGateway, StopRequest
-from clawmanager_client.pod._failures import Failure
-from clawmanager_client.pod._gateway import Gateway, Pod, can_bind
 from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._lease import RENEWED_EVERY
 from clawmanager_client.pod._limits import Limits
+from clawmanager_client.pod._port import Port
+from clawmanager_client.pod._processes import Pod
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._spawner import Spawner
-from clawmanager_client.pod._tenant import Tenant, requested_variables
-from clawmanager_client.toolkit._process import boot_id
+from clawmanager_client.pod._starts import StartQueue
+from clawmanager_client.pod._supervisor import Supervisor
+from clawmanager_client.pod._tenant import Tenant, has_own_uid, requested_variables
+from clawmanager_client.pod._watchdog import Watchdog
 
-log = logging.getLogger("clawmanager")
+_WATCHDOG_AFTER = 0.7  # As a share of a lease's length.
 
 
 class Refused(Exception):
@@ -33,103 +33,95 @@ class Refused(Exception):
 class Pool:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
         self.limits = Limits(Cgroup() if settings.use_cgroups else None)
-        self.gateways: dict[int, Gateway] = {}
+        self.supervisors: dict[int, Supervisor] = {}
+        """By instance, the latest generation."""
         self.draining = False
         self.changed = asyncio.Event()
         self._settings = settings
         self._runtime_type = launcher.name
-        self._leaving: list[Gateway] = []
-        # The record is of processes, so it need not outlast the machine.
-        self._file = StateFile(
-            settings.data_dir / "gateways.json", {"boot": boot_id()}, durable=False
-        )
-        starts = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
-        spawner = Spawner(settings, launcher)
+        self._leaving: list[Supervisor] = []
+        self._ports: dict[int, Port] = {}
+        self._watchdog = Watchdog(settings.lease_seconds * _WATCHDOG_AFTER)
+        starts, spawner = StartQueue(_cores()), Spawner(settings, launcher)
         self._pod = Pod(settings, launcher, spawner, self.limits, starts, self._on_change)
 
     @property
+    def tenants(self) -> list[Tenant]:
+        return [supervisor.tenant for supervisor in self.supervisors.values()]
+
+    @property
     def used_slots(self) -> int:
-        return sum(gateway.tenant.is_live for gateway in self.gateways.values())
+        return sum(tenant.state != "stopped" for tenant in self.tenants)
 
-    def adopt_orphans(self) -> None:
-        """Take over what a crashed agent left running, and end what it was about to end."""
-
-        def parse(data: Any) -> list[list[Tenant]]:
-            return [[Tenant(**item) for item in data[part]] for part in ("gateways", "leaving")]
-
-        current, leaving = self._file.load(parse) or ([], [])
-        for tenant in leaving:
-            self._retire(Gateway(self._pod, tenant, None, []))
-        for tenant in current:
-            if not tenant.is_live:  # Its pid may be another's by now.
-                tenant.pid = tenant.start_time = None
-            if tenant.process and tenant.process.is_alive():
-                log.info("%s is adopted", tenant.gateway_id)
-            elif tenant.is_live:
-                tenant.end(Failure("gateway_lost", "it ended while the pod agent was away"))
-            self.gateways[tenant.instance_id] = Gateway(self._pod, tenant, None, [])
-
-    def retire_all(self) -> None:
-        while self.gateways:
-            self._retire(self.gateways.popitem()[1])
-        self._on_change()
+    async def feed_watchdog(self) -> None:
+        while True:
+            self._guard_processes()
+            await asyncio.sleep(self._settings.lease_seconds * RENEWED_EVERY)
 
     def create(self, request: CreateGateway) -> Tenant:
-        workspace = self._admit(request)
-        old = self.gateways.get(request.instance_id)
-        if old and old.tenant.generation == request.generation and not old.tenant.is_lost:
+        workspace, number = self._admit(request), request.instance_id
+        old = self.supervisors.get(number)
+        if old and old.tenant.generation == request.generation:
             return old.tenant
         if old and old.tenant.generation > request.generation:
             raise Refused(409, "stale gateway generation")
-        others = [g for g in self._occupants() if g.tenant.instance_id != request.instance_id]
+        others = [s for s in self._occupants() if s.tenant.instance_id != number]
         if os.geteuid() == 0 and any(other.tenant.uid == request.uid for other in others):
             raise Refused(409, f"uid {request.uid} belongs to another instance")
         port = self._choose_port(request, others)
-        if old:
-            self._retire(self.gateways.pop(request.instance_id))
-        ids = (request.instance_id, request.user_id, request.generation, request.uid, request.gid)
-        earlier = [g for g in self._leaving if g.tenant.instance_id == request.instance_id]
-        tenant = Tenant(*ids, port, workspace, we_chose_port=not request.gateway_port)
-        tenant.has_agent = Variables(requested_variables(request)).flag("CLAWMANAGER_AGENT_ENABLED")
-        gateway = Gateway(self._pod, tenant, request, earlier)
-        self.gateways[request.instance_id] = gateway
+        # The server names a failed tenant's port for another only once it has forgotten that one.
+        for instance_id, other in list(self.supervisors.items()):
+            if other is old or other.tenant.port == port.number:
+                self._retire(instance_id)
+        ids = (number, request.user_id, request.generation, request.uid, request.gid)
+        has_agent = Variables(requested_variables(request)).flag("CLAWMANAGER_AGENT_ENABLED")
+        tenant = Tenant(*ids, port.number, workspace, has_agent)
+        earlier = [s for s in self._leaving if s.tenant.instance_id == number]
+        supervisor = self.supervisors[number] = Supervisor(self._pod, tenant, request, earlier)
+        supervisor.ended.add_done_callback(lambda _: self._forget(supervisor))
+        port.connect = supervisor.gateway.connect
         self.changed.set()
-        return gateway.tenant
+        return tenant
 
     def find(self, gateway_id: str) -> Tenant:
         """One that is being deleted counts until it has ended."""
-        for gateway in (*self.gateways.values(), *self._leaving):
-            if gateway.tenant.gateway_id == gateway_id:
-                return gateway.tenant
+        for supervisor in (*self.supervisors.values(), *self._leaving):
+            if supervisor.tenant.gateway_id == gateway_id:
+                return supervisor.tenant
         raise Refused(404, "gateway not found")
 
     async def delete(self, gateway_id: str) -> None:
-        for instance_id, gateway in list(self.gateways.items()):
-            if gateway.tenant.gateway_id == gateway_id:
-                self._retire(self.gateways.pop(instance_id))
-                self._on_change()
-        await _all_ended([g for g in self._leaving if g.tenant.gateway_id == gateway_id])
+        for tenant in self.tenants:
+            if tenant.gateway_id == gateway_id:
+                self._retire(tenant.instance_id)
+        await _all_ended([s for s in self._leaving if s.tenant.gateway_id == gateway_id])
+
+    def retire_failed(self) -> None:
+        for tenant in self.tenants:
+            if tenant.state == "error":
+                self._retire(tenant.instance_id)
 
     async def stop_exactly(self, request: StopRequest) -> int:
         """Returns its pid, once all its processes have ended. Its record stays."""
-        gateway = self.gateways.get(request.instance_id)
-        if gateway is None or not (pid := gateway.tenant.pid):
+        supervisor = self.supervisors.get(request.instance_id)
+        if supervisor is None or not (pid := supervisor.tenant.pid):
             raise Refused(409, f"instance {request.instance_id} has no process in this pod")
-        tenant = gateway.tenant
+        tenant = supervisor.tenant
         meant = request.gateway_id, request.generation, request.user_id, request.expected_pid or pid
         if meant != (tenant.gateway_id, tenant.generation, tenant.user_id, pid):
             raise Refused(409, f"instance {request.instance_id} has another gateway or process")
-        gateway.stop()
-        await asyncio.wait([gateway.ended], timeout=request.timeout_seconds)
-        if not gateway.ended.done():
+        supervisor.stop()
+        await asyncio.wait([supervisor.ended], timeout=request.timeout_seconds)
+        if not supervisor.ended.done():
             raise Refused(504, f"{tenant.gateway_id} is still stopping")
         return pid
 
     async def stop_all(self) -> None:
-        for gateway in self.gateways.values():
-            gateway.stop()
-        await _all_ended([*self.gateways.values(), *self._leaving])
+        for supervisor in self.supervisors.values():
+            supervisor.stop()
+        await _all_ended([*self.supervisors.values(), *self._leaving])
         self._pod.spawner.close()
+        self._watchdog.close()
 
     def _admit(self, request: CreateGateway) -> str:
         """Returns the workspace."""
@@ -157,63 +149,81 @@ class Pool:
             raise Refused(409, "runtime pod is draining")
         return want
 
-    def _choose_port(self, request: CreateGateway, others: list[Gateway]) -> int:
-        taken = {other.tenant.port for other in others}
-        # The old generation's port is free by the time that the new one starts.
-        own = {gateway.tenant.port for gateway in self._occupants()} - taken
+    def _choose_port(self, request: CreateGateway, others: list[Supervisor]) -> Port:
+        """Its own earlier generation hands its port on."""
         full = sum(other not in self._leaving for other in others) >= self._settings.capacity
 
-        def obstacle(port: int) -> str | None:
+        def take(number: int, taken: set[int]) -> Port | str:
             if full:
                 return "the pod is full"
-            if port in taken:
-                return f"port block member {port} is reserved"
-            if port not in own and not can_bind(port):
-                return f"port block member {port} is already listening"
-            return None
+            if number in taken:
+                return f"port block member {number} is reserved"
+            try:
+                if number not in self._ports:
+                    self._ports[number] = Port(self._settings.gateway_host, number)
+            except OSError:
+                return f"port block member {number} is already listening"
+            return self._ports[number]
 
-        if port := request.gateway_port:
-            if reason := obstacle(port):  # The server looks for these words.
-                raise Refused(
-                    409, f"requested gateway port {port} is unavailable: {reason}: no free port"
-                )
-            return port
+        if number := request.gateway_port:
+            found = take(number, {s.tenant.port for s in others if s.tenant.state != "error"})
+            if isinstance(found, str):  # The server looks for these words.
+                text = f"requested gateway port {number} is unavailable: {found}: no free port"
+                raise Refused(409, text)
+            return found
         given = request.port_range
-        ports = (
+        numbers = (
             range(max(given.start, 1024), given.end + 1)
             if given and given.end
             else self._settings.ports
         )
-        # The server keeps an ended gateway's port bound until it deletes it, and would refuse
-        # another instance there. A server that names the port has seen to that itself.
-        bound = {g.tenant.port for key, g in self.gateways.items() if key != request.instance_id}
-        for port in ports:
-            if port not in bound and not obstacle(port):
-                return port
+        # The server keeps an ended gateway's port bound until it deletes it.
+        bound = {
+            tenant.port for tenant in self.tenants if tenant.instance_id != request.instance_id
+        }
+        bound |= {other.tenant.port for other in others}
+        for number in numbers:
+            if isinstance(found := take(number, bound), Port):
+                return found
         raise Refused(409, "no free port")
 
-    def _occupants(self) -> list[Gateway]:
-        return [g for g in (*self.gateways.values(), *self._leaving) if not g.ended.done()]
+    def _occupants(self) -> list[Supervisor]:
+        return [s for s in (*self.supervisors.values(), *self._leaving) if not s.ended.done()]
 
-    def _retire(self, gateway: Gateway) -> None:
-        gateway.stop()
-        self._leaving.append(gateway)
-        gateway.ended.add_done_callback(lambda _: self._leaving.remove(gateway))
+    def _retire(self, instance_id: int) -> None:
+        supervisor = self.supervisors.pop(instance_id)
+        supervisor.stop()
+        self._leaving += [] if supervisor.ended.done() else [supervisor]
+        self.changed.set()
+
+    def _forget(self, ended: Supervisor) -> None:
+        tenant = ended.tenant
+        if ended in self._leaving:
+            self._leaving.remove(ended)
+        elif ended.is_superseded and self.supervisors.get(tenant.instance_id) is ended:
+            del self.supervisors[tenant.instance_id]  # No DELETE will come for it.
+        is_handed_on = any(other.tenant.port == tenant.port for other in self._occupants())
+        if not is_handed_on and tenant.port in self._ports:
+            self._ports.pop(tenant.port).close()
 
     def _on_change(self) -> None:
         self.changed.set()
-        records = {
-            "gateways": [asdict(gateway.tenant) for gateway in self.gateways.values()],
-            "leaving": [asdict(g.tenant) for g in self._leaving if g.tenant.is_live],
-        }
-        try:
-            self._file.save(records)
-        except OSError as error:
-            log.warning(
-                "cannot write %s, so a crash would leave orphans: %s", self._file.path, error
-            )
+        self._guard_processes()
+
+    def _guard_processes(self) -> None:
+        owns_uids = self._settings.owns_uids
+        guarded = [
+            (s.tenant.uid, list(s.processes.sessions), owns_uids and has_own_uid(s.tenant))
+            for s in self._occupants()
+        ]
+        if guarded or self._watchdog.has_started:
+            self._watchdog.feed(guarded)
 
 
-async def _all_ended(gateways: list[Gateway]) -> None:
-    if gateways:
-        await asyncio.wait([gateway.ended for gateway in gateways])
+def _cores() -> int:
+    return math.ceil(min(len(os.sched_getaffinity(0)), Cgroup().cpu_cores() or math.inf))
+
+
+async def _all_ended(supervisors: list[Supervisor]) -> None:
+    if supervisors:
+        await asyncio.wait([supervisor.ended for supervisor in supervisors])

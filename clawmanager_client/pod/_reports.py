@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -18,15 +17,16 @@ from clawmanager_client.agent._core.loop import Backoff
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._failures import is_retryable
-from clawmanager_client.pod._gateway import Gateway
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._pool import Pool
 from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._tenant import Tenant
 from clawmanager_client.pod._workspaces import Workspaces
 
 log = logging.getLogger("clawmanager")
 
 _BEAT_SECONDS, _METRICS_SECONDS = 2, 5
+_FAILOVER_SECONDS = 10
 
 
 class Reports:
@@ -46,9 +46,9 @@ class Reports:
         # These keep an older heartbeat, or list of gateways, from overtaking a newer one.
         self._beating, self._listing = asyncio.Lock(), asyncio.Lock()
         self._slow_surveys: set[asyncio.Task[None]] = set()
-        self._may_have_lost_gateways = False
+        self._may_have_lost_gateways = True
         self._silent_until: float | None = None
-        self._first_listed = math.inf
+        self._heard_at = time.monotonic()
         self._cpu: tuple[float, dict[int, float]] = (time.monotonic(), {})
 
     @property
@@ -56,7 +56,6 @@ class Reports:
         return self._registered.is_set() and self._silent_until is None
 
     def loops(self) -> list[Awaitable[None]]:
-        self._may_have_lost_gateways = not self._pool.used_slots
         return [
             self._repeat("heartbeat", self.heartbeat, _BEAT_SECONDS),
             self._repeat("gateway report", self.gateways, _BEAT_SECONDS, self._pool.changed),
@@ -70,9 +69,8 @@ class Reports:
                 return None
             if self._registered.is_set():
                 try:
-                    return await self.client.heartbeat(
-                        wire.PodHeartbeat(**self._names, **self._load())
-                    )
+                    await self.client.heartbeat(wire.PodHeartbeat(**self._names, **self._load()))
+                    return self._note_heard()
                 except RejectedError as error:
                     if error.status != 404:
                         raise
@@ -81,32 +79,27 @@ class Reports:
             pod = await self.client.register(self._settings.identity.model_copy(update=update))
             log.info("registered as pod %d", pod.id)
             self._registered.set()
+            self._note_heard()
             self._pool.changed.set()
             return None
 
-    async def gateways(self) -> None:
-        """A lost gateway is left out at first, which makes August's server create it again.
+    def _note_heard(self) -> None:
+        """A failover forgets a tenant that is `error`, and makes no new copy that would end it."""
+        before, self._heard_at = self._heard_at, time.monotonic()
+        if self._heard_at - before > _FAILOVER_SECONDS:
+            self._pool.retire_failed()
 
-        Other servers would keep it `running`. So if no create has come, it is reported as `error`.
-        A server that lets us choose the port never sends one, and is told at once.
-        """
+    async def gateways(self) -> None:
         async with self._listing:
-            now = time.monotonic()
-            awaits_creates = now < self._first_listed + self._settings.failover_seconds
-            states = [
-                _state_of(gateway)
-                for gateway in self._pool.gateways.values()
-                if not (awaits_creates and gateway.tenant.is_lost) or gateway.tenant.we_chose_port
-            ]
+            states = [_state_of(tenant) for tenant in self._pool.tenants]
             await self.client.report_gateways(wire.GatewayReport(**self._names, gateways=states))
-            self._first_listed = min(self._first_listed, now)
 
     async def skills(self, instance_id: int = 0) -> int:
         """Returns how many instances were reported: those with no agent that could be read.
 
         One that is slow to read follows in a report of its own, unless it is the one asked for.
         """
-        tenants = [gateway.tenant for gateway in self._pool.gateways.values()]
+        tenants = self._pool.tenants
         if instance_id:
             asked = [tenant for tenant in tenants if tenant.instance_id == instance_id]
             batches = self._workspaces.survey(asked)
@@ -132,7 +125,7 @@ class Reports:
         return len(instances)
 
     async def _is_failing_over(self) -> bool:
-        """A restarted container has lost its gateways, and any record of them.
+        """A pod agent that starts again has lost its gateways.
 
         July's and November's servers go on routing to those, and only a failover makes them create
         the gateways again. So if the server knows this pod, the pod looks dead for a while.
@@ -154,7 +147,6 @@ class Reports:
             self._may_have_lost_gateways = False
         if self._silent_until is not None and time.monotonic() >= self._silent_until:
             self._silent_until = None
-            self._pool.retire_all()  # The failover has unbound them.
         return self._silent_until is not None
 
     def _load(self) -> dict[str, Any]:
@@ -163,8 +155,8 @@ class Reports:
         return {"state": state, "used_slots": pool.used_slots, "draining": pool.draining}
 
     async def _metrics(self) -> None:
-        gateways = self._pool.gateways
-        sessions = {g.tenant.pid for g in gateways.values() if g.tenant.is_live and g.tenant.pid}
+        supervisors = self._pool.supervisors
+        sessions = {pid for one in supervisors.values() for pid in one.processes.sessions}
         cpu, memory = await asyncio.to_thread(_use_of, sessions)
         (then, before), now = self._cpu, time.monotonic()
         self._cpu = now, cpu
@@ -174,11 +166,11 @@ class Reports:
             **self._names,
             cpu_millis_used=round(1000 * spent / (now - then)) if before else None,
             memory_bytes_used=memory,
-            disk_bytes_used=self._workspaces.disk_bytes(set(gateways)),
+            disk_bytes_used=self._workspaces.disk_bytes(set(supervisors)),
             network_rx_bytes=sum(counter.bytes_recv for counter in counters),
             network_tx_bytes=sum(counter.bytes_sent for counter in counters),
             metrics={
-                "gateway_count": len(sessions),
+                "gateway_count": self._pool.used_slots,
                 "resource_limits": self._pool.limits.describe(),
             },
         )
@@ -212,8 +204,8 @@ class Reports:
                 await asyncio.wait_for(wake.wait(), began + seconds - time.monotonic())
 
 
-def _state_of(gateway: Gateway) -> wire.GatewayState:
-    tenant = gateway.tenant
+def _state_of(tenant: Tenant) -> wire.GatewayState:
+    failure = tenant.failure
     return wire.GatewayState(
         instance_id=tenant.instance_id,
         generation=tenant.generation,
@@ -223,10 +215,10 @@ def _state_of(gateway: Gateway) -> wire.GatewayState:
         gateway_pid=tenant.pid,
         workspace_path=tenant.workspace,
         error_message=tenant.message,
-        failure_class=tenant.failure_class,
-        exit_code=tenant.exit_code,
-        retryable=is_retryable(tenant.failure_class) if tenant.failure_class else None,
-        health_at=gateway.health_at,
+        failure_class=failure.cause if failure else None,
+        exit_code=failure.exit_code if failure else None,
+        retryable=is_retryable(failure.cause) if failure else None,
+        health_at=tenant.health_at,
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import resource
 import secrets
 import signal
 from collections.abc import Awaitable, Callable
@@ -51,14 +52,15 @@ class Server:
         # A workspace that hangs keeps its thread, and the heartbeat needs one to look up a name.
         threads = ThreadPoolExecutor(4 * self._settings.capacity + 8)
         asyncio.get_running_loop().set_default_executor(threads)
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each connection takes two.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
         runner = await self._listen()
         if not self._settings.identity.pod_uid:
             log.warning(
                 "POD_UID is not set, so ClawManager of November 2026 or later cannot stop, restart "
                 "or recover this pod's instances; set it from metadata.uid"
             )
-        self._pool.adopt_orphans()
-        loops = asyncio.gather(*self._reports.loops())
+        loops = asyncio.gather(*self._reports.loops(), self._pool.feed_watchdog())
         await self._stop.wait()
 
         log.info("stopping %d gateways", self._pool.used_slots)
@@ -200,11 +202,11 @@ class Server:
 
     async def _resync(self, request: web.Request) -> web.Response:
         asked = await _body(request, wire.Resync)
-        if asked.instance_id and asked.instance_id not in self._pool.gateways:
+        if asked.instance_id and asked.instance_id not in self._pool.supervisors:
             # An empty list would remove its skills from the platform.
             raise Refused(404, f"instance {asked.instance_id} is not in this pod")
         echo = asked.model_dump(include={"mode", "trigger", "instance_id"})
-        if asked.instance_id and self._pool.gateways[asked.instance_id].tenant.has_agent:
+        if asked.instance_id and self._pool.supervisors[asked.instance_id].tenant.has_agent:
             return _json(wire.ResyncResult(ok=True, instances=0, **echo), 202)
         try:
             count = await self._reports.skills(asked.instance_id)

@@ -1,5 +1,6 @@
 """What ClawManager tells a pod about itself."""
 
+import hashlib
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,9 @@ from clawmanager_client._wire.proxy import proxy_for
 from clawmanager_client._wire.settings import ca_file_for
 from clawmanager_client.agent._core.logs import LogOptions
 from clawmanager_client.models.pod_reports import PodRegistration
+from clawmanager_client.toolkit._process import boot_id
+
+_IDLE = "RUNTIME_GATEWAY_IDLE_SECONDS"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +37,18 @@ class PodSettings:
     startup_seconds: float
     stop_seconds: float
     probe_seconds: float
+    stall_seconds: float
+    idle_seconds: float
+    lease_seconds: float
     skills_seconds: float
     logging: LogOptions
+
+    @property
+    def pod_key(self) -> str:
+        """It is the same after a restart of the container, and differs from any other pod's."""
+        pod = self.identity
+        facts = pod.namespace, pod.pod_name, pod.pod_uid, pod.agent_endpoint, boot_id()
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     @classmethod
     def read(cls, env: Variables, runtime_type: str) -> Self:
@@ -69,18 +83,36 @@ class PodSettings:
             data_dir=env.path("RUNTIME_AGENT_DATA_DIR", default="/var/lib/clawmanager-pod"),
             ports=range(first, last + 1),
             capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), last + 1 - first),
-            gateway_host=env.text("RUNTIME_GATEWAY_HOST", default="0.0.0.0"),
+            gateway_host=_gateway_host(env),
             use_cgroups=env.flag("RUNTIME_GATEWAY_CGROUPS", default=True),
             owns_uids=env.flag("RUNTIME_GATEWAY_OWNS_UID", default=True),
             failover_seconds=env.seconds("RUNTIME_AGENT_FAILOVER_WAIT", default=20),
             startup_seconds=env.seconds("RUNTIME_GATEWAY_STARTUP_HEALTH_TIMEOUT", default=90),
             stop_seconds=env.seconds("RUNTIME_GATEWAY_STOP_TIMEOUT", default=20),
             probe_seconds=env.seconds("RUNTIME_GATEWAY_PROBE_INTERVAL", default=5),
+            stall_seconds=env.seconds("RUNTIME_GATEWAY_STALL_TIMEOUT", default=180),
+            idle_seconds=0
+            if env.text(_IDLE, default="") == "0"
+            else env.seconds(_IDLE, default=600),
+            lease_seconds=env.seconds("RUNTIME_GATEWAY_LEASE", default=30),
             skills_seconds=env.seconds("RUNTIME_AGENT_SKILLS_REPORT_INTERVAL", default=30),
             logging=LogOptions.read(env),
         )
         env.check()
         return settings
+
+
+def _gateway_host(env: Variables) -> str:
+    host = env.text("RUNTIME_GATEWAY_HOST", default="0.0.0.0")
+    try:
+        return str(
+            socket.getaddrinfo(host, 0, socket.AF_UNSPEC if ":" in host else socket.AF_INET)[0][4][
+                0
+            ]
+        )
+    except (OSError, UnicodeError):
+        env.problems.append("RUNTIME_GATEWAY_HOST is no address")
+        return host
 
 
 def _identity(env: Variables, runtime_type: str, public_port: int) -> PodRegistration:

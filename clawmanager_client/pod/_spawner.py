@@ -6,25 +6,27 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from clawmanager_client.pod._forked import can_run_in_fork
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._tenant import Tenant, shared_environment
+from clawmanager_client.toolkit._process import ProcessId
 
 # Without an arena and caches for each thread, a fork writes to 0.4 MB less.
 _ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 # Without the columns of tracebacks, code lies on fewer pages.
 _COMPACT = {"GLIBC_TUNABLES": _ONE_HEAP, "PYTHONNODEBUGRANGES": "1"}
+_POLL_SECONDS = 0.5
 
 
 class Child(NamedTuple):
     pid: int
-    exit_code: Callable[[], Awaitable[int | None]]
-    """Waits for its end. None if the fork server, which alone could tell, has died."""
+    ended: "asyncio.Task[int | None]"
+    """Its exit code. None if the fork server, which alone could tell, has died."""
 
 
 class Spawner:
@@ -33,9 +35,10 @@ class Spawner:
         self._launcher = launcher
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    async def spawn(self, tenant: Tenant, env: Mapping[str, str], stdin: socket.socket) -> Child:
+    async def spawn(
+        self, tenant: Tenant, command: Sequence[str], env: Mapping[str, str], stdin: int
+    ) -> Child:
         """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
-        command = list(self._launcher.command())
         umask = 0o007 if tenant.shares_group else 0o027  # Members work in each other's folders.
         if self._launcher.preload and can_run_in_fork(command):
             ids = {"uid": tenant.uid, "gid": tenant.gid}
@@ -44,14 +47,20 @@ class Spawner:
             command,
             env=env,
             cwd="/",  # Popen would enter the workspace while it is still root.
-            stdin=stdin.fileno(),
+            stdin=stdin,
             user=tenant.uid,
             group=tenant.gid,
             extra_groups=[] if os.geteuid() == 0 else None,
             umask=umask,
             start_new_session=True,
         )
-        return Child(process.pid, lambda: asyncio.to_thread(process.wait))
+
+        async def wait() -> int | None:
+            while process.poll() is None:
+                await asyncio.sleep(_POLL_SECONDS)
+            return process.returncode
+
+        return Child(process.pid, asyncio.create_task(wait()))
 
     def close(self) -> None:
         if self._server:
@@ -61,7 +70,7 @@ class Spawner:
             process.wait()
             self._server = None
 
-    async def _fork(self, order: Mapping[str, object], stdin: socket.socket) -> Child:
+    async def _fork(self, order: Mapping[str, object], stdin: int) -> Child:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_connection(sock=ours)
@@ -72,7 +81,7 @@ class Spawner:
                 return {}
 
             try:
-                socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin.fileno()])
+                socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin])
                 theirs.close()
                 writer.write(f"{json.dumps(order)}\n".encode())
                 started: Any = {"error": "the fork server did not answer in time"}
@@ -87,14 +96,16 @@ class Spawner:
                 writer.transport.abort()
                 raise
 
-        async def read_exit_code() -> Any:
-            try:
-                return (await answer()).get("exit_code")
-            finally:
-                writer.close()
+        process = ProcessId.of(pid := int(started["pid"]))
 
-        ending = asyncio.create_task(read_exit_code())
-        return Child(int(started["pid"]), lambda: asyncio.shield(ending))
+        async def wait() -> Any:
+            with closing(writer):
+                code = (await answer()).get("exit_code")
+            while code is None and process and process.is_alive():
+                await asyncio.sleep(_POLL_SECONDS)
+            return code
+
+        return Child(pid, asyncio.create_task(wait()))
 
     def _requests(self) -> socket.socket:
         """The fork server starts with the first tenant, and again if it has died."""

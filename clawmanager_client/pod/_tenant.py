@@ -6,6 +6,8 @@ import pwd
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +16,7 @@ from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
-from clawmanager_client.toolkit._process import ProcessId
+from clawmanager_client.toolkit._pod_gateway import POD_SOCKET
 
 log = logging.getLogger("clawmanager")
 
@@ -30,7 +32,7 @@ _NOT_INHERITED = ("MINIO_", "CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN", "CLAWMANAGER_AG
 
 @dataclass
 class Tenant:
-    """What is stored of a gateway. It holds no secret."""
+    """What is reported of a gateway. It holds no secret."""
 
     instance_id: int
     user_id: int
@@ -39,55 +41,55 @@ class Tenant:
     gid: int
     port: int
     workspace: str
+    has_agent: bool
+    """Whether an instance agent runs beside it. That one alone then reports its skills."""
     state: Literal["starting", "running", "error", "stopped"] = "starting"
+    """It stays `running` while its gateway sleeps or is started again, since connections wait."""
     message: str | None = None
     pid: int | None = None
-    start_time: int | None = None
+    """Of its gateway's latest process."""
+    health_at: datetime | None = None
     temp_folder: str | None = None
-    we_chose_port: bool = False
-    has_agent: bool = True
-    """Whether an instance agent runs beside it. That one alone then reports its skills."""
-    failure_class: str | None = None
-    exit_code: int | None = None
+    failure: Failure | None = None
 
     @property
     def gateway_id(self) -> str:
         return f"gw-{self.instance_id}-{self.generation}"
 
     @property
-    def is_live(self) -> bool:
-        return self.state in ("starting", "running")
-
-    @property
-    def is_lost(self) -> bool:
-        """It ended while the pod agent was away, so the server takes it for running."""
-        return self.failure_class == "gateway_lost"
-
-    @property
     def shares_group(self) -> bool:
         """The members of every Team have one group."""
         return self.gid != self.uid
 
-    @property
-    def process(self) -> ProcessId | None:
-        return ProcessId(self.pid, self.start_time) if self.pid and self.start_time else None
+    def serve(self, unenforced: list[str]) -> None:
+        self.state, self.failure = "running", None
+        self.message = (
+            f"limits that are not enforced: {', '.join(unenforced)}" if unenforced else None
+        )
 
-    def end(self, failure: Failure | None) -> None:
-        self.state, self.message = "stopped", None
-        if failure:
-            self.state, self.message = "error", mask_secrets(str(failure))
-            self.failure_class, self.exit_code = failure.cause, failure.exit_code
+    def fail(self, failure: Failure) -> None:
+        self.state, self.failure, self.message = "error", failure, mask_secrets(str(failure))
+
+    def stop(self) -> None:
+        self.state, self.failure, self.message = "stopped", None, None
 
     def persistent_dir(self, runtime_type: str) -> Path:
         return Path(self.workspace, "home", f".{runtime_type}")
 
 
-def kill_all_of_uid(tenant: Tenant) -> None:
-    """The kernel does this in one step, so not even a process that keeps forking slips through.
+def has_own_uid(tenant: Tenant) -> bool:
+    """A uid that has an account is not the tenant's alone."""
+    return os.geteuid() == 0 and tenant.uid not in _accounts()
 
-    A uid that has an account is not the tenant's alone, and is left in peace.
-    """
-    if os.geteuid() != 0 or tenant.uid in (account.pw_uid for account in pwd.getpwall()):
+
+@cache
+def _accounts() -> set[int]:
+    return {account.pw_uid for account in pwd.getpwall()}
+
+
+def kill_all_of_uid(tenant: Tenant) -> None:
+    """The kernel does this in one step, so not even a process that keeps forking slips through."""
+    if not has_own_uid(tenant):
         return
     command = ["/bin/sh", "-c", "kill -KILL -1 2>/dev/null"]
     try:
@@ -126,9 +128,9 @@ def environment_for(
         "XDG_CACHE_HOME": home / ".cache",
         "XDG_CONFIG_HOME": home / ".config",
         "XDG_DATA_HOME": home / ".local/share",
-        "TMPDIR": tenant.temp_folder,
+        "TMPDIR": f"{tenant.temp_folder}/tmp",
         "HOST": settings.gateway_host,
-        "PORT": tenant.port,
+        POD_SOCKET: f"{tenant.temp_folder}/pod.sock",
         "CLAWMANAGER_GATEWAY_PORT": tenant.port,
         "CLAWMANAGER_GATEWAY_GENERATION": tenant.generation,
         "CLAWMANAGER_INSTANCE_ID": tenant.instance_id,

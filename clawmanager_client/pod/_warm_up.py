@@ -10,6 +10,7 @@ import httpx
 
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._runtime import Runtime
+from clawmanager_client.toolkit._pod_gateway import POD_SOCKET
 
 _NEVER = "2100-01-01T00:00:00Z"
 _ANY_REPLY = {
@@ -57,7 +58,7 @@ def _run_once(runtime: Callable[[Variables], Runtime], home: str) -> None:
         "CLAWMANAGER_AGENT_INSTANCE_ID": "1",
         "CLAWMANAGER_AGENT_PERSISTENT_DIR": home,
         "CLAWMANAGER_AGENT_LOG_LEVEL": "error",
-        "CLAWMANAGER_GATEWAY_PID": str(os.getpid()),
+        POD_SOCKET: f"{home}/pod.sock",
         "CLAWMANAGER_LLM_BASE_URL": "http://localhost",
         "CLAWMANAGER_LLM_API_KEY": "igt_none",
         "CLAWMANAGER_LLM_MODEL": '["auto"]',

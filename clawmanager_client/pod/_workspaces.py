@@ -21,6 +21,8 @@ log = logging.getLogger("clawmanager")
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 _LINE_BYTES = 16 << 20
 
+_OF_TENANT = ("instance_id", "uid", "gid", "workspace", "has_agent")
+
 
 class Workspaces:
     def __init__(self, launcher: Launcher) -> None:
@@ -103,7 +105,7 @@ class Workspaces:
         name = self._launcher.name
         layout = self._launcher.skill_layout(tenant.persistent_dir(name))
         return {
-            **vars(tenant),
+            **{name: getattr(tenant, name) for name in _OF_TENANT},
             "runtime": name,
             "state_dir": str(tenant.persistent_dir(name) / f"{name}-agent"),
             "roots": list(map(str, layout.roots)),

@@ -1,38 +1,66 @@
-"""A runtime's process in a Lite pod, where the instance agent only watches it."""
+"""A runtime's processes in a Lite pod, as a tenant sees them. The pod agent runs them."""
 
+import json
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.toolkit._process import ProcessId, Status, is_listening
+from clawmanager_client.toolkit._process import Status
+
+POD_SOCKET = "CLAWMANAGER_POD_SOCKET"
 
 
 class PodGateway:
     """Stands in for `Process` in a Lite pod, whose pod agent starts and stops the gateway."""
 
-    def __init__(self, pid: int, port: int) -> None:
-        self._process = ProcessId.of(pid)
-        self._port = port
-        self._was_ready = False
+    def __init__(self, _socket_path: str) -> None:
+        self._socket_path = _socket_path
+        self._last: dict[str, Any] = {}
 
     @classmethod
     def from_env(cls, variables: Variables) -> Self | None:
         """The gateway beside which the pod agent started us, or None outside a Lite pod."""
-        pid = variables.integer("CLAWMANAGER_GATEWAY_PID", default=0)
-        return cls(pid, variables.integer("CLAWMANAGER_GATEWAY_PORT", default=0)) if pid else None
+        path = variables.text(POD_SOCKET, default="")
+        return cls(path) if path else None
+
+    @property
+    def is_asleep(self) -> bool:
+        """As of the last `status`. It is `running` all the same, since a request wakes it."""
+        return self._last.get("phase") == "asleep"
 
     def status(self) -> Status:
-        """`starting` until it first listens on its port."""
-        if self._process is None or not self._process.is_alive():
-            return Status("stopped")
-        self._was_ready = self._was_ready or is_listening(self._port)
-        return Status("running" if self._was_ready else "starting", self._process.pid)
+        """As the pod agent sees it."""
+        match self._ask():
+            case {"phase": "running", "pid": pid}:
+                return Status("running", pid)
+            case {"phase": "asleep"}:
+                return Status("running")
+            case {"phase": "error", "detail": detail}:
+                return Status("error", detail=detail or "")
+            case {"phase": "starting"}:
+                return Status("starting")
+        return Status("unknown", detail="the pod agent does not answer")
 
     def depends_on(self) -> list[int | Path]:
         """What to return from `Runtime.status_depends_on`."""
-        return [self._process.pid] if self._process and self._process.is_alive() else []
+        return [self._last["pid"]] if self._last.get("phase") == "running" else []
+
+    def want(self, reasons: Mapping[str, str]) -> None:
+        """Ask for the `Launcher.helpers` of these names. An empty reason takes that back.
+
+        A wanted helper is started again if it fails, after a pause that grows. One that exits with
+        0 waits five minutes. A new reason ends either wait. No helper is ended by this call.
+        """
+        self._ask(helpers=dict(reasons))
+
+    def helper(self, name: str) -> Status:
+        """How that helper was doing at the last `status` or `want`."""
+        return Status(**self._last.get("helpers", {}).get(name, {"state": "unknown"}))
 
     def start(self, deadline: Deadline) -> None:
         """Fails the command, with the reason. So do `stop` and `restart`."""
@@ -41,3 +69,14 @@ class PodGateway:
         )
 
     stop = restart = start
+
+    def _ask(self, **request: object) -> dict[str, Any]:
+        answer = {}
+        with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as pod:
+            pod.settimeout(5)
+            pod.connect(self._socket_path)
+            pod.sendall(f"{json.dumps(request)}\n".encode())
+            with pod.makefile("rb") as lines:
+                answer = json.loads(lines.readline())
+        self._last = answer
+        return answer

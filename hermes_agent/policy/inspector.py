@@ -18,6 +18,7 @@ from hermes_agent.config.channels import MappedChannel
 from hermes_agent.gateway import launch_environment
 from hermes_agent.policy.rules import broken_rules
 from hermes_agent.policy.sources import Sources, overlay_folder
+from hermes_agent.unused_platforms import without_unused_platforms
 
 _FILES = (
     "config.yaml",
@@ -124,6 +125,7 @@ class Inspector:
                 identity = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
             env = {**launch_environment(Path(copy)), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
             env |= {"HOME": copy, "HERMES_LAZY_INSTALL_TARGET": ""}
+            env |= without_unused_platforms(self._home)
             done = subprocess.run(
                 [python, "-B", "-c", Path(__file__).with_name("probe.py").read_text("utf-8")],
                 input=json.dumps(request).encode(),

@@ -78,13 +78,16 @@ def unpark(job: Job, now: float, zone: tzinfo | None) -> None:
         and job["schedule"].get("display") == ours.get("expr")
     ):
         job.update(schedule=ours, schedule_display=ours.get("display"), next_run_at=None)
-    if job.get("enabled", True) and (_seconds(job.get("next_run_at")) or math.inf) >= END_OF_TIME:
+    if (
+        job.get("enabled", True)
+        and (read_seconds(job.get("next_run_at")) or math.inf) >= END_OF_TIME
+    ):
         _plan(job, _after_parking(job, now, zone), now, zone)
 
 
 def next_run_of(job: Job, now: float, zone: tzinfo | None) -> str:
     """In UTC. Empty if there is none."""
-    moment = _seconds(job.get("next_run_at"))
+    moment = read_seconds(job.get("next_run_at"))
     if moment is None or moment >= END_OF_TIME:
         moment = _after_parking(job, now, zone)
     if moment is None or not job.get("enabled", True):
@@ -95,10 +98,10 @@ def next_run_of(job: Job, now: float, zone: tzinfo | None) -> str:
 def _after_parking(job: Job, now: float, zone: tzinfo | None) -> float | None:
     if (schedule := _schedule_of(job)) is None:
         return None
-    parked, planned = _seconds(job.get("next_run_at")), _seconds(job.get(_PLANNED))
+    parked, planned = read_seconds(job.get("next_run_at")), read_seconds(job.get(_PLANNED))
     since = parked - _PARKED_FOR.total_seconds() if parked else now
     # Hermes adds in wall-clock time, so in a repeated hour `since` alone can be too early.
-    past = [since, _seconds(job.get("last_run_at")) or 0]
+    past = [since, read_seconds(job.get("last_run_at")) or 0]
     past += [planned] if planned and planned <= now else []
     # A clock that was set back must not repeat a run. One that was far ahead must not stop them.
     return schedule.next_run(min(max(past), now + _CLOCK_SLACK_SECONDS), planned, zone)
@@ -139,6 +142,6 @@ def _read_time(text: Any) -> datetime | None:
     return None
 
 
-def _seconds(text: Any) -> float | None:
+def read_seconds(text: Any) -> float | None:
     moment = _read_time(text)
     return moment.timestamp() if moment else None

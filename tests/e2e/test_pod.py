@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import socket
-from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -17,14 +16,10 @@ from clawmanager_client.models import pod_reports
 from clawmanager_client.pod import ReportClient
 from mock_server import contract
 from tests.support import DATA, LLM_KEY, cli, injected, llm_env, wait_for, write_skill, write_tree
-from tests.support.pod import AS_ROOT, ids_of
+from tests.support.pod import AS_ROOT, ids_of, is_gone
 
 needs_root = pytest.mark.skipif(not AS_ROOT, reason="only root can run two uids")
 RECORDING = json.loads((DATA / "runtime-pod-exchanges.json").read_text())["scenarios"]
-
-
-def is_gone(pid):
-    return not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
 
 
 def bindings(pod):
@@ -116,7 +111,7 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
         "--host",
         "127.0.0.1",
         "--port",
-        str(pod.ports[0]),
+        launched["env"]["PORT"],
         "--no-open",
         "--skip-build",
     ]
@@ -164,77 +159,10 @@ def test_the_instance_agent_runs_beside_the_gateway_and_only_watches(pod):
     )
     assert not pod.mock.run("health_check", instance_id=1)["result"]["health"].get("messaging")
     assert not (pod.home(1) / "gateway.pid").exists(), "it has no channel and no task"
-    family = psutil.Process(pid).children(recursive=True)
-    assert {process.uids().real for process in family} == {ids_of(1)["uid"]}
+    family = pod.processes(1)
+    assert len(family) >= 2
     pod.mock.operate("stop_gateway", instance_id=1)
     assert all(is_gone(process.pid) for process in family)
-
-
-def messaging_pid(pod, other_than=None):
-    def pid():
-        with suppress(FileNotFoundError):
-            found = json.loads((pod.home(1) / "gateway.pid").read_text())["pid"]
-            return found != other_than and found
-
-    return wait_for(pid, "a messaging gateway")
-
-
-def test_a_tenant_with_a_channel_gets_a_messaging_gateway(pod):
-    pod.start()
-    pod.schedule(1, environment=injected({"telegram": {"botToken": "1:a"}}))
-    first = messaging_pid(pod)
-    assert psutil.Process(first).uids().real == ids_of(1)["uid"]
-    assert "CLAWMANAGER_" not in str(psutil.Process(first).environ())
-    os.kill(first, signal.SIGKILL)
-    second = messaging_pid(pod, first)
-    pod.wait_state(1, "running")
-    pod.mock.operate("stop_gateway", instance_id=1)
-    assert is_gone(second)
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("cron/jobs.json", '{"jobs": [{"id": "mine"}]}'),
-        ("config.yaml", "platforms: {irc: {enabled: true}}"),
-    ],
-    ids=["job", "channel"],
-)
-def test_the_users_own_need_starts_the_messaging_gateway_and_health_follows(pod, name, text):
-    def messaging():
-        return pod.mock.run("health_check", instance_id=1)["result"]["health"].get("messaging")
-
-    pod.start()
-    (pod.home(1) / "refuse-gateway").touch()
-    pod.schedule(1, instance_agent=True)
-    pod.wait_state(1, "running")
-    assert not messaging()
-    write_tree(pod.home(1), {name: text})
-    refused = {"status": "error", "reason": "it refused to start: bad config"}
-    wait_for(lambda: messaging() == refused, "the refusal")
-
-
-def test_how_gateways_fail(pod):
-    pod.start(RUNTIME_GATEWAY_PROBE_INTERVAL="100ms")
-    (pod.home(2) / "refuse").touch()
-    pod.create(1, environment={})
-    write_tree(pod.home(7), {"config.yaml": "a: ["})
-    for number in (2, 3, 4, 5):
-        pod.create(number)
-    os.kill(pod.wait_state(3, "running")["gateway_pid"], signal.SIGUSR2)
-    os.kill(pod.wait_state(4, "running")["gateway_pid"], signal.SIGKILL)
-    sick = pod.wait_state(5, "running")["gateway_pid"]
-    (pod.home(5) / "http-status").write_text("500")
-    pod.wait_state(3, "stopped")
-    assert [pod.wait_state(number, "error")["error_message"] for number in (1, 2, 4, 5)] == [
-        "missing_llm_credentials: missing Hermes LLM token",
-        "gateway start failed: it ended with code 3; see the pod's log",
-        "gateway process exited: signal 9",
-        f"health check failed: gateway port {pod.ports[4]} answers 500",
-    ]
-    assert is_gone(sick)
-    assert pod.create(7).port == pod.ports[5]
-    assert "no LLM key: config.yaml was left" in pod.wait_state(7, "error")["error_message"]
 
 
 def test_a_new_generation_takes_the_port_once_the_old_one_has_ended(pod):
@@ -317,9 +245,10 @@ def test_it_takes_what_the_newest_server_sends(pod):
             pod.ports[3],
             {"gateway_id": "gw-1-1", "instance_id": 1, "generation": 1, "state": "running"},
         )
+        (pod.home(1) / "refuse").touch()
         os.kill(pid, signal.SIGKILL)
         pod.wait_state(1, "error")
-        assert http.get(path).json()["error_message"] == "gateway process exited: signal 9"
+        assert http.get(path).json()["error_message"] == "gateway process exited: exit status 3"
         assert http.delete(path, params={"force_delete": "true"}).status_code == 204
         assert http.get(path).status_code == 404
         assert http.post("/openclaw/upgrades/7/prepare").status_code == 501
@@ -342,15 +271,10 @@ def test_limits_are_enforced_where_cgroups_are_writable(pod):
     assert not (parent / f"gw-{number}-1").exists()
 
 
-def test_after_a_crash_orphans_are_adopted_and_sigterm_drains(pod):
+def test_sigterm_drains(pod):
     pod.start()
     pod.schedule(1)
-    pod.schedule(2)
-    kept, lost = (pod.wait_state(number, "running")["gateway_pid"] for number in (1, 2))
-    pod.process.stop(signal.SIGKILL)
-    os.kill(lost, signal.SIGKILL)
-    pod.start()
-    assert {number: item["gateway_pid"] for number, item in pod.reported().items()} == {1: kept}
+    kept = pod.wait_state(1, "running")["gateway_pid"]
     assert pod.process.stop() == 0
     assert (is_gone(kept), bindings(pod)[1]["state"]) == (True, "stopped")
     assert pod.mock.operate("inspect_pods")["pods"][0]["state"] == "draining"

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support import llm_env, wait_for
-from tests.support.pod import AS_ROOT, ids_of
+from tests.support.pod import AS_ROOT, ids_of, is_gone
 
 
 def fork_server(pod):
@@ -20,9 +20,9 @@ def fork_server(pod):
 
 def instance_agent(pod, number, other_than=None):
     def find():
-        gateway = psutil.Process(pod.wait_state(number, "running")["gateway_pid"])
-        found = (p for p in gateway.children(recursive=True) if p.num_threads() > 5)
-        return next((process for process in found if process != other_than), None)
+        with suppress(psutil.NoSuchProcess):
+            found = (process for process in pod.processes(number) if process.num_threads() > 5)
+            return next((process for process in found if process != other_than), None)
 
     return wait_for(find, "the instance agent")
 
@@ -73,6 +73,20 @@ def test_a_forked_agent_that_crashes_is_started_again(pod):
     (crashed := instance_agent(pod, 1)).kill()
     instance_agent(pod, 1, other_than=crashed)
     assert pod.mock.run("health_check", instance_id=1)["status"] == "succeeded"
+    assert not psutil.pid_exists(crashed.pid), "it was reaped"
+    for process in pod.processes(1):
+        with suppress(psutil.Error):
+            assert "agt_boot_" not in str(process.environ())
+
+
+def test_creates_that_are_under_way_outlive_the_fork_server(pod):
+    pod.start()
+    for number in range(1, 7):
+        pod.create(number)
+    wait_for(lambda: any("_fork_server" in str(p.cmdline()) for p in pod.processes()))
+    fork_server(pod).kill()
+    for number in range(1, 7):
+        pod.wait_state(number, "running")
 
 
 def test_tenants_outlive_the_fork_server_and_the_next_gets_a_new_one(pod):
@@ -80,12 +94,10 @@ def test_tenants_outlive_the_fork_server_and_the_next_gets_a_new_one(pod):
     pod.create(1)
     first = pod.wait_state(1, "running")["gateway_pid"]
     (server := fork_server(pod)).kill()
-    wait_for(lambda: server.status() == "zombie")
+    wait_for(lambda: is_gone(server.pid))
     pod.create(2)
     pod.wait_state(2, "running")
     assert pod.reported()[1]["state"] == "running"
     os.kill(first, signal.SIGKILL)
-    assert (
-        pod.wait_state(1, "error")["error_message"]
-        == "gateway process exited: its exit code is unknown"
-    )
+    wait_for(lambda: pod.reported()[1]["gateway_pid"] != first)
+    assert pod.get(1) == 401

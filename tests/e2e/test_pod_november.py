@@ -23,13 +23,13 @@ def http(pod):
 
 @pytest.mark.parametrize("pod", [19], indirect=True)
 def test_the_server_restarts_what_a_restart_can_mend_and_nothing_else(pod):
-    pod.start(RUNTIME_GATEWAY_PROBE_INTERVAL="100ms")
+    pod.start()
     write_tree(pod.home(3), {"refuse": ""})
     write_tree(pod.home(4), {"config.yaml": "zoom: ["})  # `oom` alone would cause a restart.
     pod.workspace(5).symlink_to(pod.workspace(4))
     keys = ("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN")
     pod.schedule(6, environment=dict.fromkeys(keys, ""))
-    for number in range(1, 6):
+    for number in range(2, 6):
         pod.schedule(number)
     causes = {number: pod.wait_state(number, "error") for number in (3, 4, 5, 6)}
     assert [(c["failure_class"], c["retryable"], c.get("exit_code")) for c in causes.values()] == [
@@ -38,34 +38,13 @@ def test_the_server_restarts_what_a_restart_can_mend_and_nothing_else(pod):
         ("workspace_unusable", False, None),
         ("missing_llm_credentials", False, None),
     ]
-    os.kill(pod.wait_bound(1, "running")["pid"], signal.SIGKILL)
-    pod.wait_bound(2, "running")
-    write_tree(pod.home(2), {"http-status": "500"})
+    pid = pod.wait_bound(2, "running")["pid"]
+    write_tree(pod.home(2), {"crash": ""})
+    os.kill(pid, signal.SIGKILL)
     wait_for(lambda: pod.binding(2)["generation"] == 2)
-    (pod.home(2) / "http-status").unlink()
-    for number in (1, 2):
-        pod.wait_bound(number, "running", generation=2)
+    (pod.home(2) / "crash").unlink()
+    pod.wait_bound(2, "running", generation=2)
     assert [pod.binding(number)["generation"] for number in causes] == [1] * 4
-
-
-@pytest.mark.parametrize(
-    ("generation", "wait"),
-    [
-        pytest.param(2, "1s", id="later"),
-        pytest.param(1, "20s", id="2026-08", marks=pytest.mark.clawmanager(dialect="2026-08")),
-    ],
-)
-def test_a_gateway_that_died_while_the_agent_was_away_runs_again(pod, generation, wait):
-    pod.start(RUNTIME_AGENT_FAILOVER_WAIT=wait)
-    for number in (1, 2):
-        pod.schedule(number)
-    lost, kept = (pod.wait_bound(number, "running")["pid"] for number in (1, 2))
-    pod.process.stop(signal.SIGKILL)
-    os.kill(lost, signal.SIGKILL)
-    pod.start()
-    wait_for(lambda: pod.binding(1).get("pid") not in (None, lost), "a new process")
-    assert psutil.pid_exists(pod.wait_bound(1, "running", generation)["pid"])
-    assert pod.binding(2)["pid"] == kept
 
 
 def test_instances_come_back_after_the_container_restarts_though_no_time_is_backdated(pod, http):

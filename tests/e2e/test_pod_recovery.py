@@ -1,7 +1,6 @@
 """A Lite pod recovers, and one tenant's trouble is not another's."""
 
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,28 +9,17 @@ import psutil
 import pytest
 
 from tests.support import wait_for, write_skill, write_tree
-from tests.support.pod import AS_ROOT, ids_of
+from tests.support.pod import AS_ROOT, ids_of, is_gone
 
 on_july = pytest.mark.clawmanager(dialect="2026-07")
 
 
 @on_july
-@pytest.mark.parametrize("agent", ["runs on", "is restarted", "is away"])
-def test_a_crashed_gateways_port_stays_reserved_until_its_delete(pod, agent):
+def test_a_failed_gateways_port_stays_reserved_until_its_delete(pod):
     pod.start()
+    pod.give(1, {"refuse": ""})
     pod.schedule(1)
-    crashed = pod.wait_bound(1, "running")
-    pod.schedule(2)
-    pod.wait_bound(2, "running")
-    if agent == "is away":
-        pod.process.stop(signal.SIGKILL)
-    os.kill(crashed["pid"], signal.SIGKILL)
-    if agent == "is away":
-        pod.start()
-    pod.wait_bound(1, "error")
-    if agent == "is restarted":
-        pod.process.stop(signal.SIGKILL)
-        pod.start()
+    crashed = pod.wait_bound(1, "error")
     pod.schedule(3)
     assert pod.wait_bound(3, "running")["port"] != crashed["port"]
     pod.mock.operate("stop_gateway", instance_id=1)
@@ -39,13 +27,14 @@ def test_a_crashed_gateways_port_stays_reserved_until_its_delete(pod, agent):
     assert pod.wait_bound(4, "running")["port"] == crashed["port"]
 
 
-def test_a_server_that_names_the_port_may_take_a_crashed_gateways(pod):
+def test_a_server_that_names_the_port_may_take_a_failed_gateways(pod):
     pod.start()
+    pod.give(1, {"refuse": ""})
     port = pod.create(1).port
-    os.kill(pod.wait_state(1, "running")["gateway_pid"], signal.SIGKILL)
     pod.wait_state(1, "error")
     pod.create(2, gateway_port=port)
     assert pod.wait_state(2, "running")["gateway_port"] == port
+    assert (pod.get(2), list(pod.reported())) == (401, [2])
 
 
 @on_july
@@ -57,9 +46,9 @@ def test_instances_come_back_after_the_container_restarts(pod, how):
         pod.schedule(number)
         pod.wait_bound(number, "running")
     pod.mock.operate("stop_gateway", instance_id=2)
+    processes = pod.processes()
     pod.process.stop(how)
-    pod.process.kill_leftovers()
-    shutil.rmtree(pod.env["RUNTIME_AGENT_DATA_DIR"])
+    wait_for(lambda: all(is_gone(process.pid) for process in processes), "all to end with it")
     pod.start()
     assert psutil.pid_exists(pod.wait_bound(1, "running", generation=2)["pid"])
     pod.wait_bound(2, "stopped")

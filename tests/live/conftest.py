@@ -140,8 +140,8 @@ def tab(user):
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
-        tab = browser.new_page(viewport={"width": 1400, "height": 1700}, locale="en-US")
-        tab.route(lambda url: "/api/v1/" not in url, serve_file)
-        tab.add_init_script(f"localStorage.setItem('access_token', '{user.token}')")
-        yield tab
+        context = browser.new_context(viewport={"width": 1400, "height": 1700}, locale="en-US")
+        context.route(lambda url: "/api/v1/" not in url, serve_file)
+        context.add_init_script(f"localStorage.setItem('access_token', '{user.token}')")
+        yield context.new_page()
         browser.close()

@@ -16,12 +16,12 @@ class Container:
         """`folder` stands for the volume, `/config`. Without `real`, Hermes is a stand-in."""
         self.home = folder / ".hermes"
         self.skills = self.home / "skills"
-        self.home.mkdir(parents=True)
+        self.home.mkdir(parents=True, exist_ok=True)
         self._limits, self._wanted = Limits(Cgroup() if cores else None), (cores, memory_mb)
         self._group = f"live-{os.getpid()}-{folder.name}"
         self._stack = ExitStack()
         self._logs = folder.with_name(f"{folder.name}-logs")
-        self._logs.mkdir()
+        self._logs.mkdir(exist_ok=True)
         self.has_limits = False
         self.env = {
             **clean_environment(),
@@ -56,7 +56,8 @@ class Container:
         self._limits.lift(self._group)
 
     def _real_hermes(self):
-        real_hermes.quieten(self.home)
+        if not (self.home / "config.yaml").exists():
+            real_hermes.quieten(self.home)
         return {
             "HERMES_BIN": str(real_hermes.venv() / "bin/hermes"),
             "HERMES_BUNDLED_SKILLS": str(Path(os.environ["REAL_HERMES_SOURCE"], "skills")),

@@ -55,7 +55,7 @@ class Kubelet:
             env |= {name: base64.b64decode(text).decode() for name, text in secret["data"].items()}
         env |= {item["name"]: item.get("value", "") for item in spec["env"]}
         self._running[uid] = container = Container(
-            self._folder / metadata["name"],
+            self._folder / f"instance-{metadata['labels']['instance-id']}",  # Its volume persists.
             env,
             real=True,
             cores=float(limits["cpu"].replace("m", "e-3")),

@@ -2,11 +2,15 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from mock_server.launch import AgentProcess, clean_environment, scratch_pod_environment
 from tests.live.container import write_bundled_skills
 from tests.support import fake_hermes, free_ports
+from tests.support.pod import processes_below
 from tests.support.real_hermes import shared_hermes
 from tests.support.shared_python import shared_node, shared_python
 
@@ -52,6 +56,23 @@ class LitePod:
         env = {"HERMES_BIN": hermes, "HERMES_BUNDLED_SKILLS": str(bundle)}
         return cls(folder, python, {**python_env, **pool_env, **env})
 
+    def sibling(self, folder):
+        """A second pod of the pool. In one network, it needs ports of its own."""
+        env = {k: v for k, v in self.agent.env.items() if not k.startswith("RUNTIME_AGENT_")}
+        env |= {k: v for k, v in self.agent.env.items() if k.endswith("_TOKEN")}
+        env |= {"POD_NAME": "hermes-runtime-second", "RUNTIME_GATEWAY_PORT_START": "20150"}
+        return LitePod(folder, self.agent.command[0], env)
+
+    def dashboards_of(self, page):
+        found = []
+        for process in self.processes_of(page):
+            with suppress(psutil.Error):
+                found += [process] * ("dashboard" in process.cmdline())
+        return found
+
+    def processes_of(self, page):
+        return processes_below(self.agent.pid, 200_000 + page.id)
+
     def __enter__(self):
         self.agent.start()
         return self
@@ -71,10 +92,9 @@ class LitePod:
             give_to_owner(self.home(page))
 
     def restart_container(self):
-        """All its processes and files are lost. The workspaces are on a volume."""
+        """All its processes are lost. The workspaces are on a volume."""
         self.agent.stop(9)
         self.agent.kill_leftovers()
-        shutil.rmtree(self.agent.env["RUNTIME_AGENT_DATA_DIR"])
         self.agent.start()
 
 

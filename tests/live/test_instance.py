@@ -112,3 +112,16 @@ def test_a_restart_of_the_server_loses_nothing(platform, user, create):
     page.wait_collected(container.skills / local)
     page.wait_listed(skill["name"], local)
     assert {row["skill_id"] for row in page.rows()} > before
+
+
+def test_a_restart_of_the_instance_keeps_its_volume(platform, user, create):
+    if not platform.is_real:
+        pytest.skip("the mock restarts no container")
+    page = create()
+    before = platform.container(page)
+    folder = write_skill(before.skills / user.name("mine"), user.tag)
+    user.call("POST", f"{page.path}/restart")
+    page.wait(lambda: platform.container(page) is not before, "its new pod")
+    assert page.run("health-check")["status"] == "succeeded"
+    assert platform.container(page).skills / folder.name == folder
+    page.row_of(folder)

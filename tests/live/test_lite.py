@@ -6,12 +6,12 @@ import signal
 import subprocess
 import time
 
-import psutil
 import pytest
 
 from tests.live.lite_pod import give_to_owner
 from tests.live.user import PATIENCE
 from tests.support import wait_for, write_skill
+from tests.support.shared_python import open_folder
 
 
 class Chat:
@@ -47,9 +47,7 @@ class Chat:
         wait_for(lambda: self.shows("pong") and was_asked(), "the model's answer", PATIENCE)
 
 
-def test_a_crash_blocks_no_create_and_a_restart_loses_no_instance(
-    lite_pod, platform, user, request
-):
+def test_a_crash_heals_and_a_restart_loses_no_instance(lite_pod, platform, user, request):
     has_page = platform.is_real and os.environ.get("LIVE_SERVER_PAGE")
     chat = has_page and Chat(request.getfixturevalue("tab"))
 
@@ -60,20 +58,65 @@ def test_a_crash_blocks_no_create_and_a_restart_loses_no_instance(
             chat.ask(request.getfixturevalue("cluster").model)
             chat.tab.goto("about:blank")
 
-    use(crashed := user.create_instance(None))
-    processes = psutil.Process(lite_pod.agent.pid).children(recursive=True)
-    own = (process for process in processes if process.uids().real == 200_000 + crashed.id)
-    (dashboard,) = (process for process in own if "dashboard" in process.cmdline())
+    use(page := user.create_instance(None))
+    (dashboard,) = lite_pod.dashboards_of(page)
     dashboard.send_signal(signal.SIGKILL)
-    crashed.wait(lambda: crashed.status() == "error", "the page to show the crash")
-    use(other := user.create_instance(None))
+    page.wait(lambda: lite_pod.dashboards_of(page) not in ([], [dashboard]), "a new dashboard")
+    use(page)
 
     lite_pod.restart_container()
-    use(other)
-    if not platform.is_july:  # Its failover leaves one that had crashed to its user.
-        assert crashed.status() == "error"
-        user.call("POST", f"{crashed.path}/restart")
-    use(crashed)
+    use(page)
+
+
+def test_the_page_shows_why_it_cannot_start_and_it_runs_once_that_is_mended(
+    lite_pod, platform, user, create_lite, request, tmp_path
+):
+    page = create_lite()
+    config = lite_pod.home(page) / "config.yaml"
+    sound = config.read_text()
+    config.write_text(f"{sound}typo: [\n")
+    user.call("POST", f"{page.path}/restart")
+    page.wait(lambda: page.status() == "error", "the error")
+    if platform.is_real and os.environ.get("LIVE_SERVER_PAGE"):
+        tab = request.getfixturevalue("tab")
+        tab.goto(f"{user.url}{page.path}")
+        try:
+            tab.get_by_text("WHY-IT-IS-NOT-RUNNING.txt").filter(visible=True).wait_for()
+        finally:
+            tab.screenshot(path=tmp_path / "error.png")
+    config.write_text(sound)
+    page.wait(page.opens, "the dashboard")
+
+
+def test_after_the_servers_restarts_each_instance_has_one_copy(lite_pod, platform, user):
+    def places(page):
+        return [pod for pod in (lite_pod, second) if pod.processes_of(page)]
+
+    def stay_away():
+        """Longer than the 10 s after which the server fails a pod over."""
+        until = time.monotonic() + 15
+        wait_for(lambda: time.monotonic() > until and all(map(places, pages)))
+
+    if not platform.is_real:
+        pytest.skip("tests/chaos/lite.py does this with the mock")
+    with open_folder() as folder, lite_pod.sibling(folder) as second:
+        wait_for(lambda: "registered" in second.agent.output())
+        pages = [user.create_instance(None) for _ in range(4)]
+        for round_ in range(4):
+            if round_:
+                platform.restart_server(stay_away)
+            for page in pages:
+                page.wait(lambda page=page: page.opens() and len(places(page)) == 1, "one copy")
+                assert page.run("health-check")["status"] == "succeeded"
+        moves = sum(pod.agent.output().count("ends here") for pod in (lite_pod, second))
+        print(f"Tenants moved to the other pod {moves} times")
+        for page in pages[:2]:
+            user.call("POST", f"{page.path}/stop")
+        for page in pages[2:]:
+            user.call("DELETE", page.path)
+            user.created.remove(page.path)
+        wait_for(lambda: not any(map(places, pages)), "no copy to be left", PATIENCE)
+        assert moves, "otherwise this has shown nothing"
 
 
 def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user, create_lite):
@@ -146,6 +189,13 @@ def test_the_page_opens_a_chat_with_no_login(cluster, user, create_lite, tab, tm
         chat.screen.clear()
         tab.set_viewport_size({"width": 600, "height": 1000})  # The page shows its other frame.
         page.wait(lambda: chat.shows("pong") and len(sockets) > opened, "the chat to move")
+
+        opened, second = len(sockets), Chat(tab.context.new_page())
+        second.open(user, page)
+        second.ask(cluster.model)
+        tab.frame_locator("iframe:visible").locator(".xterm").first.click()
+        chat.ask(cluster.model)
+        assert len(sockets) == opened, "the second tab has taken the chat"
     finally:
         tab.screenshot(path=tmp_path / "last.png")
         print(f"Screenshots are in {tmp_path}")

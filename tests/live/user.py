@@ -103,9 +103,10 @@ class InstancePage:
 
     def opens(self):
         """Whether a Lite dashboard answers a request that needs a login, through the proxy."""
-        if self.status() != "running":
+        access = self.status() == "running" and self._user.request("POST", f"{self.path}/access")
+        if not (access and access.is_success):
             return False
-        token = self._user.call("POST", f"{self.path}/access")["token"]
+        token = access.json()["data"]["token"]
         url = f"{self._user.url}/api/v1{self.path}/proxy/api/auth/me"
         return httpx.get(url, params={"token": token}, trust_env=False, timeout=PATIENCE).is_success
 

@@ -2,12 +2,16 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
+
+import httpx
+import psutil
 
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod import ControlClient
 from mock_server.launch import AgentProcess, clean_environment, scratch_pod_environment
-from tests.support import llm_env, wait_for
+from tests.support import llm_env, wait_for, write_tree
 
 AS_ROOT = os.geteuid() == 0
 
@@ -21,6 +25,7 @@ def ids_of(instance_id):
 class Pod:
     def __init__(self, mock, folder, ports, python, env):
         self.mock = mock
+        self.keeps_contract = True
         self.root = folder / "workspaces"
         self.ports = ports[1:]
         self.url = f"http://127.0.0.1:{ports[0]}"
@@ -32,6 +37,7 @@ class Pod:
             "RUNTIME_GATEWAY_PORT_END": str(ports[-1]),
             "RUNTIME_AGENT_FAILOVER_WAIT": "4s",
             "POD_UID": "pod-1",
+            "POD_NAME": "first",
             **env,
         }
         self.token = self.env["RUNTIME_AGENT_CONTROL_TOKEN"]
@@ -40,12 +46,24 @@ class Pod:
             [str(python), "-P", "-m", "hermes_agent"], self.env, folder / "pod.log"
         )
 
+    def sibling(self, **env):
+        """A second pod, on the same workspaces. It takes the upper half of this one's ports."""
+        folder, half = self.root.with_name("second"), len(self.ports) // 2
+        folder.mkdir()
+        self.ports, ports = self.ports[:half], self.ports[half:]
+        self.process.env["RUNTIME_GATEWAY_PORT_END"] = str(self.ports[-1])
+        inherited = {k: v for k, v in self.env.items() if k.startswith(("HERMES", "PYTHON", "LD_"))}
+        own = {**inherited, "POD_NAME": "second", "POD_UID": "pod-2", **env}
+        second = Pod(self.mock, folder, ports, self.process.command[0], own)
+        second.root = self.root
+        return second
+
     def start(self, **env):
         self.process.env.update(env)
         mark = max((r["number"] for r in self.mock.requests()), default=0)
         self.process.start()
         wait_for(
-            lambda: any(r["status"] for r in self.mock.requests("reportGateways", after=mark)),
+            lambda: any(r["status"] for r in self._gateway_reports(after=mark)),
             "the pod's first report",
         )
 
@@ -85,8 +103,12 @@ class Pod:
         self.mock.operate("start_gateway", instance_id=instance_id, **ids_of(instance_id), **fields)
 
     def reported(self):
-        reports = [r for r in self.mock.requests("reportGateways") if r["request"]]
-        return {item["instance_id"]: item for item in reports[-1]["request"]["gateways"]}
+        gateways = self._gateway_reports()[-1]["request"]["gateways"]
+        return {item["instance_id"]: item for item in gateways}
+
+    def _gateway_reports(self, **filters):
+        reports = self.mock.requests("reportGateways", **filters)
+        return [r for r in reports if (r["request"] or {}).get("pod_name") == self.env["POD_NAME"]]
 
     def wait_state(self, instance_id, state, generation=None, timeout=30):
         def reached():
@@ -110,3 +132,34 @@ class Pod:
 
     def launched(self, instance_id):
         return json.loads(Path(self.home(instance_id), "launch.json").read_text())
+
+    def get(self, instance_id):
+        """The status of a request, as ClawManager's proxy would send it."""
+        url = f"http://127.0.0.1:{self.reported()[instance_id]['gateway_port']}"
+        return httpx.get(url, trust_env=False, timeout=60).status_code
+
+    def processes(self, instance_id=None):
+        """All below the pod agent, or those of one tenant."""
+        return processes_below(self.process.pid, instance_id and ids_of(instance_id)["uid"])
+
+    def give(self, instance_id, files):
+        """Writes into a tenant's home, as the tenant."""
+        for path in write_tree(self.home(instance_id), files).rglob("*"):
+            with suppress(FileNotFoundError):
+                os.chown(path, *ids_of(instance_id).values())
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == "zombie"
+    return True
+
+
+def processes_below(pid, uid=None):
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] * (
+                uid in (None, process.uids().real) and process.status() != "zombie"
+            )
+    return found

@@ -8,6 +8,7 @@ from typing import Self
 from clawmanager_client._base.variables import Variables
 from clawmanager_client._wire.settings import Settings
 from clawmanager_client.agent._core.logs import LogOptions
+from clawmanager_client.toolkit._pod_gateway import POD_SOCKET
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Options:
         poll_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_POLL_SECONDS", default=0)
         grace_seconds = env.seconds("CLAWMANAGER_AGENT_SKILL_GRACE_SECONDS", default=20)
         settings = Settings._read(env)
-        in_pod = bool(env.text("CLAWMANAGER_GATEWAY_PID", default=""))
+        in_pod = bool(env.text(POD_SOCKET, default=""))
         assert settings.persistent_dir is not None
         return cls(
             env.environ,

@@ -1,18 +1,21 @@
 """Real Hermes in a Lite pod, each tenant under its own uid, from the mock's scheduler."""
 
 import asyncio
+import json
 import os
 import re
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import httpx
+import psutil
 import pytest
 
 from tests.real.hermes.test_chat import ON_LOOPBACK, channel
 from tests.support import injected, llm_env, wait_for, write_tree
-from tests.support.pod import AS_ROOT, ids_of
+from tests.support.pod import AS_ROOT, ids_of, is_gone
 from tests.support.real_hermes import QUIET_CONFIG, quieten, shared_hermes
 from tests.support.web import BotApi
 
@@ -132,3 +135,75 @@ def test_the_dashboard_opens_through_julys_proxy(pod):
     pod.schedule(1)
     pod.wait_state(1, "running", timeout=120)
     asyncio.run(use(pod.mock.operate("open_gateway", instance_id=1), "0" * 32))
+
+
+def test_a_sleeper_keeps_its_login_and_its_jobs_need_no_gateway(pod, llm):
+    def commands():
+        with suppress(psutil.Error):
+            return str([process.cmdline() for process in pod.processes(1)])
+
+    hermes = shared_hermes(pod.root.with_name("hermes"))
+    quick = {"RUNTIME_GATEWAY_IDLE_SECONDS": "2", "RUNTIME_GATEWAY_PROBE_INTERVAL": "200ms"}
+    pod.start(HERMES_BIN=str(hermes), RUNTIME_GATEWAY_HOST="0.0.0.0", **quick)
+    quieten(pod.home(1), ids_of(1)["uid"])
+    hook = {"on_session_start": [{"command": f"touch {pod.home(1)}/hooked"}]}
+    pod.give(1, {"config.yaml": f"{QUIET_CONFIG}hooks: {json.dumps(hook)}\n"})
+    now, slow = datetime.now(UTC), llm.hold("slow-job")
+    tasks = {
+        name: {
+            "schedule": {"kind": "at", "at": (now + timedelta(seconds=seconds)).isoformat()},
+            "payload": {"message": name},
+            "delivery": {"mode": "none"},
+        }
+        for name, seconds in (("slow-job", 10), ("quick-job", 20))
+    }
+    env = {**llm_env(llm.url), **injected(scheduled_tasks=tasks)}
+    pod.schedule(
+        1, instance_agent=True, environment={**env, "CLAWMANAGER_INSTANCE_TOKEN": token_of(1)}
+    )
+    port = pod.wait_state(1, "running", timeout=120)["gateway_port"]
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http:
+        login = {"provider": "basic", "username": "clawmanager", "password": token_of(1)}
+        http.post("/auth/password-login", json=login).raise_for_status()
+        pid = pod.reported()[1]["gateway_pid"]
+        wait_for(lambda: is_gone(pid), "its sleep", 60)
+        assert http.get("/api/config").status_code == 200
+    wait_for(lambda: list(pod.home(1).glob("cron/output/cm-st-2/*.md")), "the quick job", 120)
+    slow.set()
+    wait_for(lambda: list(pod.home(1).glob("cron/output/cm-st-1/*.md")), "the slow job", 120)
+    wait_for(lambda: "get_running_job_ids" not in (commands() or "get_running_job_ids"))
+    assert not (pod.home(1) / "gateway_state.json").exists()
+    assert (pod.home(1) / "hooked").exists()
+
+
+def test_a_turn_that_outlives_its_connection_keeps_the_dashboard_awake(pod, llm):
+    async def start_a_turn():
+        async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token_of(1)}"}) as web:
+            ticket = (await (await web.post(f"{url}/api/auth/ws-ticket")).json())["ticket"]
+            async with web.ws_connect(f"{url}/api/ws?ticket={ticket}") as socket:
+                await socket.send_json({"jsonrpc": "2.0", "id": 1, "method": "session.create"})
+                while (reply := await socket.receive_json(timeout=60)).get("id") != 1:
+                    pass
+                turn = {"session_id": reply["result"]["session_id"], "text": "take your time"}
+                await socket.send_json(
+                    {"jsonrpc": "2.0", "id": 2, "method": "prompt.submit", "params": turn}
+                )
+                await asyncio.to_thread(
+                    wait_for, lambda: "take your time" in str(llm.requests), timeout=90
+                )
+
+    def idle_status():
+        return httpx.get(f"{url}/clawmanager/idle", trust_env=False).status_code
+
+    pod.start(
+        HERMES_BIN=str(shared_hermes(pod.root.with_name("hermes"))), RUNTIME_GATEWAY_HOST="0.0.0.0"
+    )
+    quieten(pod.home(1), ids_of(1)["uid"])
+    pod.schedule(1, environment={**llm_env(llm.url), "CLAWMANAGER_INSTANCE_TOKEN": token_of(1)})
+    url = f"http://127.0.0.1:{pod.wait_state(1, 'running', timeout=120)['gateway_port']}"
+    answer = llm.hold("take your time")
+    assert idle_status() == 204
+    asyncio.run(start_a_turn())
+    assert idle_status() == 409
+    answer.set()
+    wait_for(lambda: idle_status() == 204, timeout=60)

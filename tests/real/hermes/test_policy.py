@@ -10,6 +10,7 @@ from clawmanager_client.agent import Bootstrap
 from clawmanager_client.toolkit import Variables
 from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.runtime import Hermes
+from hermes_agent.unused_platforms import without_unused_platforms
 from tests.support import injected, wait_for, write_tree
 from tests.support.real_hermes import ask
 
@@ -339,3 +340,16 @@ for platform in map(Platform, ("wecom", "qqbot", "weixin")):
         "platforms.qqbot.extra.group_allow_from in config.yaml",
         "WEIXIN_GROUP_ALLOWED_USERS in .env",
     ]
+
+
+@pytest.mark.parametrize("key", ["telegram", "lark"])
+def test_only_a_home_that_uses_feishu_pays_for_its_sdk(world, monkeypatch, key):
+    assert world.cli("apply", env=injected({key: CREDENTIALS[key]})).returncode == 0
+    monkeypatch.setenv("HERMES_BIN", world.env["HERMES_BIN"])
+    code = """
+import sys
+from gateway.config import load_gateway_config
+answer = [[p.value for p in load_gateway_config().get_connected_platforms()], "lark_oapi" in sys.modules]
+"""
+    expected = [["feishu"], True] if key == "lark" else [["telegram"], False]
+    assert ask(world.home, code, env=without_unused_platforms(world.home)) == expected

@@ -1,0 +1,125 @@
+"""The processes beside a gateway: the instance agent, and the runtime's helpers.
+
+Only the tenant can read its settings, so it says which it wants, over a socket of its own.
+`PodGateway` is the other end. A request is a line of JSON, and so is the answer.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+import pydantic
+
+from clawmanager_client._base.text import one_line
+from clawmanager_client.pod import _restarts
+from clawmanager_client.pod._gateway import Gateway
+from clawmanager_client.pod._processes import Pod, Processes
+from clawmanager_client.pod._tenant import Tenant
+
+log = logging.getLogger("clawmanager")
+
+_AGENT = "instance agent"
+_MOST_CALLERS = 16
+_LONGEST_TURN = 4  # After that, it is at its work and no longer starting.
+
+
+class _Request(pydantic.BaseModel):
+    agent: list[str] = []
+    helpers: dict[str, str] = {}
+
+
+class _Helper:
+    def __init__(self, command: Sequence[str] = ()) -> None:
+        self.command = command
+        self.reason = ""
+        """What the tenant wants it for. Empty if it does not."""
+        self.changed = asyncio.Event()
+        self.status: dict[str, object] = {"state": "stopped"}
+
+    def want(self, reason: str) -> None:
+        if reason != self.reason:
+            self.reason = reason
+            self.changed.set()
+
+
+class Helpers:
+    def __init__(self, pod: Pod, tenant: Tenant, processes: Processes, gateway: Gateway) -> None:
+        self._pod = pod
+        self._tenant = tenant
+        self._processes = processes
+        self._gateway = gateway
+        self._own = {name: _Helper(command) for name, command in pod.launcher.helpers().items()}
+        self._agent = _Helper()
+        self._callers = 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for name, helper in (*self._own.items(), (_AGENT, self._agent)):
+                group.create_task(self._keep_running(name, helper))
+
+    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._callers += 1
+        # The tenant's processes can send anything. What they name is run as the tenant.
+        with closing(writer), suppress(OSError, ValueError, asyncio.CancelledError):
+            async with asyncio.timeout(5 if self._callers <= _MOST_CALLERS else 0):
+                self._take(_Request.model_validate_json(await reader.readline()))
+            gateway = {"phase": self._gateway.phase, "pid": self._tenant.pid}
+            helpers = {name: helper.status for name, helper in self._own.items()}
+            answer = {**gateway, "detail": self._tenant.message, "helpers": helpers}
+            writer.write(f"{json.dumps(answer)}\n".encode())
+        self._callers -= 1
+
+    def _take(self, request: _Request) -> None:
+        if request.agent and self._tenant.has_agent and not self._agent.command:
+            self._agent.command = request.agent
+            self._agent.want("always")
+        for name in request.helpers.keys() & self._own.keys():
+            self._own[name].want(request.helpers[name])
+
+    async def _keep_running(self, name: str, helper: _Helper) -> None:
+        failures = 0
+        while True:
+            while not helper.reason:
+                helper.changed.clear()
+                await helper.changed.wait()
+            helper.changed.clear()
+            began = time.monotonic()
+            problem = await self._run_once(helper)
+            failures = _restarts.failures_in_a_row(failures, time.monotonic() - began)
+            helper.status = {"state": "error" if problem else "stopped", "detail": problem}
+            if problem and helper.reason:
+                log.warning("%s: its %s %s", self._tenant.gateway_id, name, problem)
+            # A helper that has finished its work waits for more. The agent's work never ends.
+            is_done = not problem and helper is not self._agent
+            await asyncio.sleep(_restarts.pause_after(1))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(
+                    _restarts.LONGEST_PAUSE if is_done else _restarts.pause_after(failures)
+                ):
+                    await helper.changed.wait()
+                    failures = 0
+
+    async def _run_once(self, helper: _Helper) -> str:
+        """Returns how it failed, if it did."""
+        helper.status = {"state": "starting"}
+        starts = self._pod.starts
+        try:
+            with open(os.devnull, "rb") as nothing:
+                if helper is self._agent:  # It takes little, and tells how the others are doing.
+                    child = await self._processes.spawn(helper.command, nothing.fileno())
+                else:
+                    async with starts.turn() as turn:
+                        child = await self._processes.spawn(helper.command, nothing.fileno())
+                        await starts.keep_while_busy(turn, child.pid, _LONGEST_TURN)
+        except (OSError, ValueError) as error:
+            return f"cannot be started: {one_line(str(error))[:200]}"
+        helper.status = {"state": "running", "pid": child.pid}
+        code = await asyncio.shield(child.ended)
+        await self._processes.end(child)
+        if code is None or code < 0:
+            return f"was killed by signal {-code}" if code else "has ended"
+        return f"ended with code {code}" if code else ""

@@ -1,0 +1,139 @@
+"""Owns one generation of a tenant, from its create to its end. It alone starts its processes."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import closing, suppress
+from typing import Any
+
+from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod import _restarts
+from clawmanager_client.pod._failures import Failure
+from clawmanager_client.pod._folders import (
+    explain_failure,
+    make_team_folder,
+    make_temp_folder,
+    make_workspace,
+    remove_temp_folder,
+)
+from clawmanager_client.pod._gateway import Gateway
+from clawmanager_client.pod._helpers import Helpers
+from clawmanager_client.pod._lease import Lease, LeaseLost, Superseded
+from clawmanager_client.pod._processes import Pod, Processes
+from clawmanager_client.pod._tenant import Tenant
+
+log = logging.getLogger("clawmanager")
+
+
+class Supervisor:
+    def __init__(
+        self, pod: Pod, tenant: Tenant, request: CreateGateway, after: "list[Supervisor]"
+    ) -> None:
+        """It starts once those that it comes `after` have ended."""
+        self.tenant = tenant
+        self.processes = Processes(pod, tenant, request)
+        self.gateway = Gateway(pod, tenant, self.processes)
+        self.is_superseded = False
+        self._pod = pod
+        self._after = after
+        self._lease = Lease(pod.settings, tenant)
+        self._has_lease = False
+        self._work = asyncio.create_task(self._serve())
+        self.ended = asyncio.create_task(self._clean_up())
+
+    def stop(self) -> None:
+        self._work.cancel()
+
+    async def _serve(self) -> None:
+        await self._wait_for_earlier()
+        tenant, failures = self.tenant, 0
+        while True:
+            try:
+                await self._acquire()
+                await _until_one_ends(self._lease.hold(), self._prepare())
+                failures = 0
+                await self._run()
+            except Superseded as why:
+                log.info("%s ends here, since %s", tenant.gateway_id, why)
+                self.is_superseded = True
+                return
+            except LeaseLost as why:
+                log.warning("%s is killed, and waits for its lease: %s", tenant.gateway_id, why)
+                self._has_lease = False
+                await self._kill()
+            except Exception as error:
+                if not isinstance(error, Failure):
+                    log.exception("%s met an unexpected error", tenant.gateway_id)
+                    error = Failure(
+                        "dashboard_not_ready", "the pod agent met an error; see its log"
+                    )
+                await self._kill()
+                if _restarts.is_final(error.cause, failures := failures + 1):
+                    tenant.fail(error)
+                    self._pod.changed()
+                log.warning("%s: %s", tenant.gateway_id, error)
+                await asyncio.sleep(min(_restarts.pause_after(failures), 30))
+
+    async def _acquire(self) -> None:
+        try:
+            await self._lease.acquire()
+        except OSError as error:
+            what = "its lease cannot be written"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        self._has_lease = True
+
+    async def _prepare(self) -> None:
+        pod, tenant, root = self._pod, self.tenant, self._pod.settings.workspace_root
+        await self.processes.kill_strays()  # Of a pod agent that crashed.
+        try:
+            await asyncio.to_thread(make_workspace, root, tenant, pod.launcher.name)
+            await asyncio.to_thread(make_team_folder, root, tenant, self.processes.requested)
+        except OSError as error:
+            what = "the workspace is a link, or cannot be made"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        await asyncio.to_thread(explain_failure, tenant, None)
+
+    async def _run(self) -> None:
+        helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)
+        try:
+            listener = make_temp_folder(self.tenant)
+        except OSError as error:
+            what = "its temporary folder cannot be made"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        with closing(await asyncio.start_unix_server(helpers.answer, sock=listener)):
+            await _until_one_ends(self._lease.hold(), self.gateway.run(), helpers.run())
+
+    async def _clean_up(self) -> None:
+        await asyncio.wait([self._work])
+        if self._has_lease:  # The next copy waits for as long as we renew it.
+            with suppress(LeaseLost):
+                ending = self.processes.end_all(self._pod.settings.stop_seconds)
+                await _until_one_ends(ending, self._lease.hold(is_ending=True))
+        await self._kill()
+        await self._lease.release()
+        await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
+        self.tenant.stop()
+        log.info("%s: stopped", self.tenant.gateway_id)
+        self._pod.changed()
+
+    async def _kill(self) -> None:
+        if self.tenant.temp_folder:  # Otherwise it has started none.
+            await self.processes.end_all(0)
+            await asyncio.to_thread(remove_temp_folder, self.tenant)
+
+    async def _wait_for_earlier(self) -> None:
+        if self._after:
+            await asyncio.wait([earlier.ended for earlier in self._after])
+            self._after = []
+
+
+async def _until_one_ends(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """The others are cancelled, and its exception is raised."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    next(task for task in tasks if task in done).result()
