@@ -81,7 +81,7 @@ def test_the_page_shows_why_it_cannot_start_and_it_runs_once_that_is_mended(
         tab = request.getfixturevalue("tab")
         tab.goto(f"{user.url}{page.path}")
         try:
-            tab.get_by_text("WHY-IT-IS-NOT-RUNNING.txt").filter(visible=True).wait_for()
+            tab.get_by_text("WHY-IT-IS-NOT-RUNNING.txt").filter(visible=True).first.wait_for()
         finally:
             tab.screenshot(path=tmp_path / "error.png")
     config.write_text(sound)
