@@ -51,7 +51,7 @@ def test_discovery(world, tmp_path):
         r["identifier"]: r for r in world.accepted("reportInventory")[0]["request"]["skills"]
     }
     names = {
-        "top",
+        "./top",  # A detach by its path would delete the skill inside it.
         "cat/sub/deep",
         "top/inner",
         "a/twin",
@@ -60,13 +60,13 @@ def test_discovery(world, tmp_path):
         "scripts/real",
         "old",
         "bare",
-        "more",
+        "./more",  # In another root.
         "linked",
     }
     assert {re.sub("-[0-9a-f]{8}$", "-SUFFIX", name) for name in records} == names
     assert not any("skill_id" in record for record in records.values())
     assert (
-        records["more"]["metadata"].items()
+        records["./more"]["metadata"].items()
         >= {"name": "other", "description": "About other"}.items()
     )
     assert records["linked"]["content_md5"] == content_md5(tmp_path / "outside")

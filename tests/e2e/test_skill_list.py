@@ -134,6 +134,7 @@ def test_a_library_skill_that_comes_back_with_other_content_is_still_the_library
     wait_count(world, 0)
     write_skill(world.skills / "wx", "Of another branch.")
     world.succeed("sync_skill_inventory")
+    world.settle()  # Its upload has a row of its own for a moment.
     assert [(key, row["source_type"]) for key, row in world.listed().items()] == [
         ("wx", "injected_by_clawmanager")
     ]
