@@ -88,18 +88,25 @@ def _made_folder(root: Path, path: Path) -> Iterator[int]:
         os.close(folder)
 
 
-def explain_failure(tenant: Tenant, cause: str | None) -> None:
-    """ClawManager's page shows no cause, but it does show the workspace's files."""
+def explain_failure(tenant: Tenant, runtime_type: str, cause: str | None) -> None:
+    """ClawManager's page shows no cause, but it shows files. Its versions begin in two folders."""
+    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
     with suppress(OSError), ExitStack() as stack:
-        folder = os.open(tenant.workspace, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        stack.callback(os.close, folder)
-        with suppress(FileNotFoundError):
-            os.unlink(_EXPLANATION, dir_fd=folder)
-        if cause:
-            made = os.open(_EXPLANATION, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=folder)
-            with open(made, "w", encoding="utf-8", errors="replace") as file:
-                os.fchown(made, tenant.uid, tenant.gid)
-                file.write(f"This instance cannot start.\n\n{cause}\n\n{_REMEDY}\n")
+        folder = None
+        for name in (tenant.workspace, "home", f".{runtime_type}"):
+            stack.callback(os.close, folder := os.open(name, flags, dir_fd=folder))
+            if name != "home":
+                _explain_in(folder, tenant, cause)
+
+
+def _explain_in(folder: int, tenant: Tenant, cause: str | None) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(_EXPLANATION, dir_fd=folder)
+    if cause:
+        made = os.open(_EXPLANATION, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=folder)
+        with open(made, "w", encoding="utf-8", errors="replace") as file:
+            os.fchown(made, tenant.uid, tenant.gid)
+            file.write(f"This instance cannot start.\n\n{cause}\n\n{_REMEDY}\n")
 
 
 def stamps_of(paths: Iterable[Path]) -> list[object]:

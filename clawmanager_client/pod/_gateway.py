@@ -102,7 +102,7 @@ class Gateway:
                 finally:
                     busy.cancel()
         if tenant.state == "error":
-            await asyncio.to_thread(explain_failure, tenant, None)
+            await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
         self.phase, self._used_at = "running", time.monotonic()
         self._has_served = True
         tenant.serve(self._processes.unenforced)
@@ -189,7 +189,7 @@ class Gateway:
         paths = [home / name for name in self._pod.launcher.settings_files]
         stamps = await asyncio.to_thread(stamps_of, paths)
         tenant.fail(failure)
-        await asyncio.to_thread(explain_failure, tenant, tenant.message)
+        await asyncio.to_thread(explain_failure, tenant, self._pod.launcher.name, tenant.message)
         log.warning("%s: %s", tenant.gateway_id, tenant.message)
         self._pod.changed()
         for _ in range(int(_restarts.pause_in_error(failure.cause, failures) / _WATCH_SECONDS)):

@@ -91,7 +91,7 @@ class Supervisor:
         except OSError as error:
             what = "the workspace is a link, or cannot be made"
             raise Failure.of_os_error(error, "workspace_unusable", what) from None
-        await asyncio.to_thread(explain_failure, tenant, None)
+        await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
 
     async def _run(self) -> None:
         helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)

@@ -122,6 +122,7 @@ def test_the_user_can_read_of_a_typo_and_mend_it(pod):
     pod.wait_state(1, "error")
     explanation = pod.workspace(1) / "WHY-IT-IS-NOT-RUNNING.txt"
     assert "config.yaml was left as it is" in explanation.read_text()
+    assert (pod.home(1) / explanation.name).read_text() == explanation.read_text()
     assert "line" in health(pod)["hermes_config"]
     pod.give(1, {"config.yaml": "a: 1\n"})
     pod.wait_state(1, "running")

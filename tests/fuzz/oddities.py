@@ -29,6 +29,9 @@ EXEMPTIONS = {
     "an unknown instance's skills are 500": r"reportPodSkills: Server error: 500 .*instance not found",
     "any word passes as a state": r"reportGateways: Schema-violating request accepted: 200",
     "Go reads a body of null as {}": r"reportPodSkills: Schema-violating request accepted: 200",
+    "Go reads null in a list of strings as empty": (
+        r"registerPod: Schema-violating request accepted: 200.*in body - capabilities"
+    ),
     "Go refuses a form with a control character in a header": (
         r"uploadSkill: Schema-valid request rejected: 400 .*file is required"
     ),
@@ -36,6 +39,7 @@ EXEMPTIONS = {
     "a pod needs an id or two names": r"\w+: Schema-valid request rejected: 400 .*pod_id or namespace",
     "a range must not be reversed": r"createGateway: Schema-valid request rejected: 400 port_range ends",
     "a stop must name a running gateway": r"confirmStop: Schema-valid request rejected: 409",
+    "the next generation replaces a gateway": r"getGateway: Created resource not found: 404",
     "variables must suit exec": r"createGateway: Schema-valid request rejected: 400 environment has",
 }
 
