@@ -53,7 +53,8 @@ def before_call(context, case, kwargs):
     """Put what only the set-up knows in the place of values that are valid in form."""
     if (case.meta and case.meta.generation.mode.is_negative) or not isinstance(case.body, dict):
         return
-    if "file" not in case.body:  # A changed form would be judged anew, and its bytes as no string.
+    # A changed form would be judged anew, and its bytes as no string.
+    if case.operation.definition.raw["operationId"] != "uploadSkill":
         case.body = {name: FACTS.get(name, value) for name, value in case.body.items()}
 
 
