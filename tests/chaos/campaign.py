@@ -197,7 +197,10 @@ class Campaign:
         return {skill["skill_key"]: skill["observed_hash"] for skill in active}
 
     def _disk(self):
-        return {f.parent.name: content_md5(f.parent) for f in self.home.glob("skills/**/SKILL.md")}
+        """By the server's key, which is the path without its slashes."""
+        root = self.home / "skills"
+        folders = (file.parent for file in root.rglob("SKILL.md"))
+        return {"".join(folder.relative_to(root).parts): content_md5(folder) for folder in folders}
 
     def _wait(self, condition, seconds):
         """Running out of time is no verdict. The checks give that."""
