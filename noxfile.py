@@ -25,6 +25,7 @@ HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 SLOW_TESTS = (
     "tests/e2e/test_pod_lease.py",
+    "tests/e2e/test_pod_skills.py",
     "tests/e2e/test_pod_supervisor.py",
     "tests/fuzz",
     "tests/live",
@@ -120,7 +121,7 @@ def test(session: nox.Session) -> None:
 
 @nox.session(name="slow-tests")
 def slow_tests(session: nox.Session) -> None:
-    """The fuzzers, the grader, the Lite supervisor, and the live suite against the mock."""
+    """The fuzzers, the grader, the longer Lite tests, and the live suite against the mock."""
     _install(session)
     _pytest_on_mock(session, *SLOW_TESTS, *session.posargs)
 
