@@ -35,7 +35,7 @@ def check_hermes(context: Context) -> Iterator[Finding]:
     health = hermes.examine(context.bootstrap)
     yield from _check_installation()
     yield from _check_resources(context, health)
-    yield from _check_settings(hermes.home)
+    yield from _check_settings(hermes.home, health)
     yield from _check_skills(context.skills())
     yield from _check_plugins(health["plugins"]["user"])
 
@@ -81,10 +81,10 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
         yield Finding("llm", "error", llm["reason"], remedy)
 
 
-def _check_settings(home: Path) -> Iterator[Finding]:
+def _check_settings(home: Path, health: Mapping[str, Any]) -> Iterator[Finding]:
     with suppress(FileError):
         config = YamlFile(home / "config.yaml")
-        if config.get(("approvals", "mode")) in ("off", False):
+        if health["approvals"]:
             by = ", as the official image set it" if OfficialHome.find(home) else ""
             detail = f"approvals.mode is off{by}, so dangerous commands run without asking"
             remedy = (

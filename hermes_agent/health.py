@@ -40,7 +40,7 @@ class Health:
         self._inspector = Inspector(home)
         self._config = CachedFile(home / "config.yaml", _read_config)
         self._variables = CachedFile(home / ".env", lambda path: set(read_variables(path)))
-        self._tasks = TaskHealth(home, timer, self.quote)
+        self._tasks = TaskHealth(timer, self.quote)
         self._usage = CachedFile[dict[str, Any]](home / "plugins" / PLUGIN / "usage.json")
         self._plugin_folder = CachedFile(home / "plugins", lambda _: object())
         self._plugins: tuple[object, dict[str, Any]] = (None, {})

@@ -121,9 +121,9 @@ def make_temp_folder(tenant: Tenant) -> socket.socket:
     tenant.temp_folder = folder = tempfile.mkdtemp(prefix=f"{tenant.gateway_id}-")
     listener = socket.socket(socket.AF_UNIX)
     try:
-        listener.bind(f"{folder}/pod.sock")
-        os.mkdir(f"{folder}/tmp")
-        for path in (f"{folder}/pod.sock", f"{folder}/tmp"):
+        listener.bind(tenant.pod_socket)
+        os.mkdir(tenant.tmpdir)
+        for path in (tenant.pod_socket, tenant.tmpdir):
             os.chmod(path, 0o700)
             os.chown(path, tenant.uid, tenant.gid)
         os.chmod(folder, 0o711)

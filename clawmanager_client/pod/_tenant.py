@@ -61,6 +61,14 @@ class Tenant:
         """The members of every Team have one group."""
         return self.gid != self.uid
 
+    @property
+    def pod_socket(self) -> str:
+        return f"{self.temp_folder}/pod.sock"
+
+    @property
+    def tmpdir(self) -> str:
+        return f"{self.temp_folder}/tmp"
+
     def serve(self, unenforced: list[str]) -> None:
         self.state, self.failure = "running", None
         self.message = (
@@ -128,9 +136,9 @@ def environment_for(
         "XDG_CACHE_HOME": home / ".cache",
         "XDG_CONFIG_HOME": home / ".config",
         "XDG_DATA_HOME": home / ".local/share",
-        "TMPDIR": f"{tenant.temp_folder}/tmp",
+        "TMPDIR": tenant.tmpdir,
         "HOST": settings.gateway_host,
-        POD_SOCKET: f"{tenant.temp_folder}/pod.sock",
+        POD_SOCKET: tenant.pod_socket,
         "CLAWMANAGER_GATEWAY_PORT": tenant.port,
         "CLAWMANAGER_GATEWAY_GENERATION": tenant.generation,
         "CLAWMANAGER_INSTANCE_ID": tenant.instance_id,

@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from clawmanager_client.toolkit import CachedFile, FileError
-from hermes_agent.tasks.jobs_file import read_jobs
+from clawmanager_client.toolkit import FileError
 from hermes_agent.tasks.mapping import JOB_PREFIX, MappedTask
 from hermes_agent.tasks.next_runs import Job, is_timed_by_us, next_run_of
 from hermes_agent.tasks.timer import Timer, needs_reader
@@ -19,8 +17,8 @@ _NO_READER = (
 
 
 class TaskHealth:
-    def __init__(self, home: Path, timer: Timer, quote: Callable[[object], str]) -> None:
-        self._jobs = CachedFile(home / "cron/jobs.json", read_jobs)
+    def __init__(self, timer: Timer, quote: Callable[[object], str]) -> None:
+        self._jobs = timer.jobs
         self._timer = timer
         self._quote = quote
 

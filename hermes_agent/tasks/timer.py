@@ -25,13 +25,13 @@ class Timer:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._path = home / "cron/jobs.json"
-        self._jobs = CachedFile(self._path, read_jobs)
+        self.jobs = CachedFile(self._path, read_jobs)
         self.zone = Zone(home)
         self.error = ""
         """Why the last change could not be saved."""
 
     def update(self, choose_readers: Callable[[], _Origins]) -> None:
-        jobs, readers = self._jobs.get(), cache(choose_readers)
+        jobs, readers = self.jobs.get(), cache(choose_readers)
         ours = [job for job in jobs if _is_ours(job)] if isinstance(jobs, list) else []
         try:
             if any(self._updated(job, readers) != job for job in ours):
