@@ -150,12 +150,16 @@ class MockServer:
         return value
 
     def requests(self, operation: str | None = None, *, after: int = 0) -> list[Json]:
-        """The latest 5,000 requests of agents, oldest first, from the `number` after `after`."""
+        """The latest 5,000 requests of agents, oldest first, from the `number` after `after`.
+
+        A request is listed once its JSON has arrived.
+        """
         return self._read(
             lambda mock: [
                 exchange.view()
                 for exchange in mock.traffic.recent
                 if exchange.number > after and operation in (None, exchange.operation)
+                if not exchange.lacks_body
             ]
         )
 

@@ -41,6 +41,7 @@ class Pipeline:
             exchange.instance_id = owner.id if owner else None
             try:
                 if operation.request_schema:
+                    exchange.lacks_body = True
                     self._traffic.check_request(exchange, operation, await request.read())
                 fault = self._faults.draw(operation, exchange.instance_id)
                 exchange.fault = fault.kind if fault else None

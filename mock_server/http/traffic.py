@@ -20,7 +20,7 @@ _KEPT_REQUESTS = 5000
 _KEPT_BODY_BYTES = 32 * 1024
 _KEPT_LARGE_BODIES, _KEPT_BROKEN_BYTES = 20, 1 << 20
 _NOT_JSON = object()
-_DETAILS = ("headers", "reply", "broken_fields", "request_bytes")
+_DETAILS = ("headers", "reply", "broken_fields", "request_bytes", "lacks_body")
 _PERIODIC = {
     *("heartbeat", "reportState", "nextCommand"),
     *("podHeartbeat", "reportPodMetrics", "reportGateways", "reportPodSkills"),
@@ -57,6 +57,8 @@ class Exchange:
     """The body, or what there is to say in its place."""
     broken_fields: list[Breach] = field(default_factory=list)
     request_bytes: int = 0
+    lacks_body: bool = False
+    """Its JSON is still on its way, or was cut off."""
 
     def view(self, *, with_body: bool = True) -> Json:
         view = {name: getattr(self, name) for name in self.__slots__ if name not in _DETAILS}
@@ -148,7 +150,7 @@ class Traffic:
 
     def keep_request(self, exchange: Exchange, raw: bytes) -> None:
         exchange.request = raw if 0 < len(raw) <= _KEPT_BODY_BYTES else None
-        exchange.request_bytes = len(raw)
+        exchange.request_bytes, exchange.lacks_body = len(raw), False
 
     def keep_reply(self, exchange: Exchange, reply: web.Response | Download) -> None:
         if isinstance(reply, Download):

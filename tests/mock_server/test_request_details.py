@@ -1,9 +1,12 @@
 """What the page is told of a request."""
 
 import json
+import socket
 
 import httpx
 import pytest
+
+from tests.support import wait_for
 
 pytestmark = pytest.mark.clawmanager(check_contract=False)
 
@@ -39,3 +42,13 @@ def test_a_pods_wrong_path_is_explained(clawmanager):
         clawmanager, "{}", "/runtime-agent/register", **{"X-ClawManager-Agent-Token": "t"}
     )
     assert "/api/v1/runtime-agent/register" in shown["hint"]
+
+
+def test_a_request_is_listed_only_with_its_body(clawmanager):
+    head = "POST /api/v1/agent/heartbeat HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", httpx.URL(clawmanager.url).port)) as agent:
+        agent.sendall(f"{head}{{".encode())
+        wait_for(lambda: clawmanager.operate("overview")["requests"])
+        assert clawmanager.requests() == []
+        agent.sendall(b"}")
+        assert [request["request"] for request in wait_for(clawmanager.requests)] == [{}]
