@@ -23,6 +23,7 @@ info:
     | `root:<rootTaskId>:state` | From later servers, `RootState` |
     | `maintenance` | From November's server, `Maintenance` |
     | `assignment-activity:<rootTaskId>:<assignmentId>` | `Activity`, for 120 s, for later servers |
+    | `worker:<member>` | A random id of the worker that last wrote the presence, for 90 s. By it, two workers with one identity notice each other. No server reads it |
 
     ## Rules
 

@@ -21,6 +21,7 @@ from clawmanager_client._base.errors import (
     UnavailableError,
     describe_invalid,
 )
+from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values
 from clawmanager_client._base.text import mask_secrets, one_line, shorten
 from clawmanager_client._version import __version__
 
@@ -147,6 +148,8 @@ class Exchange(Generic[T]):
             raise self._error(RejectedError, "the package is over the limit of 512 MiB")
 
     def _json(self) -> Any:
+        if has_too_many_values(self._body):
+            raise self._error(ProtocolError, f"the reply has over {MOST_VALUES:,} values")
         try:
             # By default it also keeps values, and ids and times that never recur would fill 1 MB.
             value = pydantic_core.from_json(self._body, allow_inf_nan=False, cache_strings="keys")

@@ -1,6 +1,7 @@
 """A Team's keys in Redis. It uses only the commands that the strictest server lets workers use."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -34,6 +35,10 @@ class Bus:
     def ping(self) -> None:
         self._redis.ping()
 
+    def reconnect(self) -> None:
+        """After a failover the old primary keeps its clients, and refuses their writes for good."""
+        self._redis.connection_pool.disconnect(inuse_connections=False)
+
     def join(self) -> None:
         try:
             self._redis.xgroup_create(self._settings.inbox, self._settings.group, "0", True)
@@ -66,6 +71,15 @@ class Bus:
 
     def announce(self, presence: Json) -> None:
         self._redis.hset(self._settings.presence, self._settings.member_id, json.dumps(presence))
+
+    def sign_as(self, worker_id: str) -> str:
+        """Returns the id of the worker that last did so for this member, if any did of late."""
+        key = key_of(self._settings.team_id, "worker", self._settings.member_id)
+        with suppress(redis.exceptions.NoPermissionError):
+            last = self._redis.get(key) or b""
+            self._redis.set(key, worker_id, ex=90)
+            return str(last.decode(errors="replace"))
+        return ""
 
     def note_activity(self, root: str, work: str, turn_state: str) -> None:
         fields = {"rootTaskId": root, "assignmentId": work, "turnState": turn_state}

@@ -5,6 +5,7 @@ from typing import Literal
 
 import pydantic
 
+from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values
 from clawmanager_client.models.team import Envelope
 from clawmanager_client.team._settings import TeamSettings
 
@@ -26,8 +27,10 @@ class BadEnvelope(Exception):
 def parse(payload: bytes | None, settings: TeamSettings) -> Envelope:
     if payload is None or len(payload) > MOST_BYTES:
         raise BadEnvelope("it has no payload, or one over the limit of 8 MiB")
+    if has_too_many_values(payload):
+        raise BadEnvelope(f"it is over the limit of {MOST_VALUES:,} values")
     try:
-        fields = json.loads(payload)
+        fields = json.loads(payload.decode("utf-8-sig"))
         if not isinstance(fields, dict):
             raise BadEnvelope("its payload is not a JSON object")
         _check_depth(fields)

@@ -29,6 +29,8 @@ class Assignment:
     """Then `running`, and `succeeded`, `failed`, `superseded`, `skipped` or `answered`."""
     turn: str = ""
     """The latest turn that the runtime was given for it."""
+    started_at: float = 0
+    """When its first turn began. The time limit counts from then."""
     remark: str = ""
     """What the next turn is told of the last."""
     interruptions: int = 0

@@ -2,21 +2,27 @@
 
 import json
 import logging
+import math
 import os
 import socket
 import socketserver
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client._base.json_size import has_too_many_values
 from clawmanager_client._base.text import encodable
 from clawmanager_client.team._envelopes import MOST_BYTES
 from clawmanager_client.team._events import Json
+from clawmanager_client.team._operator import cancel_work, list_work
 from clawmanager_client.team._work import TurnEnd, Work
 
 log = logging.getLogger("clawmanager")
+
+_CANCEL_SECONDS = 60
 
 
 class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
@@ -34,13 +40,16 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
         self._work = work
         self._call_tool = call_tool
         self._listener: socket.socket | None = None
-        self._cancelled = ""
+        self._cancelled, self._cancelled_at = "", 0.0
+        self._alive_until = math.inf
+        """As its last `alive` has promised. A runtime need not send any."""
         self.turn = ""
         """The turn that the runtime is busy with."""
 
     @property
     def is_connected(self) -> bool:
-        return self._listener is not None
+        """A runtime that is frozen keeps its socket open, but is not there."""
+        return self._listener is not None and time.monotonic() < self._alive_until
 
     def start_turn(self, order: Json) -> None:
         self.turn = order["turn"]
@@ -48,8 +57,10 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
 
     def cancel_turn(self) -> None:
         if self._cancelled != self.turn:
-            self._cancelled = self.turn
+            self._cancelled, self._cancelled_at = self.turn, time.monotonic()
             self._tell({"op": "cancel", "turn": self.turn})
+        elif time.monotonic() - self._cancelled_at > _CANCEL_SECONDS:
+            self.hang_up()  # Health then shows it, and a new connection says what really runs.
 
     def hang_up(self) -> None:
         if self._listener:
@@ -61,7 +72,10 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
         try:
             with request.makefile("rb") as lines:
                 while (line := lines.readline(MOST_BYTES)).endswith(b"\n"):
-                    self._take(request, json.loads(line))
+                    if has_too_many_values(line):
+                        _send(request, {"ok": False, "error": "the call has too many values"})
+                    else:
+                        self._take(request, json.loads(line))
                 if len(line) == MOST_BYTES:
                     _send(request, {"ok": False, "error": "the call is over the limit of 8 MiB"})
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -77,7 +91,17 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
             arguments = dict(message["arguments"])
             _send(connection, self._call_tool(message["turn"], message["name"], arguments))
             return
+        if message["op"] in ("list_work", "cancel_work"):
+            with self._work.changed:
+                is_list = message["op"] == "list_work"
+                answer = (
+                    list_work(self._work) if is_list else cancel_work(self._work, message["id"])
+                )
+            _send(connection, answer)
+            return
         with self._work.changed:
+            if message["op"] == "alive" and connection is self._listener:
+                self._alive_until = time.monotonic() + float(message["seconds"])
             if ended := message.get("ended"):
                 turn, text, error = (
                     encodable(str(ended.get(n) or "")) for n in ("turn", "text", "model_error")
@@ -87,6 +111,7 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
                 self.turn = "" if self.turn == end.turn else self.turn
             if message["op"] == "listen":
                 self.hang_up()
+                self._alive_until = math.inf
                 self._listener, self.turn, self._cancelled = connection, message["turn"] or "", ""
                 # A turn that outlived us goes on. One that the runtime has lost is taken up again.
                 if (running := self._work.running()) and running.turn != self.turn:

@@ -21,7 +21,12 @@ def socket_path(home: Path) -> Path:
     """Where the worker of that home waits for its runtime. The Teams page has the protocol."""
     # Not in the home: a socket's path may have only 108 bytes, and an import replaces the home.
     digest = hashlib.sha256(os.fsencode(os.path.realpath(home))).hexdigest()[:12]
-    return Path(tempfile.gettempdir(), f"clawmanager-team-{digest}", "socket")
+    # Not by TMPDIR, in which the agent, the runtime and an operator's shell may differ.
+    if pod_socket := os.environ.get("CLAWMANAGER_POD_SOCKET"):  # There, /tmp is everyone's.
+        folder = Path(pod_socket).with_name("tmp")
+    else:
+        folder = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir())
+    return folder / f"clawmanager-team-{digest}" / "socket"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class TeamSettings:
     leader_id: str
     only_to_leader: bool
     autorun: bool
+    turn_seconds: float
+    runtime_seconds: float
     shared_dir: Path
     instructions: str
     group: str
@@ -66,6 +73,8 @@ class TeamSettings:
             leader_id=str(roster.get("leaderMemberId") or ""),
             only_to_leader=text("COMMUNICATION_MODE", "") not in ("peer_assisted", "full_mesh"),
             autorun=env.flag(f"{_PREFIX}AUTORUN", default=True),
+            turn_seconds=env.seconds("CLAWMANAGER_TEAM_TURN_TIMEOUT", default=7200),
+            runtime_seconds=env.seconds("CLAWMANAGER_TEAM_RUNTIME_TIMEOUT", default=300),
             shared_dir=env.path(f"{_PREFIX}SHARED_DIR", default="/team"),
             instructions=text("SYSTEM_PROMPT", "") or text("MEMBER_DESCRIPTION", ""),
             group=text("CONSUMER_GROUP", "team-members"),

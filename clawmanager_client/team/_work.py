@@ -86,7 +86,7 @@ class Work:
             self.journal.notes.append(note)
             self.journal.save_notes()
 
-    def answer_check(self, check: Envelope) -> Json:
+    def answer_check(self, check: Envelope, *, has_runtime: bool) -> Json:
         root, work = root_of(check), work_of(check)
         revisions = self.journal.by_work.get((root, work))
         numbered = re.fullmatch(r"(.+):r(\d{1,9})", work)
@@ -102,6 +102,8 @@ class Work:
         if found:
             status = "running" if found.is_open else found.state
             summary = found.summary or f"The assignment is {found.state}."
+        if found and found.is_open and not has_runtime:
+            status, summary = "unknown", "The member's runtime is away, so nobody is working on it."
         return _events.event(
             self.settings,
             check,
@@ -130,6 +132,7 @@ class Work:
         if not assignment.turn and not assignment.is_question:
             assignment.outbox.append(self._event(assignment, "task_started", status="running"))
         assignment.state, assignment.turn = "running", secrets.token_hex(16)
+        assignment.started_at = assignment.started_at or time.time()
         self.journal.save(assignment)
         notes = [text for root, _, text in self.journal.notes if root == assignment.work[0]]
         earlier = self.journal.by_work[assignment.work].get(assignment.revision - 1)
@@ -161,7 +164,14 @@ class Work:
 
     def skip(self, assignment: Assignment) -> None:
         assignment.drop_progress()
-        self._end(assignment, "skipped", "Its root task was over before it began.")
+        assignment.turn = ""
+        self._end(assignment, "skipped", "Its root task was over before it was done.")
+
+    def abort(self, assignment: Assignment, why: str) -> None:
+        """Fail it now, unless it has ended. A turn that belongs to no assignment is cancelled."""
+        assignment.turn = ""
+        if assignment.is_open:
+            self.fail(assignment, "runtime_error", why)
 
     def report_progress(self, assignment: Assignment, summary: str, **fields: Any) -> None:
         event = _events.progress(self.settings, assignment.envelope, summary, **fields)

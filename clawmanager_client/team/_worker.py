@@ -1,31 +1,27 @@
 """Runs a Team's worker: one thread reads the inbox, one sends, and one serves the runtime."""
 
-import json
 import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.models.team import Presence
-from clawmanager_client.team import _events
 from clawmanager_client.team._bus import Bus, BusError, describe
 from clawmanager_client.team._envelopes import BadEnvelope, kind_of, parse
-from clawmanager_client.team._journal import KEPT_SECONDS, Assignment, Journal
+from clawmanager_client.team._journal import KEPT_SECONDS, Journal
+from clawmanager_client.team._presence import Announcer
 from clawmanager_client.team._runtime_socket import RuntimeSocket
 from clawmanager_client.team._settings import TeamSettings, socket_path
-from clawmanager_client.team._shared_folder import Refused, segment
 from clawmanager_client.team._tools import Tools
+from clawmanager_client.team._turns import Turns
 from clawmanager_client.team._work import Work
 
 log = logging.getLogger("clawmanager")
 
-_BEAT_SECONDS = 30
 _WATCH_SECONDS = 300  # For so long an outcome awaits its verdict, and is repeated after an outage.
 _LONGEST_PAUSE = 5
 
@@ -63,9 +59,11 @@ class TeamWorker:
         self._problems: dict[str, str] = {}
         self._has_joined = False
         self._must_repeat = True
-        self._waits_for_maintenance = False
-        self._announced: object = None
-        self._next_beat = self._next_verdicts = 0.0
+        self._turns = Turns(self._work, self._runtime, self._bus, runtime_name)
+        self._announcer = Announcer(self._work, self._runtime, self._bus, runtime_name)
+        self._next_verdicts = 0.0
+        self._asked_at: dict[str, float] = {}
+        """By attempt, when its verdict was last looked up."""
 
     def start(self) -> None:
         """Start its threads."""
@@ -93,13 +91,13 @@ class TeamWorker:
     def health(self) -> dict[str, Any]:
         """The `status`, with a `reason` unless it is `ok`, and what the member is doing."""
         status, reason = "ok", ""
-        if problems := list(self._problems.values()):
+        if problems := list(filter(None, [*self._problems.values(), self._announcer.problem])):
             status, reason = "error", problems[0]
         elif not self._has_joined:
             status, reason = "starting", "it has not reached Redis yet"
         elif not self._settings.autorun:
             status, reason = "warning", "CLAWMANAGER_TEAM_AUTORUN is off, so no work is started"
-        elif self._waits_for_maintenance:
+        elif self._turns.waits_for_maintenance:
             status, reason = "warning", "the Team is in maintenance, so work has to wait"
         elif not self._runtime.is_connected:
             status, reason = (
@@ -134,7 +132,9 @@ class TeamWorker:
                 if problem not in self._problems.values():
                     log.warning("team: %s; retrying", problem, exc_info=not is_expected)
                 self._problems[name] = problem
-                self._has_joined, self._must_repeat, self._announced = False, True, None
+                self._has_joined, self._must_repeat = False, True
+                self._announcer.repeat()
+                self._bus.reconnect()
                 self._stop.wait(min(0.1 * 2 ** min(failures := failures + 1, 10), _LONGEST_PAUSE))
 
     def _read(self) -> None:
@@ -163,21 +163,24 @@ class TeamWorker:
         with work.changed:
             if kind != "check":
                 return work.add_note(envelope) if kind == "note" else work.receive(envelope)
-            answer = work.answer_check(envelope)
+            answer = work.answer_check(envelope, has_runtime=self._runtime.is_connected)
         return self._bus.publish(answer)
 
     def _send(self) -> None:
+        if not self._work.journal.restored:  # The server may have their outcomes already.
+            self._turns.end_overdue()
         self._end_restored()
         self._flush()
-        self._direct_runtime()
+        self._turns.follow_root_task()
+        self._turns.start_next()
         self._flush()
         self._follow_outcomes()
-        self._announce()
+        self._announcer.announce()
         with self._work.changed:
             active = self._work.journal.active
-            may_start = self._is_idle() and not self._waits_for_maintenance
-            can_start = may_start and self._work.next_to_run()
-            if not (can_start or any(a.outbox for a in active) or self._stop.is_set()):
+            if not (
+                self._turns.can_start() or any(a.outbox for a in active) or self._stop.is_set()
+            ):
                 self._work.changed.wait(1 if active else _LONGEST_PAUSE)
 
     def _end_restored(self) -> None:
@@ -207,33 +210,20 @@ class TeamWorker:
                     assignment.sent_at = assignment.sent_at or time.time()
                 work.journal.save(assignment)
 
-    def _is_idle(self) -> bool:
-        return self._runtime.is_connected and not self._runtime.turn
-
-    def _direct_runtime(self) -> None:
-        work = self._work
-        with work.changed:
-            current = work.of_turn(self._runtime.turn)
-            if self._runtime.turn and (current is None or current.state == "superseded"):
-                self._runtime.cancel_turn()
-            assignment = work.next_to_run() if self._is_idle() else None
-        self._waits_for_maintenance = assignment is not None and self._bus.is_in_maintenance()
-        if assignment and not self._waits_for_maintenance:
-            is_over = self._bus.is_over(assignment.work[0])
-            with work.changed:
-                if assignment.state == "queued" and is_over:
-                    work.skip(assignment)
-                elif assignment.state == "queued" and self._is_idle():
-                    self._runtime.start_turn(work.begin_turn(assignment))
-
     def _follow_outcomes(self) -> None:
         if time.monotonic() < self._next_verdicts:
             return
         self._next_verdicts, work = time.monotonic() + 1, self._work
         with work.changed:
             sent = [(a, a.outcome) for a in work.journal.active if a.outcome and not a.outbox]
+        asked_before, self._asked_at = self._asked_at, {}
         for assignment, outcome in sent:
-            verdict = self._bus.verdict_on(outcome) if assignment.state == "succeeded" else None
+            now, attempt, verdict = time.time(), outcome["attemptId"], None
+            asked_at = asked_before.get(attempt, 0)
+            # The longer a verdict takes, the more rarely we ask.
+            if assignment.state == "succeeded" and now - asked_at > (now - assignment.sent_at) / 3:
+                asked_at, verdict = now, self._bus.verdict_on(outcome)
+            self._asked_at[attempt] = asked_at
             is_accepted = verdict and verdict.decision == "accepted"
             with work.changed:
                 if assignment.outcome is not outcome:  # It was reissued meanwhile.
@@ -247,44 +237,3 @@ class TeamWorker:
                     work.journal.save(assignment)
         with work.changed:
             work.journal.retire()
-
-    def _announce(self) -> None:
-        work, is_due = self._work, time.monotonic() >= self._next_beat
-        with work.changed:
-            running, last = work.running(), work.last_ended
-            if is_due:
-                self._next_beat = time.monotonic() + _BEAT_SECONDS
-                work.journal.tidy()
-                if running and not running.is_question:
-                    running.outbox.append(
-                        _events.event(self._settings, running.envelope, "assignment_heartbeat")
-                    )
-            facts = self._presence(running, last)
-        if not is_due and facts == self._announced:
-            return
-        whole = Presence.model_validate({**facts, "last_seen_at": datetime.now(UTC)})
-        presence = whole.model_dump(mode="json", exclude_none=True)
-        self._bus.announce(presence)
-        if (latest := running or last) and not latest.is_question:
-            self._bus.note_activity(*latest.work, "running" if running else "finished")
-        try:  # July's server tells a leader of no failure, so it looks here.
-            name = f"{segment(self._settings.member_id)}.json"
-            work.folder.write(("status", name), json.dumps(presence).encode())
-            self._problems.pop("folder", None)
-        except Refused as error:
-            self._problems["folder"] = f"the shared folder {work.folder.root} is unusable: {error}"
-        self._announced = facts
-
-    def _presence(self, running: Assignment | None, last: Assignment | None) -> dict[str, Any]:
-        can_work, latest = self._runtime.is_connected and self._settings.autorun, running or last
-        return {
-            "team_id": self._settings.team_id,
-            "member_id": self._settings.member_id,
-            "role": self._settings.role,
-            "runtime": self._runtime_name,
-            "liveness": "online",
-            "availability": "blocked" if not can_work else "busy" if running else "idle",
-            "runtime_status": latest.state if latest else "idle",
-            "current_task_id": running and running.envelope.task_id,
-            "last_summary": (latest and latest.summary) or None,
-        }

@@ -23,6 +23,7 @@ from gateway.session import SessionSource
 _NAME = "clawmanager_team"
 _SOCKET = os.environ.get("HERMES_TEAM_SOCKET", "")
 _TOOL_PATIENCE = 60  # The agent may be restarting.
+_STOP_SECONDS = 20
 _LONGEST_LINE = 64 << 20
 
 
@@ -128,13 +129,21 @@ class _Adapter(BasePlatformAdapter):  # type: ignore[misc]
                 reader, self._writer = await asyncio.open_unix_connection(
                     _own_socket(), limit=_LONGEST_LINE
                 )
+                self._tell(op="listen", turn=self._turn and self._turn.id, ended=self._ended)
+                beating = asyncio.create_task(self._say_alive())
                 try:
-                    self._tell(op="listen", turn=self._turn and self._turn.id, ended=self._ended)
                     async for line in reader:
                         await self._obey(json.loads(line))
                 finally:
+                    beating.cancel()
                     self._writer.close()
             await asyncio.sleep(0.5)
+
+    async def _say_alive(self) -> None:
+        """So that the agent can tell a gateway that is frozen from one that is at work."""
+        while True:
+            self._tell(op="alive", seconds=60)
+            await asyncio.sleep(15)
 
     async def _obey(self, order: dict[str, Any]) -> None:
         if order["op"] == "turn":
@@ -142,7 +151,8 @@ class _Adapter(BasePlatformAdapter):  # type: ignore[misc]
             self._turn = _Turn(order["turn"], source)
             await self._feed(self._turn, order["text"], order["turn"])
         elif (turn := self._turn) and turn.id == order["turn"]:
-            await self._feed(turn, "/stop", None)
+            with suppress(TimeoutError):  # The next turn has a session of its own.
+                await asyncio.wait_for(self._feed(turn, "/stop", None), _STOP_SECONDS)
             self._end(turn, was_cancelled=True)
 
     async def _feed(self, turn: _Turn, text: str, message_id: str | None) -> None:

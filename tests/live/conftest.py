@@ -29,7 +29,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def real_lite_pod(cluster):
-    with open_folder() as folder, LitePod.real(folder, cluster.pool_env) as pod:
+    env = {**cluster.pool_env, "CLAWMANAGER_TEAM_TURN_TIMEOUT": "45"}
+    with open_folder() as folder, LitePod.real(folder, env) as pod:
         yield pod
 
 

@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from tests.support import wait_for
+from tests.support.pod import processes_below
 from tests.support.team import play
 
 pytestmark = pytest.mark.skipif(
@@ -17,9 +18,8 @@ pytestmark = pytest.mark.skipif(
 REDIS_URL = "redis://127.0.0.1:6379/1"
 
 
-@pytest.mark.usefixtures("lite_pod")
 def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
-    platform, cluster, user, monkeypatch
+    platform, cluster, user, lite_pod, monkeypatch
 ):
     monkeypatch.setattr(cluster.model, "script", play)
     member = {
@@ -96,15 +96,20 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
             print(*(fields[b"payload"] for _, fields in bus.xrange(f"{prefix}events")), sep="\n")
 
     root = wait_for(delivered, "the leader's task")
-    for case in ("success", "failure", "error"):
+    for case in ("failure", "hang", "success", "error"):
         assign(case, case)
-    wait_until(success="succeeded", failure="failed", error="failed")
+    wait_until(success="succeeded", failure="failed", error="failed", hang="failed")
+    events = [json.loads(fields[b"payload"]) for _, fields in bus.xrange(f"{prefix}events")]
+    ends = [e["error"] for e in events if e.get("assignmentId") == "hang" and "completionId" in e]
+    assert ends == ["It was stopped at its time limit of 45 seconds."]
+    assert ends[0] in str(user.call("GET", f"/teams/{team}")["work_items"])
+    assert "sleep" not in [process.name() for process in processes_below(lite_pod.agent.pid)]
     (key,) = bus.keys(f"{prefix}completion-ack:*success*")
     assert json.loads(bus.get(key))["decision"] == "accepted"
     # July's server tells a leader to send the same revision again. August's wants a higher one.
-    for name in ("error", "failure"):
+    for name in ("error", "failure", "hang"):
         assign(name, "success", revision=1 if platform.is_july else 2)
-    wait_for(lambda: list(statuses().values()).count("succeeded") >= 3, "the second tries", 180, 1)
+    wait_for(lambda: list(statuses().values()).count("succeeded") >= 4, "the second tries", 180, 1)
 
     ids = {"taskId": root["taskId"], "rootTaskId": root["taskId"], "teamId": str(team)}
     final = {

@@ -239,8 +239,10 @@ def test_headers_that_drip_are_bounded_too(make_client):
         (NO_COMMAND[:30], "not JSON"),
         (b" " * (9 << 20), "8 MiB"),
         (b"[" * 101 + b"]" * 101, "100 levels"),
+        (b"[" + b"[]," * 2_000_000 + b"1]", "200,000 values"),
+        (b'["' + b'\\",' * 2_000_000, "not JSON"),
     ],
-    ids=["cut", "large", "deep"],
+    ids=["cut", "large", "deep", "wide", "one string"],
 )
 def test_limits_on_a_reply(make_client, body, text):
     with raw_server(http(body)) as (settings, _), pytest.raises(ProtocolError, match=text):
