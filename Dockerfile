@@ -62,6 +62,7 @@ RUN /tmp/install-packages tini && rm /tmp/install-packages
 COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
+COPY image/lite/ /
 RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/ \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent
 # Chromium's sandbox needs privileges that most containers lack. Hermes sees that only in Docker.

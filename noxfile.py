@@ -25,8 +25,10 @@ HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 SLOW_TESTS = (
     "tests/e2e/test_pod_lease.py",
+    "tests/e2e/test_pod_limits.py",
     "tests/e2e/test_pod_skills.py",
     "tests/e2e/test_pod_supervisor.py",
+    "tests/e2e/test_pod_transfer.py",
     "tests/fuzz",
     "tests/live",
     "tests/mock_server/test_grader.py",

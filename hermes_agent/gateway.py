@@ -14,6 +14,7 @@ from clawmanager_client.toolkit import (
     CachedFile,
     EnvFile,
     FileError,
+    PodGateway,
     ProcessId,
     S6Service,
     Variables,
@@ -37,6 +38,9 @@ def launch_environment(home: Path) -> dict[str, str]:
     # By default, Hermes interrupts running turns when it is restarted.
     drain = {"HERMES_RESTART_DRAIN_TIMEOUT": str(DRAIN_SECONDS)}
     env = {**drain, **runtime_environment(), "HERMES_HOME": str(home)}
+    if PodGateway.from_env(Variables()):  # The server may send these. Only the dashboard needs any.
+        for name in ("PASSWORD", "PASSWORD_HASH", "SECRET"):
+            env.pop(f"HERMES_DASHBOARD_BASIC_AUTH_{name}", None)
     if is_in_team():  # Members get it for the Team's turns. It would open every chat channel.
         env.pop("GATEWAY_ALLOW_ALL_USERS", None)
         env[_SHARED_DIR] = Variables().text(_SHARED_DIR, default="/team")

@@ -1,5 +1,6 @@
 """Hermes Lite: each gateway of a pod is a `hermes dashboard` behind its login."""
 
+import base64
 import hashlib
 import hmac
 import os
@@ -91,8 +92,10 @@ def become_job_runner(context: Context) -> int:
 def dashboard_login(env: Variables) -> dict[str, str]:
     """ClawManager's proxy shows the instance's token: as a bearer token, or later as a password."""
     login = {f"{_LOGIN}USERNAME": env.text(f"{_LOGIN}USERNAME", default="clawmanager")}
-    if not env.text(f"{_LOGIN}PASSWORD_HASH", default=""):
-        login[f"{_LOGIN}PASSWORD"] = env.text(
+    if given_hash := env.text(f"{_LOGIN}PASSWORD_HASH", default=""):
+        login[f"{_LOGIN}PASSWORD_HASH"] = given_hash
+    else:
+        password = env.text(
             f"{_LOGIN}PASSWORD",
             "CLAWMANAGER_DASHBOARD_BASIC_AUTH_PASSWORD",
             "CLAWMANAGER_INSTANCE_ACCESS_TOKEN",
@@ -100,9 +103,17 @@ def dashboard_login(env: Variables) -> dict[str, str]:
             "CLAWMANAGER_LLM_API_KEY",
             "OPENAI_API_KEY",
         )
+        login[f"{_LOGIN}PASSWORD_HASH"] = _hash_password(password)
     if token := env.text("CLAWMANAGER_INSTANCE_TOKEN", default=""):  # For our plugin.
         login["HERMES_DASHBOARD_TOKEN_SHA256"] = hashlib.sha256(token.encode()).hexdigest()
         # With a secret of the process's own, each sleep would end every login.
         secret = hmac.digest(token.encode(), b"dashboard logins", "sha256").hex()
         login[f"{_LOGIN}SECRET"] = env.text(f"{_LOGIN}SECRET", default=secret)
     return login
+
+
+def _hash_password(password: str) -> str:
+    """In Hermes's format. The password is the LLM key, which the model's terminal would inherit."""
+    salt, cost = os.urandom(16), 2**14
+    key = hashlib.scrypt(password.encode(), salt=salt, n=cost, r=8, p=1, dklen=32)
+    return f"scrypt${cost}$8$1${base64.b64encode(salt).decode()}${base64.b64encode(key).decode()}"

@@ -204,6 +204,9 @@ components:
       required: [status]
       properties:
         status: {type: string, enum: [ready, draining]}
+        confinement_gap:
+          type: string
+          description: What this kernel cannot keep a tenant from, if anything. The server ignores it.
     CreateGateway:
       type: object
       required: [instance_id, user_id, generation, agent_type, workspace_path, uid, gid]

@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 from clawmanager_client._base.text import register_own_word, scrub
+from clawmanager_client._base.variables import Variables
 from clawmanager_client._version import __version__
 from clawmanager_client.agent._commands.journal import Journal
 from clawmanager_client.agent._commands.lanes import Lanes
@@ -30,6 +31,7 @@ from clawmanager_client.agent._housekeeping import Housekeeping
 from clawmanager_client.agent._maintenance import Maintenance
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
+from clawmanager_client.agent._reporting.pod_share import PodShare
 from clawmanager_client.agent._reporting.reporter import Reporter
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skills.commands import SkillCommands
@@ -38,6 +40,7 @@ from clawmanager_client.agent._skills.lite_attaches import LiteAttaches
 from clawmanager_client.agent._skills.source_sync import SourceSync
 from clawmanager_client.agent._team import Membership
 from clawmanager_client.skills._store.store import SkillStore
+from clawmanager_client.toolkit._pod_gateway import PodGateway
 from clawmanager_client.toolkit._secrets import hide_own_memory
 
 log = logging.getLogger("clawmanager")
@@ -101,15 +104,18 @@ class Engine:
         self._sources = sources = SourceSync(store, configurator, shared)
         self._team = Membership(runtime, shared)
         self._disk_use = disk_use = DiskUse(runtime.home, shared)
+        pod = PodGateway.from_env(Variables(shared.options.environ))
+        in_pod = [PodShare(pod)] if pod else []
         self._reporter = reporter = Reporter(
             runtime.name,
             connection,
             monitor,
             disk_use,
+            in_pod[0] if in_pod else None,
             control,
             shared,
-            health_from=[control, inventory, sources, self._team],
-            summary_from=[disk_use, inventory],
+            health_from=[control, inventory, sources, self._team, *in_pod],
+            summary_from=[disk_use, inventory, *in_pod],
         )
         skill_commands = SkillCommands(store, inventory, connection, journal, control, shared)
         handlers = {**reporter.handlers(), **skill_commands.handlers(), **control.handlers()}
@@ -137,7 +143,7 @@ class Engine:
         commands = [self._poller.loop, self._outbox.loop, *self._lanes.loops]
         first = [self._housekeeping.loop, self._configurator.loop]
         rest = [reporter.reports, *self._inventory.loops, *self._attaches.loops, *commands]
-        rest += [self._disk_use.loop, self._sources.loop, *self._team.loops]
+        rest += [*self._disk_use.loops, self._sources.loop, *self._team.loops]
         rest += self._maintenance.loops
         reporter.heartbeats.thread.start()
         self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
@@ -156,6 +162,7 @@ class Engine:
         """What follows from each event. `wake` leaves a backoff alone, and `hurry` ends it."""
         heartbeats, reports = self._reporter.heartbeats, self._reporter.reports
         inventory, housekeeping = self._inventory, self._housekeeping.loop
+        copies = self._attaches.copies_loop
         report = [heartbeats.wake, reports.wake]
         return {
             Event.NEW_SESSION: [
@@ -191,10 +198,10 @@ class Engine:
                 *report,
             ],
             Event.CONFIG_CHANGED: [inventory.rescan, self._maintenance.loop.wake, *report],
-            Event.SKILLS_FOUND: report,
+            Event.SKILLS_FOUND: [*report, copies.wake],
             Event.ARRIVAL_HELD: [self._attaches.loop.wake],
-            Event.SKILLS_CHANGED: [*report, self._monitor.tell_skills_changed],
-            Event.SERVER_CHANGED_HOME: [self._attaches.loop.hurry, inventory.rescan],
+            Event.SKILLS_CHANGED: [*report, copies.wake, self._monitor.tell_skills_changed],
+            Event.SERVER_CHANGED_HOME: [self._attaches.loop.hurry, inventory.rescan, copies.wake],
             Event.RUNTIME_CHANGED: [housekeeping.wake, *report],
             Event.DISK_CHANGED: [self._disk_use.loop.wake],
             Event.DISK_MEASURED: [heartbeats.wake],

@@ -1,34 +1,54 @@
 """The options of the built-in subcommands."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
 _TRUST_LEVELS = ("community", "trusted", "builtin")
 
 
-def add_json(parser: ArgumentParser) -> ArgumentParser:
+def _add_common(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--json", action="store_true", help="print JSON")
+    return _add_instance(parser)
+
+
+def _add_instance(parser: ArgumentParser) -> ArgumentParser:
+    text = "in a Lite pod, do it as that tenant"
+    # With a default, an action's parser would erase what was given before the action.
+    parser.add_argument(
+        "--instance", dest="pod_instance", type=int, metavar="N", default=SUPPRESS, help=text
+    )
     return parser
 
 
+def for_transfer(parser: ArgumentParser) -> None:
+    parser.add_argument("script")
+
+
+def for_team(team: ArgumentParser) -> None:
+    actions = _add_instance(team).add_subparsers(dest="action", metavar="ACTION", required=True)
+    _action(actions, "list", "show the open work, and what has ended lately")
+    cancel = _action(actions, "cancel", "stop an assignment, and report it as failed")
+    cancel.add_argument("id", metavar="ID", help="its id, or ROOT_TASK/ID if two share that")
+
+
 def for_apply(parser: ArgumentParser) -> None:
-    _add_dry_run(add_json(parser))
+    _add_dry_run(_add_common(parser))
 
 
 def for_doctor(parser: ArgumentParser) -> None:
-    add_json(parser).add_argument(
+    _add_common(parser).add_argument(
         "--bundle", metavar="FILE", help="also write a report for a maintainer, with no secret"
     )
 
 
 def for_status(parser: ArgumentParser) -> None:
-    add_json(parser).add_argument(
+    _add_common(parser).add_argument(
         "--alive", action="store_true", help="exit 0 if it runs or is disabled, even when offline"
     )
 
 
 def for_skills(skills: ArgumentParser) -> None:
-    actions = skills.add_subparsers(dest="action", metavar="ACTION", required=True)
+    actions = _add_instance(skills).add_subparsers(dest="action", metavar="ACTION", required=True)
     _action(actions, "list", "show each skill, and what is set aside")
     for action, text in (
         ("restore", "bring back a disabled, quarantined or backed-up skill, by name or id"),
@@ -85,7 +105,7 @@ def _for_tenant(tenant: ArgumentParser) -> None:
 
 
 def _action(actions: Any, name: str, text: str) -> ArgumentParser:
-    return add_json(actions.add_parser(name, help=text, description=text))
+    return _add_common(actions.add_parser(name, help=text, description=text))
 
 
 def _add_dry_run(parser: ArgumentParser) -> ArgumentParser:

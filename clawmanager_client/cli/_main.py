@@ -55,11 +55,7 @@ def main(
     """
     every = [
         Command("run", "run the instance agent; this is the default", Context.run_agent),
-        *(
-            [Command(_POD_COMMAND, "run the agent of a Lite pod", partial(_run_pod, launcher))]
-            if launcher
-            else []
-        ),
+        *(_pod_commands(launcher) if launcher else ()),
         Command(
             "apply",
             "write what ClawManager injected into the runtime's files",
@@ -84,6 +80,12 @@ def main(
             partial(_load, "skills"),
             _arguments.for_skills,
         ),
+        Command(
+            "team",
+            "list or cancel the work of a Team's member",
+            partial(_load, "team"),
+            _arguments.for_team,
+        ),
         *commands,
     ]
     by_name = {command.name: command for command in every}
@@ -103,8 +105,34 @@ def main(
     name = arguments.command or (_POD_COMMAND if launcher and _is_in_pod() else "run")
     print_any_text()
     require_extra("pod" if name == _POD_COMMAND else "agent")
-    context = Context(runtime if callable(runtime) else lambda _: runtime, arguments, program)
-    sys.exit(_exit_code(by_name[name], context))
+    make_runtime = runtime if callable(runtime) else lambda _: runtime
+
+    def run() -> int:
+        return _exit_code(lambda: by_name[name].run(Context(make_runtime, arguments, program)))
+
+    instance_id = getattr(arguments, "pod_instance", None)
+    sys.exit(run() if instance_id is None else _exit_code(partial(_as_tenant, instance_id, run)))
+
+
+def _pod_commands(launcher: "Callable[[], Launcher]") -> list[Command]:
+    return [
+        Command(_POD_COMMAND, "run the agent of a Lite pod", partial(_run_pod, launcher)),
+        # The image's login profile runs this in place of ClawManager's import or export.
+        Command("pod-transfer", "", partial(_transfer, launcher), _arguments.for_transfer),
+    ]
+
+
+def _as_tenant(instance_id: int, run: Callable[[], int]) -> int:
+    from clawmanager_client.pod._local import LocalPod
+
+    return LocalPod(Variables()).tenant(instance_id).run(run)
+
+
+def _transfer(launcher: "Callable[[], Launcher]", context: Context) -> int:
+    from clawmanager_client.pod._local import LocalPod
+    from clawmanager_client.pod._transfer import transfer
+
+    return transfer(context.arguments.script, launcher().name, LocalPod(Variables()))
 
 
 def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParser:
@@ -124,9 +152,9 @@ def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParse
     return parser
 
 
-def _exit_code(command: Command, context: Context) -> int:
+def _exit_code(run: Callable[[], int]) -> int:
     try:
-        code = command.run(context)
+        code = run()
         sys.stdout.flush()
     except BrokenPipeError:  # As in `skills list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,6 +12,10 @@ from clawmanager_client.models._base import WireModel
 
 class PodHealth(WireModel):
     status: Literal["ready", "draining"] | str
+    confinement_gap: str | None = None
+    """
+    What this kernel cannot keep a tenant from, if anything. The server ignores it.
+    """
 
 
 class PortRange(WireModel):

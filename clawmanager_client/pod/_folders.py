@@ -5,7 +5,7 @@ import shutil
 import socket
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from clawmanager_client._base.state_file import stamp_of
 from clawmanager_client.pod._tenant import Tenant
 
 _MOST_LEVELS = 64
-_EXPLANATION = "WHY-IT-IS-NOT-RUNNING.txt"
 _REMEDY = (
     "Its settings are in the folder home. It is tried again as soon as you change them, and\n"
     "otherwise within five minutes. If it does not come back, restart it."
@@ -59,12 +58,10 @@ def _give(descriptor: int, tenant: Tenant) -> None:
         os.fchown(descriptor, tenant.uid, tenant.gid)
 
 
-def make_team_folder(root: Path, tenant: Tenant, variables: Mapping[str, str]) -> None:
-    """The server makes it late, if at all. Only the place that it would choose is made."""
-    team = variables.get("CLAWMANAGER_TEAM_ID", "")
-    path = root / f"teams/user-{tenant.user_id}/team-{team}-shared"
-    if team.isdecimal() and variables.get("CLAWMANAGER_TEAM_SHARED_DIR") == str(path):
-        with _made_folder(root, path) as folder:
+def make_team_folder(root: Path, tenant: Tenant) -> None:
+    """The server makes it late, if at all."""
+    if tenant.team_folder:
+        with _made_folder(root, Path(tenant.team_folder)) as folder:
             if os.fstat(folder).st_uid == os.geteuid():  # What another has made stays as it is.
                 os.fchown(folder, -1, tenant.gid)
                 os.fchmod(folder, 0o2770)
@@ -89,24 +86,37 @@ def _made_folder(root: Path, path: Path) -> Iterator[int]:
 
 
 def explain_failure(tenant: Tenant, runtime_type: str, cause: str | None) -> None:
+    text = cause and f"This instance cannot start.\n\n{cause}\n\n{_REMEDY}\n"
+    _leave_note(tenant, runtime_type, "WHY-IT-IS-NOT-RUNNING.txt", text)
+
+
+def explain_limit(tenant: Tenant, runtime_type: str, event: str) -> None:
+    text = f"{event[0].upper()}{event[1:]}.\n\nNo file was deleted. You may delete this one.\n"
+    _leave_note(tenant, runtime_type, "WHY-A-PROGRAM-WAS-ENDED.txt", text)
+
+
+def _leave_note(tenant: Tenant, runtime_type: str, name: str, text: str | None) -> None:
     """ClawManager's page shows no cause, but it shows files. Its versions begin in two folders."""
+    for below in ((), ("home", f".{runtime_type}")):
+        with suppress(OSError), opened_folder(tenant, *below) as folder:
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=folder)
+            if text:
+                made = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=folder)
+                with open(made, "w", encoding="utf-8", errors="replace") as file:
+                    os.fchown(made, tenant.uid, tenant.gid)
+                    file.write(text)
+
+
+@contextmanager
+def opened_folder(tenant: Tenant, *below: str) -> Iterator[int]:
+    """The workspace, or a folder in it."""
     flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-    with suppress(OSError), ExitStack() as stack:
-        folder = None
-        for name in (tenant.workspace, "home", f".{runtime_type}"):
+    with ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(tenant.workspace, flags))
+        for name in below:
             stack.callback(os.close, folder := os.open(name, flags, dir_fd=folder))
-            if name != "home":
-                _explain_in(folder, tenant, cause)
-
-
-def _explain_in(folder: int, tenant: Tenant, cause: str | None) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(_EXPLANATION, dir_fd=folder)
-    if cause:
-        made = os.open(_EXPLANATION, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=folder)
-        with open(made, "w", encoding="utf-8", errors="replace") as file:
-            os.fchown(made, tenant.uid, tenant.gid)
-            file.write(f"This instance cannot start.\n\n{cause}\n\n{_REMEDY}\n")
+        yield folder
 
 
 def stamps_of(paths: Iterable[Path]) -> list[object]:

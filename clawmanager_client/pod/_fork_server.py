@@ -20,10 +20,10 @@ from contextlib import suppress
 from typing import NoReturn
 
 from clawmanager_client import models
-from clawmanager_client._base.user import become_user
 from clawmanager_client._wire.transport import unused_tls_context
 from clawmanager_client.models._base import WireModel
-from clawmanager_client.pod._forked import close_files, preload_main, run_in_fork
+from clawmanager_client.pod._confinement import Confinement
+from clawmanager_client.pod._forked import check_program, close_files, preload_main, run_in_fork
 
 _PRELOADED = (
     "clawmanager_client.agent._agent",
@@ -92,13 +92,13 @@ def _be_tenant(channel: int, stdin: int) -> NoReturn:
             order = json.loads(file.readline())
         try:
             os.setsid()
-            become_user(order["uid"], order["gid"])
+            Confinement(**order["confinement"]).enter()
+            os.environ.clear()
+            os.environ.update(order.pop("env"))
+            check_program(order["command"])
         except OSError as error:
             _answer(channel, errno=error.errno)
         else:
-            os.umask(order["umask"])
-            os.environ.clear()
-            os.environ.update(order.pop("env"))
             tempfile.tempdir = None
             time.tzset()
             _answer(channel, pid=os.getpid())
@@ -114,5 +114,6 @@ def _answer(channel: int, **answer: object) -> None:
 
 
 if __name__ == "__main__":
-    _preload(sys.argv[1:])
+    if sys.argv[1:]:
+        _preload(sys.argv[1:])
     _serve(socket.socket(fileno=0))

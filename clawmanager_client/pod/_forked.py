@@ -1,8 +1,11 @@
-"""Runs a `python -m` command in a fork, which shares the modules that are imported already."""
+"""Runs a command in a fork. A `python -m` command shares the modules that are imported already."""
 
+import errno
 import importlib.util
 import os
 import runpy
+import shutil
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,12 +16,19 @@ _PYTHON = (sys.executable, "-P", "-m")
 _mains: dict[str, CodeType | None] = {}
 
 
-def can_run_in_fork(command: Sequence[str]) -> bool:
-    return tuple(command[: len(_PYTHON)]) == _PYTHON
+def check_program(command: Sequence[str]) -> None:
+    """Raises the `OSError` that an exec most likely would, while it can still be reported."""
+    if not (_shares_imports(command) or shutil.which(command[0])):
+        raise OSError(errno.EACCES if os.path.exists(command[0]) else errno.ENOENT, command[0])
+
+
+def _shares_imports(command: Sequence[str]) -> bool:
+    return bool(_mains) and tuple(command[: len(_PYTHON)]) == _PYTHON
 
 
 def preload_main(package: str) -> None:
     """Otherwise each fork would run the import system, and so write to its pages."""
+    _mains[package] = None
     with suppress(ImportError):
         spec = importlib.util.find_spec(f"{package}.__main__")
         if spec and isinstance(spec.loader, SourceFileLoader):
@@ -36,7 +46,11 @@ def run_in_fork(command: Sequence[str]) -> int:
     sys.argv = list(command[len(_PYTHON) :])
     code: object = None
     try:
-        if main := _mains.get(package := sys.argv[0]):
+        if not _shares_imports(command):
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                signal.signal(number, signal.SIG_DFL)
+            os.execvp(command[0], list(command))
+        elif main := _mains.get(package := sys.argv[0]):
             module = sys.modules["__main__"] = ModuleType("__main__")
             module.__package__ = package
             module.__file__ = sys.argv[0] = main.co_filename

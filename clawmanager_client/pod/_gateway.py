@@ -105,7 +105,7 @@ class Gateway:
             await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
         self.phase, self._used_at = "running", time.monotonic()
         self._has_served = True
-        tenant.serve(self._processes.unenforced)
+        tenant.serve()
         log.info("%s is running on port %d", tenant.gateway_id, tenant.port)
         pod.changed()
 

@@ -16,6 +16,7 @@ import pydantic
 
 from clawmanager_client._base.text import one_line
 from clawmanager_client.pod import _restarts
+from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._gateway import Gateway
 from clawmanager_client.pod._processes import Pod, Processes
 from clawmanager_client.pod._tenant import Tenant
@@ -56,10 +57,18 @@ class Helpers:
         self._agent = _Helper()
         self._callers = 0
 
-    async def run(self) -> None:
+    def agent_pid(self) -> object:
+        return self._agent.status.get("pid")
+
+    async def run_agent(self) -> None:
+        await self._keep_running(_AGENT, self._agent)
+
+    async def run_others(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for name, helper in (*self._own.items(), (_AGENT, self._agent)):
+            for name, helper in self._own.items():
+                helper.status = {"state": "stopped"}
                 group.create_task(self._keep_running(name, helper))
+            await asyncio.Future()  # Even if there is none.
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._callers += 1
@@ -69,7 +78,13 @@ class Helpers:
                 self._take(_Request.model_validate_json(await reader.readline()))
             gateway = {"phase": self._gateway.phase, "pid": self._tenant.pid}
             helpers = {name: helper.status for name, helper in self._own.items()}
-            answer = {**gateway, "detail": self._tenant.message, "helpers": helpers}
+            answer = {
+                **gateway,
+                "detail": self._tenant.message,
+                "helpers": helpers,
+                "usage": self._processes.usage.describe(),
+                "confinement_gap": confinement_gap(),
+            }
             writer.write(f"{json.dumps(answer)}\n".encode())
         self._callers -= 1
 

@@ -1,7 +1,9 @@
 """What the pod engine needs to know about a runtime, and the tenant's side of a start."""
 
+import errno
 import os
 import socket
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,7 +30,7 @@ class Launcher(ABC):
     """Modules to import once for all tenants, which saves each most of its memory and start time.
 
     If there are any, `command`, `helpers` and the instance agent run as forks of a process that has
-    imported them. Each must be `[sys.executable, "-P", "-m", module, ...]`, or it starts as usual.
+    imported them. Each must be `[sys.executable, "-P", "-m", module, ...]`, or it gains nothing.
     That process is root, has no tenant's variables, and waits for any thread that they start.
     """
 
@@ -81,12 +83,24 @@ def preparing_gateway() -> Iterator[None]:
         restore_modes(home, home / f"{os.environ['CLAWMANAGER_RUNTIME_TYPE']}-agent")
         yield
     except ClawManagerError as error:
-        line.sendall(Failure("invalid_configuration", str(error)).encode())
+        line.sendall((_full_volume() or Failure("invalid_configuration", str(error))).encode())
         raise SystemExit(1) from None
     except OSError as error:
         failure = Failure.of_os_error(error, "workspace_unusable", "it cannot be prepared")
         line.sendall(failure.encode())
         raise SystemExit(1) from None
+
+
+def _full_volume() -> Failure | None:
+    """Settings that could not be written look just like settings that are wrong."""
+    try:
+        with tempfile.TemporaryFile(dir=".", buffering=0) as file:
+            file.write(bytes(64 << 10))
+            os.fsync(file.fileno())
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return Failure("workspace_unusable", "the volume of the workspaces is full")
+    return None
 
 
 def start_instance_agent(command: Sequence[str]) -> None:

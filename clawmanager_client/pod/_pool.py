@@ -9,14 +9,15 @@ from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.models.pod_control import CreateGateway, StopRequest
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._lease import RENEWED_EVERY
-from clawmanager_client.pod._limits import Limits
+from clawmanager_client.pod._limits.cgroups import Cgroups
+from clawmanager_client.pod._limits.watch import Watch
 from clawmanager_client.pod._port import Port
 from clawmanager_client.pod._processes import Pod
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._spawner import Spawner
 from clawmanager_client.pod._starts import StartQueue
 from clawmanager_client.pod._supervisor import Supervisor
-from clawmanager_client.pod._tenant import Tenant, has_own_uid, requested_variables
+from clawmanager_client.pod._tenant import Tenant, requested_variables, tenant_for
 from clawmanager_client.pod._watchdog import Watchdog
 
 _WATCHDOG_AFTER = 0.7  # As a share of a lease's length.
@@ -32,7 +33,7 @@ class Refused(Exception):
 
 class Pool:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
-        self.limits = Limits(Cgroup() if settings.use_cgroups else None)
+        self.cgroups = Cgroups(Cgroup() if settings.use_cgroups else None)
         self.supervisors: dict[int, Supervisor] = {}
         """By instance, the latest generation."""
         self.draining = False
@@ -43,7 +44,8 @@ class Pool:
         self._ports: dict[int, Port] = {}
         self._watchdog = Watchdog(settings.lease_seconds * _WATCHDOG_AFTER)
         starts, spawner = StartQueue(_cores()), Spawner(settings, launcher)
-        self._pod = Pod(settings, launcher, spawner, self.limits, starts, self._on_change)
+        watch = Watch(settings, launcher.name)
+        self._pod = Pod(settings, launcher, spawner, self.cgroups, watch, starts, self._on_change)
 
     @property
     def tenants(self) -> list[Tenant]:
@@ -73,9 +75,7 @@ class Pool:
         for instance_id, other in list(self.supervisors.items()):
             if other is old or other.tenant.port == port.number:
                 self._retire(instance_id)
-        ids = (number, request.user_id, request.generation, request.uid, request.gid)
-        has_agent = Variables(requested_variables(request)).flag("CLAWMANAGER_AGENT_ENABLED")
-        tenant = Tenant(*ids, port.number, workspace, has_agent)
+        tenant = tenant_for(request, port.number, workspace, self._settings)
         earlier = [s for s in self._leaving if s.tenant.instance_id == number]
         supervisor = self.supervisors[number] = Supervisor(self._pod, tenant, request, earlier)
         supervisor.ended.add_done_callback(lambda _: self._forget(supervisor))
@@ -121,6 +121,7 @@ class Pool:
             supervisor.stop()
         await _all_ended([*self.supervisors.values(), *self._leaving])
         self._pod.spawner.close()
+        self._pod.watch.close()
         self._watchdog.close()
 
     def _admit(self, request: CreateGateway) -> str:
@@ -211,9 +212,8 @@ class Pool:
         self._guard_processes()
 
     def _guard_processes(self) -> None:
-        owns_uids = self._settings.owns_uids
         guarded = [
-            (s.tenant.uid, list(s.processes.sessions), owns_uids and has_own_uid(s.tenant))
+            (s.tenant.uid, list(s.processes.sessions), s.processes.confinement.owns_uid)
             for s in self._occupants()
         ]
         if guarded or self._watchdog.has_started:

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
-from clawmanager_client.pod._limits import Limits
+from clawmanager_client.pod._limits.cgroups import Cgroups
+from clawmanager_client.pod._limits.watch import Watch
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._spawner import Child, Spawner
 from clawmanager_client.pod._starts import StartQueue
 from clawmanager_client.pod._tenant import (
     Tenant,
+    confinement_of,
     environment_for,
     kill_all_of_uid,
     requested_variables,
@@ -31,7 +33,8 @@ class Pod:
     settings: PodSettings
     launcher: Launcher
     spawner: Spawner
-    limits: Limits
+    cgroups: Cgroups
+    watch: Watch
     starts: StartQueue
     changed: Callable[[], None]
     """Has every tenant's state reported, and its processes guarded."""
@@ -41,11 +44,13 @@ class Processes:
     def __init__(self, pod: Pod, tenant: Tenant, request: CreateGateway) -> None:
         self.sessions: set[int] = set()
         self.requested = requested_variables(request)
-        self.unenforced = ["disk"] if request.disk_quota_mb else []
-        """Which of the limits that were asked for are not in force."""
+        self.confinement = confinement_of(tenant, pod.settings)
+        self.usage = pod.watch.add(tenant, self.sessions)
         self._pod = pod
         self._tenant = tenant
-        self._limits = request.cpu_cores, request.memory_mb
+
+    def environment(self) -> dict[str, str]:
+        return environment_for(self._tenant, self.requested, self._pod.settings, self._pod.launcher)
 
     async def spawn(
         self, command: Sequence[str], stdin: int, more: Mapping[str, str] | None = None
@@ -81,7 +86,19 @@ class Processes:
         await self._end(self._all, patience, of_uid=True)
         await self.kill_strays()
         self.sessions.clear()
-        self._pod.limits.lift(self._tenant.gateway_id)
+        self._pod.cgroups.lift(self._tenant.gateway_id)
+
+    async def end_all_but(self, spared: Callable[[], object]) -> None:
+        """`spared` gives the pid of a process that we started, whose session runs on."""
+
+        def others() -> set[ProcessId]:
+            running = [p for p in all_running() if p.uid == self._tenant.uid]
+            ours = family(running, self._tenant.uid, set(self.sessions))
+            found = (p for p in running if self.confinement.owns_uid or p.pid in ours)
+            return set(filter(None, (ProcessId.of(p.pid) for p in found if p.session != spared())))
+
+        await self._end(others, self._pod.settings.stop_seconds)
+        self.sessions.intersection_update({spared()})
 
     def kill_at_once(self) -> None:
         for leader in self.sessions:
@@ -95,11 +112,11 @@ class Processes:
 
     async def _spawn(self, command: Sequence[str], stdin: int, more: Mapping[str, str]) -> Child:
         pod, tenant = self._pod, self._tenant
-        env = {**environment_for(tenant, self.requested, pod.settings, pod.launcher), **more}
-        child = await pod.spawner.spawn(tenant, command, env, stdin)
+        env = {**self.environment(), **more}
+        child = await pod.spawner.spawn(self.confinement, command, env, stdin)
         self.sessions.add(child.pid)
-        missed = pod.limits.impose(tenant.gateway_id, child.pid, *self._limits)
-        self.unenforced = list(dict.fromkeys([*missed, *self.unenforced]))
+        limits = tenant.cpu_cores, tenant.memory_limit_bytes >> 20
+        pod.cgroups.impose(tenant.gateway_id, child.pid, *limits)
         pod.changed()
         return child
 
@@ -121,7 +138,7 @@ class Processes:
 
     def _all(self) -> set[ProcessId]:
         running, uid = list(all_running()), self._tenant.uid
-        in_cgroup = self._pod.limits.members(self._tenant.gateway_id)
+        in_cgroup = self._pod.cgroups.members(self._tenant.gateway_id)
         pids = family(running, uid, set(self.sessions))
         pids |= {p.pid for p in running if p.uid == uid and p.pid in in_cgroup}
         return set(filter(None, map(ProcessId.of, pids)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.agent._core.loop import Backoff
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
+from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._failures import is_retryable
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._pool import Pool
@@ -32,7 +32,7 @@ _FAILOVER_SECONDS = 10
 class Reports:
     def __init__(self, settings: PodSettings, launcher: Launcher, pool: Pool) -> None:
         self._settings = settings
-        self._workspaces = Workspaces(launcher)
+        self._workspaces = Workspaces(settings, launcher)
         self._pool = pool
         self.client = AsyncReportClient(
             settings.backend_url,
@@ -49,7 +49,7 @@ class Reports:
         self._may_have_lost_gateways = True
         self._silent_until: float | None = None
         self._heard_at = time.monotonic()
-        self._cpu: tuple[float, dict[int, float]] = (time.monotonic(), {})
+        self._cpu = time.monotonic(), time.process_time()
 
     @property
     def is_known_to_server(self) -> bool:
@@ -155,23 +155,22 @@ class Reports:
         return {"state": state, "used_slots": pool.used_slots, "draining": pool.draining}
 
     async def _metrics(self) -> None:
-        supervisors = self._pool.supervisors
-        sessions = {pid for one in supervisors.values() for pid in one.processes.sessions}
-        cpu, memory = await asyncio.to_thread(_use_of, sessions)
-        (then, before), now = self._cpu, time.monotonic()
-        self._cpu = now, cpu
-        spent = sum(max(0, seconds - before.get(pid, 0)) for pid, seconds in cpu.items())
+        usages = [supervisor.processes.usage for supervisor in self._pool.supervisors.values()]
+        (then, before), self._cpu = self._cpu, (time.monotonic(), time.process_time())
+        own_cores = (self._cpu[1] - before) / (self._cpu[0] - then)
         counters = [c for name, c in psutil.net_io_counters(pernic=True).items() if name != "lo"]
         metrics = wire.PodMetrics(
             **self._names,
-            cpu_millis_used=round(1000 * spent / (now - then)) if before else None,
-            memory_bytes_used=memory,
-            disk_bytes_used=self._workspaces.disk_bytes(set(supervisors)),
+            cpu_millis_used=round(1000 * (own_cores + sum(usage.cpu_cores for usage in usages))),
+            memory_bytes_used=psutil.Process().memory_info().rss
+            + sum(usage.memory_bytes for usage in usages),
+            disk_bytes_used=sum(usage.disk_bytes or 0 for usage in usages),
             network_rx_bytes=sum(counter.bytes_recv for counter in counters),
             network_tx_bytes=sum(counter.bytes_sent for counter in counters),
             metrics={
                 "gateway_count": self._pool.used_slots,
-                "resource_limits": self._pool.limits.describe(),
+                "resource_limits": self._pool.cgroups.describe(),
+                "confinement": confinement_gap() or "ok",
             },
         )
         await self.client.report_metrics(metrics)
@@ -220,14 +219,3 @@ def _state_of(tenant: Tenant) -> wire.GatewayState:
         retryable=is_retryable(failure.cause) if failure else None,
         health_at=tenant.health_at,
     )
-
-
-def _use_of(sessions: set[int]) -> tuple[dict[int, float], int]:
-    """The CPU seconds by pid, and the memory, of this agent and the gateways' sessions."""
-    cpu, memory = {}, 0
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.pid == os.getpid() or os.getsid(process.pid) in sessions:
-                cpu[process.pid] = sum(process.cpu_times()[:4])
-                memory += process.memory_info().rss
-    return cpu, memory

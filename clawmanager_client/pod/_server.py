@@ -19,7 +19,9 @@ from clawmanager_client._base.errors import ClawManagerError, SettingsError, des
 from clawmanager_client._base.text import mask_secrets, one_line
 from clawmanager_client.models import pod_control as wire
 from clawmanager_client.pod._clients import CONTROL_HEADER
+from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._launcher import Launcher
+from clawmanager_client.pod._local_server import serve_locally
 from clawmanager_client.pod._pool import Pool, Refused
 from clawmanager_client.pod._reports import Reports
 from clawmanager_client.pod._settings import PodSettings
@@ -55,6 +57,9 @@ class Server:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each connection takes two.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
         runner = await self._listen()
+        local = await serve_locally(self._settings.data_dir, self._pool)
+        if confinement_gap():
+            log.warning("%s", confinement_gap())
         if not self._settings.identity.pod_uid:
             log.warning(
                 "POD_UID is not set, so ClawManager of November 2026 or later cannot stop, restart "
@@ -70,6 +75,7 @@ class Server:
         loops.cancel()
         with suppress(asyncio.CancelledError):
             await loops
+        local.close()
         await runner.cleanup()
         await self._reports.client.aclose()
         log.info("stopped")
@@ -129,7 +135,8 @@ class Server:
 
     async def _health(self, request: web.Request) -> web.Response:
         await self._make_root()
-        return _json(wire.PodHealth(status="draining" if self._pool.draining else "ready"))
+        status = "draining" if self._pool.draining else "ready"
+        return _json(wire.PodHealth(status=status, confinement_gap=confinement_gap() or None))
 
     async def _make_root(self) -> None:
         root = self._settings.workspace_root

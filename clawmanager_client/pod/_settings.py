@@ -11,6 +11,7 @@ from clawmanager_client._wire.proxy import proxy_for
 from clawmanager_client._wire.settings import ca_file_for
 from clawmanager_client.agent._core.logs import LogOptions
 from clawmanager_client.models.pod_reports import PodRegistration
+from clawmanager_client.pod._local import data_dir_of
 from clawmanager_client.toolkit._process import boot_id
 
 _IDLE = "RUNTIME_GATEWAY_IDLE_SECONDS"
@@ -80,7 +81,7 @@ class PodSettings:
             listen_host=host.strip("[]") or "0.0.0.0",
             listen_port=int(digits),
             workspace_root=env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces"),
-            data_dir=env.path("RUNTIME_AGENT_DATA_DIR", default="/var/lib/clawmanager-pod"),
+            data_dir=data_dir_of(env),
             ports=range(first, last + 1),
             capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), last + 1 - first),
             gateway_host=_gateway_host(env),

@@ -1,4 +1,4 @@
-"""Starts a launcher's command as a tenant: as a fork where it can, and else as a new program."""
+"""Starts a launcher's command as a tenant, through the fork server."""
 
 import asyncio
 import json
@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from clawmanager_client.pod._forked import can_run_in_fork
+from clawmanager_client.pod._confinement import Confinement
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
-from clawmanager_client.pod._tenant import Tenant, shared_environment
+from clawmanager_client.pod._tenant import shared_environment
 from clawmanager_client.toolkit._process import ProcessId
 
 # Without an arena and caches for each thread, a fork writes to 0.4 MB less.
@@ -35,33 +35,6 @@ class Spawner:
         self._launcher = launcher
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    async def spawn(
-        self, tenant: Tenant, command: Sequence[str], env: Mapping[str, str], stdin: int
-    ) -> Child:
-        """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
-        umask = 0o007 if tenant.shares_group else 0o027  # Members work in each other's folders.
-        if self._launcher.preload and can_run_in_fork(command):
-            ids = {"uid": tenant.uid, "gid": tenant.gid}
-            return await self._fork({"command": command, "env": env, "umask": umask, **ids}, stdin)
-        process = subprocess.Popen(
-            command,
-            env=env,
-            cwd="/",  # Popen would enter the workspace while it is still root.
-            stdin=stdin,
-            user=tenant.uid,
-            group=tenant.gid,
-            extra_groups=[] if os.geteuid() == 0 else None,
-            umask=umask,
-            start_new_session=True,
-        )
-
-        async def wait() -> int | None:
-            while process.poll() is None:
-                await asyncio.sleep(_POLL_SECONDS)
-            return process.returncode
-
-        return Child(process.pid, asyncio.create_task(wait()))
-
     def close(self) -> None:
         if self._server:
             process, requests = self._server
@@ -70,7 +43,11 @@ class Spawner:
             process.wait()
             self._server = None
 
-    async def _fork(self, order: Mapping[str, object], stdin: int) -> Child:
+    async def spawn(
+        self, confinement: Confinement, command: Sequence[str], env: Mapping[str, str], stdin: int
+    ) -> Child:
+        """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
+        order = {"command": command, "env": env, "confinement": vars(confinement)}
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_connection(sock=ours)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from contextlib import closing, suppress
 from typing import Any
@@ -18,6 +19,7 @@ from clawmanager_client.pod._folders import (
 )
 from clawmanager_client.pod._gateway import Gateway
 from clawmanager_client.pod._helpers import Helpers
+from clawmanager_client.pod._imports import remove_old_homes, swap_in_import
 from clawmanager_client.pod._lease import Lease, LeaseLost, Superseded
 from clawmanager_client.pod._processes import Pod, Processes
 from clawmanager_client.pod._tenant import Tenant
@@ -38,20 +40,31 @@ class Supervisor:
         self._after = after
         self._lease = Lease(pod.settings, tenant)
         self._has_lease = False
+        self._import_arrived = asyncio.Event()
+        self._importers: list[asyncio.Future[None]] = []
+        self._old_homes: list[str] = []
         self._work = asyncio.create_task(self._serve())
         self.ended = asyncio.create_task(self._clean_up())
 
     def stop(self) -> None:
         self._work.cancel()
 
+    async def take_import(self) -> bool:
+        """Returns whether the unpacked import has become the home. If not, the next start tries."""
+        self._importers.append(taken := asyncio.get_running_loop().create_future())
+        self._import_arrived.set()
+        await asyncio.wait([taken, self.ended], return_when=asyncio.FIRST_COMPLETED)
+        return taken.done() and not taken.cancelled()
+
     async def _serve(self) -> None:
         await self._wait_for_earlier()
         tenant, failures = self.tenant, 0
         while True:
+            began = time.monotonic()
             try:
                 await self._acquire()
+                began = time.monotonic()
                 await _until_one_ends(self._lease.hold(), self._prepare())
-                failures = 0
                 await self._run()
             except Superseded as why:
                 log.info("%s ends here, since %s", tenant.gateway_id, why)
@@ -68,7 +81,8 @@ class Supervisor:
                         "dashboard_not_ready", "the pod agent met an error; see its log"
                     )
                 await self._kill()
-                if _restarts.is_final(error.cause, failures := failures + 1):
+                failures = _restarts.failures_in_a_row(failures, time.monotonic() - began)
+                if _restarts.is_final(error.cause, failures):
                     tenant.fail(error)
                     self._pod.changed()
                 log.warning("%s: %s", tenant.gateway_id, error)
@@ -87,11 +101,27 @@ class Supervisor:
         await self.processes.kill_strays()  # Of a pod agent that crashed.
         try:
             await asyncio.to_thread(make_workspace, root, tenant, pod.launcher.name)
-            await asyncio.to_thread(make_team_folder, root, tenant, self.processes.requested)
+            await asyncio.to_thread(make_team_folder, root, tenant)
         except OSError as error:
             what = "the workspace is a link, or cannot be made"
             raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        await self._swap_in_import()
         await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
+
+    async def _swap_in_import(self) -> None:
+        importers, self._importers = self._importers, []
+        self._import_arrived.clear()
+        try:
+            name = self._pod.launcher.name
+            self._old_homes = await asyncio.to_thread(swap_in_import, self.tenant, name)
+            for importer in importers:
+                importer.set_result(None)
+        except OSError as error:
+            what = "the import cannot be put in place"
+            raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        finally:
+            for importer in importers:
+                importer.cancel()
 
     async def _run(self) -> None:
         helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)
@@ -101,7 +131,27 @@ class Supervisor:
             what = "its temporary folder cannot be made"
             raise Failure.of_os_error(error, "workspace_unusable", what) from None
         with closing(await asyncio.start_unix_server(helpers.answer, sock=listener)):
-            await _until_one_ends(self._lease.hold(), self.gateway.run(), helpers.run())
+            await _until_one_ends(
+                self._lease.hold(), helpers.run_agent(), self._run_runtime(helpers)
+            )
+
+    async def _run_runtime(self, helpers: Helpers) -> None:
+        """The instance agent outlives an import, so that it loses no command or assignment."""
+        while True:
+            await _until_one_ends(
+                self.gateway.run(), self._run_beside_gateway(helpers), self._import_arrived.wait()
+            )
+            await self.processes.end_all_but(helpers.agent_pid)
+            await self._swap_in_import()
+            log.info("%s starts again, with the imported home", self.tenant.gateway_id)
+
+    async def _run_beside_gateway(self, helpers: Helpers) -> None:
+        if self._old_homes:
+            # Until a start has configured the home, it holds another instance's bots and key.
+            while self.gateway.phase not in ("running", "asleep"):
+                await asyncio.sleep(0.2)
+            await asyncio.to_thread(remove_old_homes, self.tenant, self._old_homes)
+        await helpers.run_others()
 
     async def _clean_up(self) -> None:
         await asyncio.wait([self._work])
@@ -110,6 +160,7 @@ class Supervisor:
                 ending = self.processes.end_all(self._pod.settings.stop_seconds)
                 await _until_one_ends(ending, self._lease.hold(is_ending=True))
         await self._kill()
+        self._pod.watch.remove(self.processes.usage)
         await self._lease.release()
         await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
         self.tenant.stop()
@@ -127,7 +178,7 @@ class Supervisor:
             self._after = []
 
 
-async def _until_one_ends(*coroutines: Coroutine[Any, Any, None]) -> None:
+async def _until_one_ends(*coroutines: Coroutine[Any, Any, object]) -> None:
     """The others are cancelled, and its exception is raised."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:

@@ -1,4 +1,4 @@
-"""Lists the skills and the disk use of workspaces, each as its own tenant.
+"""Lists the skills of workspaces, each as its own tenant.
 
 It is a program of its own, with no token in it. It reads a JSON list of jobs, and forks for one
 after another. A job that is slow goes on beside the next. A line of JSON says that a job is slow,
@@ -19,11 +19,11 @@ import yaml  # noqa: F401  # Loaded once, not once for each fork.
 
 from clawmanager_client import models
 from clawmanager_client._base.clock import Clock
-from clawmanager_client._base.user import become_user
 from clawmanager_client.agent._home.modes import restore_modes
-from clawmanager_client.agent._reporting.disk_use import used_bytes
 from clawmanager_client.agent._skills.arrivals import Arrivals
+from clawmanager_client.agent._skills.copies import SkillCopies
 from clawmanager_client.agent._skills.skill_list import SkillList
+from clawmanager_client.pod._confinement import Confinement
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._store.store import SkillStore
 
@@ -31,21 +31,21 @@ _SLOW_SECONDS, _SECONDS_EACH = 2, 20
 _BYTES_EACH = 8 << 20
 
 
-def _look(job: dict[str, Any]) -> dict[str, Any]:
-    become_user(job["uid"], job["gid"])
-    return {
-        "skills": None if job["has_agent"] else _skills(job),
-        "disk_bytes": used_bytes(Path(job["workspace"])) if job["measure_disk"] else None,
-    }
-
-
 def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
     """For a tenant with no agent, which would do all this itself."""
+    Confinement(**job["confinement"]).enter()
+    os.umask(0o077)
     state_dir = Path(job["state_dir"])
     restore_modes(state_dir.parent, state_dir)
     roots = [Path(root) for root in job["roots"]]
     skipped = frozenset(job["skip"]), frozenset(job["skip_in_skill"])
-    layout = SkillLayout(roots, *skipped, job["scratch"], bundled_names=lambda: job["bundled"])
+    layout = SkillLayout(
+        roots,
+        *skipped,
+        job["scratch"],
+        bundled_names=lambda: job["bundled"],
+        bundled_folder=job["bundled_folder"] and Path(job["bundled_folder"]),
+    )
     store = SkillStore(layout, state_dir, job["instance_id"])
     store.scan()
     store.save_cache()
@@ -59,6 +59,8 @@ def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
     skill_list.update()
     skill_list.drop_expired()
     skill_list.save()
+    with suppress(OSError):  # The disk may be full.
+        SkillCopies(store).update(store.skills)
     records = (row.record(job["runtime"]) for row in skill_list.rows.values())
     return [record.model_dump(mode="json", exclude_none=True) for record in records]
 
@@ -76,7 +78,7 @@ class _Fork:
                 os.dup2(writer, 1)
                 os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # Other tenants' answers come there.
                 with open(1, "w") as output:
-                    output.write(json.dumps(_look(job)))
+                    output.write(json.dumps(_skills(job)))
             finally:
                 os._exit(0)
         os.close(writer)

@@ -4,6 +4,7 @@ import logging
 import os
 import pwd
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +13,9 @@ from pathlib import Path
 from typing import Literal
 
 from clawmanager_client._base.text import mask_secrets
+from clawmanager_client._base.variables import Variables
 from clawmanager_client.models.pod_control import CreateGateway
+from clawmanager_client.pod._confinement import Confinement
 from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._settings import PodSettings
@@ -43,6 +46,11 @@ class Tenant:
     workspace: str
     has_agent: bool
     """Whether an instance agent runs beside it. That one alone then reports its skills."""
+    team_folder: str | None
+    cpu_cores: float
+    """0 means no limit, as for the next two."""
+    memory_limit_bytes: int
+    disk_limit_bytes: int
     state: Literal["starting", "running", "error", "stopped"] = "starting"
     """It stays `running` while its gateway sleeps or is started again, since connections wait."""
     message: str | None = None
@@ -69,11 +77,8 @@ class Tenant:
     def tmpdir(self) -> str:
         return f"{self.temp_folder}/tmp"
 
-    def serve(self, unenforced: list[str]) -> None:
-        self.state, self.failure = "running", None
-        self.message = (
-            f"limits that are not enforced: {', '.join(unenforced)}" if unenforced else None
-        )
+    def serve(self) -> None:
+        self.state, self.failure, self.message = "running", None, None
 
     def fail(self, failure: Failure) -> None:
         self.state, self.failure, self.message = "error", failure, mask_secrets(str(failure))
@@ -83,6 +88,39 @@ class Tenant:
 
     def persistent_dir(self, runtime_type: str) -> Path:
         return Path(self.workspace, "home", f".{runtime_type}")
+
+
+def tenant_for(request: CreateGateway, port: int, workspace: str, settings: PodSettings) -> Tenant:
+    variables = requested_variables(request)
+    # A user can set variables, so only the place that the server would choose counts.
+    team = variables.get("CLAWMANAGER_TEAM_ID", "")
+    folder = str(settings.workspace_root / f"teams/user-{request.user_id}/team-{team}-shared")
+    is_member = team.isdecimal() and variables.get("CLAWMANAGER_TEAM_SHARED_DIR") == folder
+    return Tenant(
+        **request.model_dump(include={"instance_id", "user_id", "generation", "uid", "gid"}),
+        port=port,
+        workspace=workspace,
+        has_agent=Variables(variables).flag("CLAWMANAGER_AGENT_ENABLED"),
+        team_folder=folder if is_member else None,
+        cpu_cores=max(request.cpu_cores or 0, 0),
+        memory_limit_bytes=_as_bytes(request.memory_mb),
+        disk_limit_bytes=_as_bytes(request.disk_quota_mb),
+    )
+
+
+def _as_bytes(megabytes: int | None) -> int:
+    return min(max(megabytes or 0, 0) << 20, sys.maxsize)
+
+
+def confinement_of(tenant: Tenant, settings: PodSettings) -> Confinement:
+    return Confinement(
+        tenant.uid,
+        tenant.gid,
+        str(settings.workspace_root),
+        list(filter(None, (tenant.workspace, tenant.team_folder))),
+        tenant.disk_limit_bytes,
+        owns_uid=settings.owns_uids and has_own_uid(tenant),
+    )
 
 
 def has_own_uid(tenant: Tenant) -> bool:
@@ -97,13 +135,17 @@ def _accounts() -> set[int]:
 
 def kill_all_of_uid(tenant: Tenant) -> None:
     """The kernel does this in one step, so not even a process that keeps forking slips through."""
-    if not has_own_uid(tenant):
-        return
-    command = ["/bin/sh", "-c", "kill -KILL -1 2>/dev/null"]
-    try:
-        subprocess.run(command, env={}, user=tenant.uid, group=tenant.gid, timeout=5, check=False)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        log.warning("%s may have left processes behind: %s", tenant.gateway_id, error)
+    if has_own_uid(tenant):
+        try:
+            run_shell_as(tenant, "kill -KILL -1")
+        except (OSError, subprocess.TimeoutExpired) as error:
+            log.warning("%s may have left processes behind: %s", tenant.gateway_id, error)
+
+
+def run_shell_as(tenant: Tenant, script: str) -> None:
+    """For a fixed command on the tenant's processes. Raises `OSError` or `TimeoutExpired`."""
+    command = ["/bin/sh", "-c", f"{script} >/dev/null 2>&1"]
+    subprocess.run(command, env={}, user=tenant.uid, group=tenant.gid, timeout=5, check=False)
 
 
 def requested_variables(request: CreateGateway) -> dict[str, str]:

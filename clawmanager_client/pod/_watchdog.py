@@ -21,6 +21,8 @@ class Running(NamedTuple):
     parent: int
     session: int
     uid: int
+    stat: list[bytes]
+    """The fields of `/proc/<pid>/stat` after the name."""
 
 
 class Watchdog:
@@ -60,7 +62,7 @@ def all_running() -> Iterator[Running]:
             if fields[0] not in b"ZX" or int(fields[17]) > 1:
                 # The files of a process that has changed its uid are root's, but its folder is not.
                 uid = os.stat(f"/proc/{name}").st_uid
-                yield Running(int(name), int(fields[1]), int(fields[3]), uid)
+                yield Running(int(name), int(fields[1]), int(fields[3]), uid, fields)
 
 
 def family(running: Collection[Running], uid: int, sessions: Collection[int]) -> set[int]:

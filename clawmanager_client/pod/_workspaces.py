@@ -1,47 +1,38 @@
-"""The skills and disk use of the workspaces, as the survey finds them."""
+"""The skills of the tenants that have no instance agent, as the survey finds them."""
 
 import asyncio
 import json
 import logging
 import os
 import sys
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS
 from clawmanager_client.models.pod_reports import InstanceSkills
 from clawmanager_client.pod._launcher import Launcher
-from clawmanager_client.pod._tenant import Tenant
+from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._tenant import Tenant, confinement_of
 
 log = logging.getLogger("clawmanager")
 
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 _LINE_BYTES = 16 << 20
 
-_OF_TENANT = ("instance_id", "uid", "gid", "workspace", "has_agent")
-
 
 class Workspaces:
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
+        self._settings = settings
         self._launcher = launcher
-        self._disk: dict[int, tuple[float, int]] = {}
         self._slow: set[int] = set()
         # Asked of no home, since we must not read a tenant's files as root.
         self._bundled = sorted(launcher.skill_layout(Path(os.devnull)).bundled_names())
         self.being_read: set[int] = set()
 
-    def disk_bytes(self, instance_ids: set[int]) -> int:
-        """Other instances are forgotten."""
-        self._disk = {key: use for key, use in self._disk.items() if key in instance_ids}
-        self._slow &= instance_ids
-        return sum(size for _, size in self._disk.values())
-
     async def survey(self, tenants: Sequence[Tenant]) -> AsyncIterator[list[InstanceSkills]]:
         """Yields all that were quick to read, and later each slow one that can be read."""
-        tenants = [t for t in tenants if not t.has_agent or self._is_due_for_measuring(t)]
+        tenants = [t for t in tenants if not t.has_agent]
         if not tenants:
             yield []
             return
@@ -94,10 +85,8 @@ class Workspaces:
     def _take(self, instance_id: int, found: Any) -> list[InstanceSkills]:
         """`found` comes from a process of the tenant's, so it can be anything."""
         try:
-            skills = InstanceSkills(instance_id=instance_id, skills=found["skills"])
-            if found["disk_bytes"] is not None:
-                self._disk[instance_id] = time.monotonic(), int(found["disk_bytes"])
-        except (LookupError, OverflowError, TypeError, ValueError):
+            skills = InstanceSkills(instance_id=instance_id, skills=found)
+        except ValueError:
             return []
         return [] if skills.skills is None else [skills]
 
@@ -105,7 +94,8 @@ class Workspaces:
         name = self._launcher.name
         layout = self._launcher.skill_layout(tenant.persistent_dir(name))
         return {
-            **{name: getattr(tenant, name) for name in _OF_TENANT},
+            "instance_id": tenant.instance_id,
+            "confinement": vars(confinement_of(tenant, self._settings)),
             "runtime": name,
             "state_dir": str(tenant.persistent_dir(name) / f"{name}-agent"),
             "roots": list(map(str, layout.roots)),
@@ -113,9 +103,5 @@ class Workspaces:
             "skip_in_skill": list(layout.skip_in_skill),
             "scratch": layout.scratch,
             "bundled": self._bundled,
-            "measure_disk": self._is_due_for_measuring(tenant),
+            "bundled_folder": layout.bundled_folder and str(layout.bundled_folder),
         }
-
-    def _is_due_for_measuring(self, tenant: Tenant) -> bool:
-        measured = self._disk.get(tenant.instance_id)
-        return not measured or time.monotonic() - measured[0] > REMEASURE_SECONDS

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,9 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.toolkit._process import Status
 
 POD_SOCKET = "CLAWMANAGER_POD_SOCKET"
+_FRESH_SECONDS = 6
+_latest: dict[str, tuple[float, dict[str, Any]]] = {}
+"""By socket, the last answer to any `PodGateway` in this process, and its time."""
 
 
 class PodGateway:
@@ -70,6 +74,11 @@ class PodGateway:
 
     stop = restart = start
 
+    def _recent_answer(self, *, may_ask: bool = True) -> dict[str, Any]:
+        """The runtime asks every few seconds anyway, which spares the pod a second call."""
+        at, answer = _latest.get(self._socket_path, (-_FRESH_SECONDS, {}))
+        return self._ask() if may_ask and time.monotonic() - at >= _FRESH_SECONDS else answer
+
     def _ask(self, **request: object) -> dict[str, Any]:
         answer = {}
         with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as pod:
@@ -79,4 +88,5 @@ class PodGateway:
             with pod.makefile("rb") as lines:
                 answer = json.loads(lines.readline())
         self._last = answer
+        _latest[self._socket_path] = time.monotonic(), answer
         return answer

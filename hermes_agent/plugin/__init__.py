@@ -8,6 +8,7 @@ looked at. `team.py` is loaded only for a member of a Team.
 import atexit
 import fcntl
 import hashlib
+import importlib
 import json
 import os
 import re
@@ -24,6 +25,7 @@ _FORMAT = 1
 _FILE = Path(__file__).with_name("usage.json")
 _MOST_NAMES = 64  # Of models, and of tools. The rest count as "other".
 _MOST_PENDING = 1024
+_UNLISTED_SECRETS = {"WEIXIN_TOKEN"}
 _TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning", "total")
 
 _pending: Counter[tuple[str, ...]] = Counter()
@@ -41,6 +43,7 @@ def register(ctx: Any) -> None:
     # Only the first comes before a prompt is built, so the others clear up after each one.
     for hook in ("pre_gateway_dispatch", "on_session_start", "pre_llm_call", "pre_api_request"):
         ctx.register_hook(hook, _harmless(_forget_skill_index))
+    ctx.register_hook("pre_api_request", _harmless(_keep_secrets_from_terminal))
     if hasattr(ctx, "register_middleware"):  # An older Hermes lacks it.
         ctx.register_middleware("llm_request", _name_session)
     threading.Thread(target=_write_for_ever, name="clawmanager-usage", daemon=True).start()
@@ -57,6 +60,12 @@ def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
             hook(event)
 
     return call
+
+
+def _keep_secrets_from_terminal(event: dict[str, Any]) -> None:
+    """Hermes has a list of the variables that a command must not inherit, and it lacks these."""
+    terminal = importlib.import_module("tools.environments.local")
+    vars(terminal)["_HERMES_PROVIDER_ENV_BLOCKLIST"] |= _UNLISTED_SECRETS
 
 
 def _name_session(**event: Any) -> dict[str, Any] | None:

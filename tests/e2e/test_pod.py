@@ -104,7 +104,7 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
     extra = {**injected(skills={"bot": {"prompt": "Help."}}), "MINE": "1", "HOME": "/root"}
     pod.schedule(1, environment={**llm_env("http://127.0.0.1:9/llm"), **extra}, cpu_cores=0.5)
     item = pod.wait_state(1, "running")
-    assert item["error_message"] == "limits that are not enforced: cpu"
+    assert "error_message" not in item
     launched, process = pod.launched(1), psutil.Process(item["gateway_pid"])
     assert launched["argv"] == [
         "dashboard",

@@ -3,12 +3,13 @@
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from clawmanager_client import content_md5
 from clawmanager_client.agent._home.modes import restore_modes
-from tests.support import skill_zip, wait_for, write_skill, write_tree
+from tests.support import skill_md, skill_zip, wait_for, write_skill, write_tree
 from tests.support.pod import ids_of
 
 pytestmark = pytest.mark.clawmanager(dialect="2026-07")
@@ -294,3 +295,38 @@ def test_a_tenant_with_no_agent_can_attach_a_skill_again(pod):
         change(pod, action, notes)
         pod.client.resync_skills(1)
     assert [row["skill_id"] for row in rows(pod)] == [notes]
+
+
+@pytest.mark.parametrize("has_agent", [True, False])
+@pytest.mark.parametrize(
+    "server",
+    [pytest.param(d, marks=pytest.mark.clawmanager(dialect=d)) for d in ("2026-07", "2026-08")],
+)
+def test_a_tenants_own_work_outlives_the_servers_attach_and_detach(pod, server, has_agent):
+    def is_kept(folder, text):
+        with suppress(OSError):
+            return any(text in f.read_text() for f in state.glob(f"{folder}/*/content/SKILL.md"))
+
+    home = pod.home(1)
+    state, manifest = home / "hermes-agent", home / "skills/notes/SKILL.md"
+    pod.give(1, {"skills/notes/SKILL.md": skill_md("notes", "My own."), "skills/notes/.env": "A=1"})
+    pod.give(1, {"skills/draft/SKILL.md": skill_md("draft", "Unwanted.")})
+    notes = upload(pod, "notes")
+    pod.start(RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1s")
+    pod.schedule(1, instance_agent=has_agent)
+    wait_for(lambda: is_kept("copies/skills", "My own.") and is_kept("copies/skills", "Unwanted."))
+    (home / "skills/draft").rename(home / "skills/moved")
+    wait_for(lambda: list(state.glob("copies/skills/moved-*/content")))
+    pod.mock.operate("attach_skill", instance_id=1, skill_id=notes)
+    wait_for(lambda: is_kept("shelf", "My own."), "the backup")
+    if has_agent:
+        wait_for((home / "skills/notes/.env.example").exists, "the whole package")
+        pod.give(1, {"skills/notes/SKILL.md": skill_md("notes", "My edit.")})
+        wait_for(lambda: is_kept("copies/skills", "My edit."))
+    pod.mock.operate("detach_skill", instance_id=1, skill_id=notes)
+    wait_for(lambda: not manifest.exists() and (is_kept("shelf", "My edit.") or not has_agent))
+    (backup,) = state.glob("shelf/*/content/.env")
+    restored = pod.cli("skills", "restore", backup.parent.parent.name, "--instance", 1)
+    assert restored.returncode == 0, restored.stderr
+    assert ("My own." in manifest.read_text(), manifest.stat().st_uid) == (True, ids_of(1)["uid"])
+    assert not is_kept("shelf", "Unwanted.")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from clawmanager_client.agent._reporting.cgroup import Cgroup
-from clawmanager_client.pod._limits import Limits
+from clawmanager_client.pod._limits.cgroups import Cgroups
 from mock_server.launch import AgentProcess, clean_environment
 from tests.support import AGENT, fake_hermes, real_hermes, write_skill, write_tree
 
@@ -17,7 +17,7 @@ class Container:
         self.home = folder / ".hermes"
         self.skills = self.home / "skills"
         self.home.mkdir(parents=True, exist_ok=True)
-        self._limits, self._wanted = Limits(Cgroup() if cores else None), (cores, memory_mb)
+        self._limits, self._wanted = Cgroups(Cgroup() if cores else None), (cores, memory_mb)
         self._group = f"live-{os.getpid()}-{folder.name}"
         self._stack = ExitStack()
         self._logs = folder.with_name(f"{folder.name}-logs")

@@ -4,8 +4,10 @@ import asyncio
 import os
 import subprocess
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 
 import aiohttp
@@ -238,3 +240,33 @@ def test_the_size_of_one_tenant(pod):
         print(f"FIGURES while a job runs {max(peak):.0f} MB")
         asyncio.run(chat())
         llm.shutdown()
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("pod", [121], indirect=True)
+def test_the_cost_of_watching_a_hundred_idle_tenants(pod):
+    """All are awake, which is the most processes that an idle pod has."""
+
+    def seconds_by_name():
+        found = Counter()
+        for thread in Path(f"/proc/{pod.process.pid}/task").iterdir():
+            name = (thread / "comm").read_text().strip()
+            found[name] += int((thread / "schedstat").read_text().split()[0]) / 1e9
+        return found
+
+    def wait_for_heartbeats(count):
+        last = pod.mock.requests("podHeartbeat")[-1]["number"]
+        wait_for(lambda: len(pod.mock.requests("podHeartbeat", after=last)) >= count, "", 200, 2)
+
+    pod.be_stock()
+    pod.start()
+    for number in range(1, 101):
+        pod.schedule(number, instance_agent=True, memory_mb=2048, disk_quota_mb=10240)
+    wait_for(lambda: [g["state"] for g in pod.reported().values()] == ["running"] * 100, "", 300, 2)
+    wait_for_heartbeats(15)
+    before, began = seconds_by_name(), time.monotonic()
+    wait_for_heartbeats(30)
+    spent, took = seconds_by_name() - before, time.monotonic() - began
+    watching, whole = (100 * seconds / took for seconds in (spent["limits"], spent.total()))
+    print(f"FIGURES watching takes {watching:.2f}% of a core, and the whole pod agent {whole:.2f}%")
+    assert 0 < watching <= 1

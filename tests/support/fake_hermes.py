@@ -6,6 +6,7 @@ Files in its home steer it: `hold` keeps it starting, `refuse` fails its start,
 With `crash`, it kills itself.
 With `slow`, a dashboard's start takes that many seconds of CPU, with `busy` it has work, and with
 `parent` it has a child. With `traced`, it notes in `trace` every moment at which it runs.
+A dashboard's `/run/<script in hex>` runs that as Hermes's terminal would.
 """
 
 import hashlib
@@ -86,6 +87,10 @@ def dashboard():
                 if request := client.recv(4096):
                     if b" /socket " in request:
                         threading.Thread(target=hold, args=[client.dup()], daemon=True).start()
+                    if found := re.search(rb" /run/(\w+) ", request):
+                        script = bytes.fromhex(found[1].decode())
+                        threading.Thread(target=run, args=[script, client.dup()]).start()
+                        continue
                     token = b"".join(re.findall(rb"Authorization: Bearer (\S+)", request))
                     wanted = os.environ.get("HERMES_DASHBOARD_TOKEN_SHA256")
                     status = 200 if hashlib.sha256(token).hexdigest() == wanted else 401
@@ -94,6 +99,15 @@ def dashboard():
                     if (home / "http-status").exists():
                         status = (home / "http-status").read_text()
                     client.sendall(f"HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n".encode())
+
+
+def run(script, connection):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    output = subprocess.run(["bash", "-c", script], start_new_session=True, **streams).stdout
+    with connection, suppress(OSError):
+        connection.sendall(
+            b"HTTP/1.1 200 X\r\nContent-Length: %d\r\n\r\n%b" % (len(output), output)
+        )
 
 
 def hold(connection):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod import ControlClient
 from mock_server.launch import AgentProcess, clean_environment, scratch_pod_environment
 from tests.support import llm_env, wait_for, write_tree
+from tests.support.privileges import WITH_DEFAULT_CAPABILITIES
 
 AS_ROOT = os.geteuid() == 0
 
@@ -25,6 +27,7 @@ def ids_of(instance_id):
 class Pod:
     def __init__(self, mock, folder, ports, python, env):
         self.mock = mock
+        self.python = str(python)
         self.keeps_contract = True
         self.root = folder / "workspaces"
         self.ports = ports[1:]
@@ -54,7 +57,7 @@ class Pod:
         self.process.env["RUNTIME_GATEWAY_PORT_END"] = str(self.ports[-1])
         inherited = {k: v for k, v in self.env.items() if k.startswith(("HERMES", "PYTHON", "LD_"))}
         own = {**inherited, "POD_NAME": "second", "POD_UID": "pod-2", **env}
-        second = Pod(self.mock, folder, ports, self.process.command[0], own)
+        second = Pod(self.mock, folder, ports, self.python, own)
         second.root = self.root
         return second
 
@@ -137,6 +140,35 @@ class Pod:
         """The status of a request, as ClawManager's proxy would send it."""
         url = f"http://127.0.0.1:{self.reported()[instance_id]['gateway_port']}"
         return httpx.get(url, trust_env=False, timeout=60).status_code
+
+    def run(self, instance_id, script):
+        """What the script prints in that tenant's terminal."""
+        port = self.reported()[instance_id]["gateway_port"]
+        url = f"http://127.0.0.1:{port}/run/{script.encode().hex()}"
+        return httpx.get(url, trust_env=False, timeout=120).text
+
+    def team_folder(self, team):
+        return self.root / f"teams/user-1/team-{team}-shared"
+
+    def as_member(self, team):
+        """The variables that give a tenant that Team's folder."""
+        folder = str(self.team_folder(team))
+        return {"CLAWMANAGER_TEAM_ID": str(team), "CLAWMANAGER_TEAM_SHARED_DIR": folder}
+
+    def cli(self, *arguments):
+        """As `kubectl exec` would run it."""
+        command = [self.python, "-P", "-m", "hermes_agent", *map(str, arguments)]
+        return subprocess.run(
+            command, env=self.process.env, capture_output=True, text=True, cwd="/"
+        )
+
+    def be_stock(self, *setup):
+        """As in ClawManager's manifest: the default capabilities, and cgroups that are read-only."""
+        mounts = "for m in $(findmnt -nlt cgroup,cgroup2 -o TARGET); do mount -o remount,bind,ro $m; done"
+        script = " && ".join([mounts, *setup, 'exec "$@"'])
+        isolated = ["unshare", "--mount", "sh", "-c", script, "sh"]
+        self.process.command[:0] = [*isolated, *WITH_DEFAULT_CAPABILITIES]
+        self.process.env["RUNTIME_GATEWAY_CGROUPS"] = "true"
 
     def processes(self, instance_id=None):
         """All below the pod agent, or those of one tenant."""

@@ -57,12 +57,11 @@ class Cgroup:
         if not limits:
             return None
         limit, file = min(limits)
-        is_v2 = file.name == "memory.max"
-        used = int(_read(file.with_name("memory.current" if is_v2 else "memory.usage_in_bytes")))
-        stat, prefix = _read_stat(file.with_name("memory.stat")), "" if is_v2 else "total_"
-        # These two leave out tmpfs and shared memory, which cannot be dropped.
-        cache = stat[f"{prefix}active_file"] + stat[f"{prefix}inactive_file"]
-        return limit, max(used - cache, 0)
+        return limit, _memory_use(file)[1]
+
+    def memory_use(self) -> tuple[int, int] | None:
+        """Our own group's, with and without the page cache."""
+        return next(map(_memory_use, (*self._memory_max, *self._memory_limit)), None)
 
     def _files(self, controller: str, name: str) -> list[Path]:
         return [file for folder in self._lineage(controller) if (file := folder / name).exists()]
@@ -72,6 +71,15 @@ class Cgroup:
         own = Path(self._own.get(controller, "/").lstrip("/"))
         for folder in (own, *own.parents):
             yield self._mount / controller / folder
+
+
+def _memory_use(limit_file: Path) -> tuple[int, int]:
+    is_v2, folder = limit_file.name == "memory.max", limit_file.parent
+    used = int(_read(folder / ("memory.current" if is_v2 else "memory.usage_in_bytes")))
+    stat, prefix = _read_stat(folder / "memory.stat"), "" if is_v2 else "total_"
+    # These two leave out tmpfs and shared memory, which cannot be dropped.
+    cache = stat[f"{prefix}active_file"] + stat[f"{prefix}inactive_file"]
+    return used, max(used - cache, 0)
 
 
 def _read(file: Path) -> str:

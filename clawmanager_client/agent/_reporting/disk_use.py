@@ -12,11 +12,13 @@ from clawmanager_client.agent._core.shared import Shared
 REMEASURE_SECONDS = 300
 
 
-def used_bytes(folder: Path) -> int:
+def used_bytes(folder: Path, owner: int | None = None) -> int:
     """What `du` would say: blocks in use, with a hard link counted once."""
     total = 0
     linked: set[int] = set()
     for _, status in walk_status(folder):
+        if owner not in (None, status.st_uid):
+            continue
         if status.st_nlink > 1:
             if status.st_ino in linked:
                 continue
@@ -35,6 +37,7 @@ class DiskUse:
         self.home = home
         self.used_bytes: int | None = None
         self.loop = Loop("disk use", self._measure, shared)
+        self.loops = [] if shared.options.in_lite_pod else [self.loop]  # A pod agent measures.
         self._shared = shared
         self._limit_bytes = shared.options.settings.disk_limit_bytes
         # A desktop's volume is the user's whole folder, and downloads count against it too.

@@ -15,6 +15,7 @@ import psutil
 from clawmanager_client import models
 from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.agent._reporting.disk_use import DiskUse
+from clawmanager_client.agent._reporting.pod_share import PodShare
 
 _INTERFACES_SECONDS = 60  # Addresses rarely change, and cost more to list than all the rest.
 _SHORTEST_WINDOW = 1  # Over less than this, a rate is mostly noise.
@@ -44,7 +45,14 @@ class _Rate:
 
 
 class Metrics:
-    def __init__(self, runtime_name: str, disk_use: DiskUse, cgroup: Cgroup | None = None) -> None:
+    def __init__(
+        self,
+        runtime_name: str,
+        disk_use: DiskUse,
+        cgroup: Cgroup | None = None,
+        pod_share: PodShare | None = None,
+    ) -> None:
+        self._pod_share = pod_share
         self._runtime_name = runtime_name
         self._disk_use = disk_use
         self._cpu_rate, self._rx_rate, self._tx_rate = _Rate(), _Rate(), _Rate()
@@ -81,8 +89,12 @@ class Metrics:
         one, five, fifteen = (round(load, 2) for load in psutil.getloadavg())
         load = models.Load(one_minute=one, five_minutes=five, fifteen_minutes=fifteen)
         cores = min(self._cgroup.cpu_cores() or usable, usable)
-        seconds = self._cgroup.cpu_seconds()
-        busy = self._cpu_rate.per_second(_host_cpu_seconds() if seconds is None else seconds)
+        if self._pod_share:
+            own = self._pod_share.usage()
+            cores, busy = min(own["cpu_limit"] or cores, cores), own["cpu_cores"]
+        else:
+            seconds = self._cgroup.cpu_seconds()
+            busy = self._cpu_rate.per_second(_host_cpu_seconds() if seconds is None else seconds)
         percent = None if busy is None else round(min(100 * busy / cores, 100), 1)
         return models.Cpu(cores=cores, load=load, usage_percent=percent)
 
@@ -93,6 +105,10 @@ class Metrics:
         else:
             host = psutil.virtual_memory()
             total, used = host.total, host.total - host.available
+        if self._pod_share:
+            own = self._pod_share.usage()
+            total = min(own["memory_limit_bytes"] or total, total)
+            used = min(own["memory_bytes"], total)
         return models.Memory(
             mem_total_bytes=total,
             mem_available_bytes=total - used,
@@ -103,7 +119,11 @@ class Metrics:
     def _disk(self) -> models.Disk:
         home = str(self._disk_use.home)
         usage = psutil.disk_usage(home)
-        used, total = self._disk_use.share_of(usage.used, usage.total)
+        if self._pod_share:
+            own = self._pod_share.usage()
+            used, total = own["disk_bytes"], own["disk_limit_bytes"] or usage.total
+        else:
+            used, total = self._disk_use.share_of(usage.used, usage.total)
         return models.Disk(
             mount_path=home,
             root_total_bytes=usage.total,

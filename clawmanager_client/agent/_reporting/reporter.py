@@ -17,6 +17,7 @@ from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.governance import llm_fields
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
+from clawmanager_client.agent._reporting.pod_share import PodShare
 from clawmanager_client.toolkit._process import Status
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Reporter:
         connection: Connection,
         monitor: RuntimeMonitor,
         disk_use: DiskUse,
+        pod_share: PodShare | None,
         control: Control,
         shared: Shared,
         *,
@@ -52,6 +54,7 @@ class Reporter:
         self._connection = connection
         self._monitor = monitor
         self._disk_use = disk_use
+        self._pod_share = pod_share
         self._control = control
         self._shared = shared
         self._health_from = health_from
@@ -76,7 +79,7 @@ class Reporter:
     def _metrics(self) -> "Metrics":
         from clawmanager_client.agent._reporting.metrics import Metrics  # Not before registering.
 
-        return Metrics(self._runtime_name, self._disk_use)
+        return Metrics(self._runtime_name, self._disk_use, pod_share=self._pod_share)
 
     def _collect_system_info(self, job: Job) -> dict[str, Any]:
         sample, reported = self._report_now()

@@ -17,11 +17,12 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._home.modes import needs_restoring, restore_modes
+from clawmanager_client.agent._skills.copies import GRACE_SECONDS, SkillCopies
 from clawmanager_client.agent._skills.download import download, stage_package
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.names import shared_upload_name
 from clawmanager_client.agent._skills.row import DISCOVERED
-from clawmanager_client.skills._model import LIBRARY, Skill
+from clawmanager_client.skills._model import LIBRARY, Skill, SkillError, describe_os_error
 from clawmanager_client.skills._store.store import Install, SkillStore
 
 log = logging.getLogger("clawmanager")
@@ -29,6 +30,7 @@ log = logging.getLogger("clawmanager")
 _POLL_SECONDS = 1
 _QUIET_SECONDS = 0.5  # The server has finished once it has reset nothing for so long.
 _CALL_SECONDS = 300
+_HIDDEN_FILES_SECONDS = 300  # No event tells of a change to one.
 
 
 class LiteAttaches:
@@ -55,7 +57,21 @@ class LiteAttaches:
         # Two loops, so that modes are restored while the server is slow or away.
         self.loop = Loop("attached skills", self._take_in, shared)
         modes = Loop("home modes", self._restore_modes, shared)
-        self.loops = [modes, self.loop] if shared.options.in_lite_pod else []
+        self.copies_loop = Loop("skill copies", self._update_copies, shared, gap=1)
+        self.loops = [modes, self.loop, self.copies_loop] if shared.options.in_lite_pod else []
+
+    def _update_copies(self) -> float:
+        if not self._is_quiet() or not self._store.has_scanned:
+            return _QUIET_SECONDS
+        try:
+            is_waiting = SkillCopies(self._store).update(self._inventory.arrivals.listable())
+        except OSError as error:
+            raise SkillError(describe_os_error(error)) from None
+        return GRACE_SECONDS if is_waiting else _HIDDEN_FILES_SECONDS
+
+    def _is_quiet(self) -> bool:
+        """The server's reset fails if a file vanishes under it, so nothing moves meanwhile."""
+        return self._configurator.is_ready and not needs_restoring(*self._folders)
 
     def _restore_modes(self) -> float:
         if needs_restoring(*self._folders):
@@ -70,8 +86,7 @@ class LiteAttaches:
         return _POLL_SECONDS
 
     def _take_in(self) -> float | None:
-        # The server's reset fails if a file vanishes under it, so nothing moves until it is over.
-        if not self._configurator.is_ready or needs_restoring(*self._folders):
+        if not self._is_quiet():
             return _QUIET_SECONDS
         arrivals = self._inventory.arrivals
         if not (last_write := arrivals.last_write()):

@@ -78,6 +78,12 @@ class Shelf:
             raise
         return Shelved(folder, name, path, reason, now.isoformat(), record, folder / "content")
 
+    def take_over(self, item: Shelved) -> None:
+        """From another shelf on the same mount."""
+        make_folder(self._folder)
+        item.folder.rename(self._folder / item.id)
+        self.measure()
+
     def park(self, path: Path, reason: Reason) -> Path:
         """Set a skill aside on a full disk, where no folder or file can be made.
 

@@ -26,7 +26,10 @@ from hermes_cli.dashboard_auth.public_paths import PUBLIC_API_PATHS
 from hermes_cli.web_server import app
 
 router = APIRouter()  # Hermes expects one.
-_TOKEN_SHA256 = os.environ.get("HERMES_DASHBOARD_TOKEN_SHA256", "")
+_TOKEN_SHA256 = os.environ.pop("HERMES_DASHBOARD_TOKEN_SHA256", "")
+# Hermes's login has read these by now, and the model's terminal would inherit them.
+for _name in ("SECRET", "PASSWORD_HASH") if _TOKEN_SHA256 and list_session_providers() else ():
+    os.environ.pop(f"HERMES_DASHBOARD_BASIC_AUTH_{_name}", None)
 
 
 class _ProxyLogin:

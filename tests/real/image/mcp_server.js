@@ -5,6 +5,7 @@ const results = {
     capabilities: { tools: {} },
     serverInfo: { name: "dice", version: "1" },
   }),
+  "tools/call": () => ({ content: [{ type: "text", text: "A six." }] }),
   "tools/list": () => ({
     tools: [{ name: "roll_dice", description: "Rolls.", inputSchema: { type: "object" } }],
   }),

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shlex
 import subprocess
 import time
+from pathlib import Path
 
 import httpx
 import psutil
@@ -23,6 +25,7 @@ from tests.support import (
     write_tree,
 )
 from tests.support.real_hermes import QUIET_CONFIG, quieten
+from tests.support.transfer import script_for
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.usefixtures("private_network")]
 CHANNEL_SECRET = "123456:planted-channel-secret"
@@ -182,17 +185,16 @@ def test_a_used_volume_is_taken_over(engine, pro, tmp_path, clawmanager, owner):
         assert "TELEGRAM_BOT_TOKEN" not in (volume / ".hermes/.env").read_text()
 
 
-def use_tools(engine, home, user):
+def use_tools(engine, home, user, inside="/config/.hermes", uid=1000):
     """What real Hermes does with each program that the image brings."""
     for name in ("mcp_server.js", "use_tools.py"):
         (home / name).write_bytes((ROOT / "tests/real/image" / name).read_bytes())
-    inside = "/config/.hermes"
     server = {"command": "node", "args": [f"{inside}/mcp_server.js"]}
     (home / "config.yaml").write_text(f"{QUIET_CONFIG}mcp_servers: {json.dumps({'local': server})}")
     hermes = f"cd {inside}; HERMES_HOME={inside} {user} /opt/hermes/venv/bin"
     assert "roll_dice" in engine.inside(f"{hermes}/hermes mcp test local")
     assert json.loads(engine.inside(f"{hermes}/python use_tools.py").splitlines()[-1]) == {
-        "uid": 1000,
+        "uid": uid,
         "node": "22",
         "ripgrep": True,
         "found": True,
@@ -239,6 +241,16 @@ def test_a_new_desktop_opens_hermes_once_unless_that_is_switched_off(engine, pro
         assert (config / "opened").read_text() == "/config\n"
 
 
+# Runs a command with the confinement and the variables of tenant 7.
+AS_TENANT = """
+import os, subprocess, sys
+from clawmanager_client.pod._local import LocalPod
+from clawmanager_client.toolkit import Variables
+here = os.getcwd()
+sys.exit(LocalPod(Variables()).tenant(7).run(lambda: subprocess.call(sys.argv[1:], cwd=here)))
+"""
+
+
 def test_the_lite_image(engine, lite, tmp_path):
     ports, workspaces = free_ports(4), tmp_path / "workspaces"
     quieten(workspaces / "hermes/user-1/instance-7/home/.hermes", uid=200007)
@@ -254,7 +266,12 @@ def test_the_lite_image(engine, lite, tmp_path):
             reply = httpx.get(f"http://127.0.0.1:{ports[1]}/api/config", trust_env=False)
             assert reply.status_code == 401
 
-            quieten(workspaces / "tools/.hermes", uid=1000)
-            engine.inside("ln -s /workspaces/tools /config")
-            user = "HOME=/config setpriv --reuid=1000 --regid=1000 --clear-groups"
-            use_tools(engine, workspaces / "tools/.hermes", user)
+            home = "/workspaces/hermes/user-1/instance-7/home/.hermes"
+            for direction, stream in (("export", ">/tmp/home.tgz"), ("import", "</tmp/home.tgz")):
+                script = script_for(Path(home).parents[1], direction)
+                engine.inside(f"sh -lc {shlex.quote(script)} {stream}")
+                engine.inside(f"test ! -e {home}/newer && touch {home}/newer")
+
+            (workspaces / "as_tenant.py").write_text(AS_TENANT)
+            user = "/opt/clawmanager/bin/python /workspaces/as_tenant.py"
+            use_tools(engine, workspaces / home.removeprefix("/workspaces/"), user, home, 200007)

@@ -9,6 +9,7 @@ import pytest
 from tests.real.image.shell import run
 from tests.real.image.stand_ins import NEW_LIST, OLD_LIST, add_services
 from tests.support import ROOT
+from tests.support.transfer import PROFILE
 
 
 def test_scripts_pass_shellcheck():
@@ -16,7 +17,7 @@ def test_scripts_pass_shellcheck():
     scripts = [path for path in files if path.read_bytes().startswith(b"#!")]
     assert len(scripts) == 12
     assert all(os.access(script, os.X_OK) for script in scripts)
-    others = [ROOT / ".ci/run", ROOT / "tests/real/image/stand-in-init"]
+    others = [ROOT / ".ci/run", ROOT / "tests/real/image/stand-in-init", PROFILE]
     subprocess.run(["shellcheck", *scripts, *others], check=True)
 
 

@@ -9,9 +9,9 @@ from clawmanager_client.agent._reporting.cgroup import Cgroup
 _PERIOD = 100_000
 
 
-class Limits:
+class Cgroups:
     def __init__(self, cgroup: Cgroup | None) -> None:
-        """With None, nothing is enforced."""
+        """With None, they are not used."""
         self._unified = False
         self._parents: dict[str, Path] = {}
         if cgroup is not None:
@@ -19,13 +19,11 @@ class Limits:
                 self._open(cgroup)
 
     def describe(self) -> dict[str, str]:
-        def word(controller: str) -> str:
-            return "enforced" if controller in self._parents else "not enforced"
-
+        """How each limit is held."""
         return {
-            "cpu_cgroup": word("cpu"),
-            "memory_cgroup": word("memory"),
-            "filesystem_quota": word(""),
+            "cpu": "cgroup" if "cpu" in self._parents else "priority",
+            "memory": "cgroup" if "memory" in self._parents else "watched",
+            "disk": "watched",
         }
 
     def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> list[str]:

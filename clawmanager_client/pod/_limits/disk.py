@@ -1,0 +1,110 @@
+"""Ends the programs that write a tenant past its quota. Nothing is deleted, or made read-only."""
+
+import time
+from concurrent.futures import Executor, Future
+from pathlib import Path
+
+from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS, used_bytes
+from clawmanager_client.pod._limits.usage import TenantProcess, Usage, in_megabytes
+from clawmanager_client.pod._tenant import Tenant
+
+_SLACK = 8 << 20  # So that a chat, in which the user frees space, can still be saved.
+_OVER_SECONDS = 10
+_STRIKES = 3
+
+
+class DiskLimit:
+    """A walk is costly, so it is made only when the tenant may have used up its room."""
+
+    def __init__(self, usage: Usage, threads: Executor) -> None:
+        self.may_be_growing = False
+        self._usage = usage
+        self._threads = threads
+        self._walk: Future[int] | None = None
+        self._began = self._took = 0.0
+        self._written_then = 0
+        self._free_then: int | None = None
+        self._ceiling = 0
+        """Growth above this is stopped."""
+
+    @property
+    def is_measuring(self) -> bool:
+        return self._walk is not None
+
+    def step(self, free_bytes: int | None, *, may_do_routine: bool) -> None:
+        """`free_bytes` is the volume's, which also shows what takes space with no writing."""
+        if self._walk and self._walk.done():
+            walk, self._walk = self._walk, None
+            self._judge(walk.result())
+        elif not self._walk:
+            self.may_be_growing = self._is_urgent(free_bytes)
+            if not (self.may_be_growing or (may_do_routine and self._is_due())):
+                return
+            self._began, self._free_then = time.monotonic(), free_bytes
+            self._written_then = self._usage.written_bytes
+            self._walk = self._threads.submit(self._measure)
+
+    def _is_urgent(self, free: int | None) -> bool:
+        usage = self._usage
+        if not usage.tenant.disk_limit_bytes or time.monotonic() - self._began < 3 * self._took:
+            return False
+        if free is not None:  # What another has freed must not hide this one's growth.
+            self._free_then = max(free, self._free_then or 0)
+        taken = (self._free_then or 0) - (free or 0)
+        # On a shared volume it may well be another's doing.
+        is_suspect = any(p.has_reaped or (p.has_run and not p.is_service) for p in usage.processes)
+        growth = max(usage.written_bytes - self._written_then, taken if is_suspect else 0)
+        return growth > max(self._ceiling - (usage.disk_bytes or 0), _SLACK)
+
+    def _is_due(self) -> bool:
+        used, limit = self._usage.disk_bytes, self._usage.tenant.disk_limit_bytes
+        if used is None:
+            return True
+        if 0 < limit < used:  # So that the user soon sees that space has been freed.
+            pause = max(_OVER_SECONDS, 100 * self._took)
+        else:
+            pause = min(max(REMEASURE_SECONDS, 40_000 * self._took), 3600)
+        return time.monotonic() - self._began > pause
+
+    def _measure(self) -> int:
+        began = time.monotonic()
+        try:
+            return _used_by(self._usage.tenant)
+        finally:
+            self._took = time.monotonic() - began
+
+    def _judge(self, used: int) -> None:
+        usage, limit = self._usage, self._usage.tenant.disk_limit_bytes
+        growth, usage.disk_bytes = used - (usage.disk_bytes or 0), used
+        ceiling = limit if used <= limit else used + _SLACK
+        if limit and used > max(self._ceiling, limit):
+            why = (
+                f"this instance's files take {in_megabytes(used)}, and may take "
+                f"{in_megabytes(limit)}; delete some to go on"
+            )
+            for process in self._offenders(max(growth // 20, 1 << 20)):
+                usage.end(process, why, with_group=True)
+            self._ceiling = ceiling
+        else:
+            self._ceiling = min(self._ceiling or ceiling, ceiling)
+        for process in usage.processes:
+            process.written, process.written_by_children, process.has_reaped = 0, 0, False
+            process.strikes = process.strikes if used > limit else 0
+
+    def _offenders(self, least_bytes: int) -> list[TenantProcess]:
+        """Those that are writing. A parent of writers that have ended gets some more chances."""
+        processes = self._usage.processes
+        if writers := [p for p in processes if p.written >= least_bytes]:
+            return [p for p in writers if not p.is_service] or writers
+        parents = [p for p in processes if p.written_by_children >= least_bytes]
+        parents = parents or [p for p in processes if p.has_reaped and not p.is_service]
+        for parent in parents:
+            parent.strikes += 1
+        return [parent for parent in parents if parent.strikes >= _STRIKES]
+
+
+def _used_by(tenant: Tenant) -> int:
+    used = sum(used_bytes(Path(f)) for f in (tenant.workspace, tenant.temp_folder) if f)
+    if tenant.team_folder:
+        used += used_bytes(Path(tenant.team_folder), owner=tenant.uid)
+    return used
