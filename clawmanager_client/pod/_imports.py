@@ -10,6 +10,7 @@ import shutil
 import stat
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from clawmanager_client.pod._folders import opened_folder
 from clawmanager_client.pod._tenant import Tenant
@@ -26,6 +27,16 @@ def swap_in_import(tenant: Tenant, runtime_type: str) -> list[str]:
             if stat.S_ISDIR(os.lstat(home + IMPORTED, dir_fd=folder).st_mode):
                 _swap(folder, home)
         return [name for name in os.listdir(folder) if name.startswith(home + _BEFORE)]
+    return []
+
+
+def homes_during_import(home: Path) -> list[Path]:
+    with suppress(OSError):
+        ends = (UNPACKING, IMPORTED, _BEFORE)
+        names = (name for name in os.listdir(home.parent) if name.startswith(home.name))
+        others = [name for name in names if name.removeprefix(home.name).startswith(ends)]
+        paths = (home, *map(home.with_name, others))
+        return [path for path in paths if not path.is_symlink()]
     return []
 
 

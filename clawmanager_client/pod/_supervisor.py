@@ -19,7 +19,7 @@ from clawmanager_client.pod._folders import (
 )
 from clawmanager_client.pod._gateway import Gateway
 from clawmanager_client.pod._helpers import Helpers
-from clawmanager_client.pod._imports import remove_old_homes, swap_in_import
+from clawmanager_client.pod._imports import UNPACKING, remove_old_homes, swap_in_import
 from clawmanager_client.pod._lease import Lease, LeaseLost, Superseded
 from clawmanager_client.pod._processes import Pod, Processes
 from clawmanager_client.pod._tenant import Tenant
@@ -105,6 +105,7 @@ class Supervisor:
         except OSError as error:
             what = "the workspace is a link, or cannot be made"
             raise Failure.of_os_error(error, "workspace_unusable", what) from None
+        await asyncio.to_thread(remove_old_homes, tenant, [f".{pod.launcher.name}{UNPACKING}"])
         await self._swap_in_import()
         await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
 
@@ -113,7 +114,9 @@ class Supervisor:
         self._import_arrived.clear()
         try:
             name = self._pod.launcher.name
-            self._old_homes = await asyncio.to_thread(swap_in_import, self.tenant, name)
+            old_homes = await asyncio.to_thread(swap_in_import, self.tenant, name)
+            # If the user was not told that the import has succeeded, the old home stays.
+            self._old_homes = old_homes if importers else []
             for importer in importers:
                 importer.set_result(None)
         except OSError as error:

@@ -5,17 +5,15 @@ tenant's links, where an archive could write anywhere. Here all the work is done
 """
 
 import gzip
-import io
 import os
 import re
-import shutil
 import sqlite3
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -44,10 +42,18 @@ def transfer(script: str, runtime_type: str, pod: LocalPod) -> int:
     if Path(asked["workspace"], "home", asked["folder"]) != home:
         raise ClawManagerError(f"instance {asked['id']} is a {runtime_type} with the home {home}")
     if asked["action"] == "c":
-        return tenant.run(partial(_export, home))
+        with tempfile.TemporaryDirectory() as ours:  # What is in there counts against no quota.
+            os.chmod(ours, 0o711)
+            (scratch := Path(ours, "scratch")).mkdir(0o700)
+            os.chown(scratch, tenant.confinement.uid, tenant.confinement.gid)
+            return tenant.run(partial(_export, home, scratch / "snapshot"))
     try:
         with file_lock(pod.data_dir / f"import-{asked['id']}.lock", timeout=0, create=True):
-            code = tenant.run(partial(_unpack, home), reads_input=True)
+            try:
+                code = tenant.run(partial(_unpack, home), reads_input=True)
+            except ClawManagerError:  # It was killed, perhaps for the quota.
+                tenant.run(partial(_remove_unpacked, home))
+                raise
             if code == 0 and not pod.take_import(int(asked["id"])):
                 raise ClawManagerError(
                     "it is unpacked, but becomes the home only at the next start"
@@ -79,7 +85,12 @@ def _unpack(home: Path) -> int:
     return 0
 
 
-def _export(home: Path) -> int:
+def _remove_unpacked(home: Path) -> int:
+    remove_tree(home.with_name(home.name + UNPACKING))
+    return 0
+
+
+def _export(home: Path, snapshot: Path) -> int:
     if not home.is_dir():
         return _NOTHING_TO_EXPORT
     real, in_snapshot = home.resolve(), set[str]()
@@ -92,7 +103,9 @@ def _export(home: Path) -> int:
             with suppress(FileNotFoundError):  # The runtime goes on working.
                 if path.is_symlink() or path.is_dir():
                     archive.addfile(archive.gettarinfo(path, name))
-                elif path.is_file() and name not in in_snapshot and _add_file(archive, path, name):
+                elif name in in_snapshot or not path.is_file():
+                    continue
+                elif _add_file(archive, path, name, snapshot):
                     in_snapshot |= {name + end for end in ("-wal", "-shm", "-journal")}
     return 0
 
@@ -106,32 +119,41 @@ def _walk(path: Path) -> Iterator[Path]:
                 yield from _walk(inner)
 
 
-def _add_file(archive: tarfile.TarFile, path: Path, name: str) -> bool:
+def _add_file(archive: tarfile.TarFile, path: Path, name: str, snapshot: Path) -> bool:
     """Returns whether it went in as the snapshot of a database."""
-    with path.open("rb") as file, tempfile.SpooledTemporaryFile(16 << 20) as copy:
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("rb"))
         entry = archive.gettarinfo(arcname=name, fileobj=file)
-        if entry.islnk():
-            archive.addfile(entry)
+        stack.callback(snapshot.unlink, missing_ok=True)
+        is_database = entry.isfile() and file.read(len(_DATABASE_START)) == _DATABASE_START
+        if has_snapshot := is_database and _take_snapshot(path, snapshot):
+            file, entry.size = stack.enter_context(snapshot.open("rb")), snapshot.stat().st_size
+        file.seek(0)
+        archive.addfile(entry, _Padded(file))
+    return has_snapshot
+
+
+class _Padded:
+    """A log may be cut short while we read it, and the archive has its size already."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int = 0, /) -> bytes:
+        return self._file.read(size).ljust(size, b"\0")
+
+
+def _take_snapshot(path: Path, snapshot: Path) -> bool:
+    """A plain copy of a database that is in use could be torn. False if it is locked or damaged."""
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=5, uri=True)) as database:
+        try:
+            database.execute("BEGIN")
+            database.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        except sqlite3.Error:
             return False
-        content: IO[bytes] = copy
-        if snapshot := file.read(len(_DATABASE_START)) == _DATABASE_START and _snapshot(path):
-            content, entry.size = io.BytesIO(snapshot), len(snapshot)
-        else:  # Its size may change while we read it.
-            file.seek(0)
-            shutil.copyfileobj(file, copy)
-            entry.size = copy.tell()
-            copy.seek(0)
-        archive.addfile(entry, content)
-    return bool(snapshot)
-
-
-def _snapshot(path: Path) -> bytes:
-    """A plain copy of a database that is in use could be torn. Empty if it is locked or damaged."""
-    with (
-        suppress(sqlite3.Error),
-        closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=5, uri=True)) as database,
-    ):
-        database.execute("BEGIN")
-        database.execute("SELECT count(*) FROM sqlite_master").fetchall()
-        return database.serialize()
-    return b""
+        try:
+            with closing(sqlite3.connect(snapshot)) as copy:
+                database.backup(copy)
+        except sqlite3.Error as error:
+            raise ClawManagerError(f"{path} cannot be copied: {error}") from None
+    return True

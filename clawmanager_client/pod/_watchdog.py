@@ -22,7 +22,7 @@ class Running(NamedTuple):
     session: int
     uid: int
     stat: list[bytes]
-    """The fields of `/proc/<pid>/stat` after the name."""
+    """The fields of `/proc/<pid>/stat` after the name, as far as `rss`."""
 
 
 class Watchdog:
@@ -57,8 +57,12 @@ class Watchdog:
 
 def all_running() -> Iterator[Running]:
     for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
-            fields = stat.read(1024).rpartition(b")")[2].split()
+        with suppress(OSError, IndexError):
+            stat = os.open(f"/proc/{name}/stat", os.O_RDONLY)  # `open` would take twice as long.
+            try:
+                fields = os.read(stat, 1024).rpartition(b")")[2].split(None, 22)[:22]
+            finally:
+                os.close(stat)
             if fields[0] not in b"ZX" or int(fields[17]) > 1:
                 # The files of a process that has changed its uid are root's, but its folder is not.
                 uid = os.stat(f"/proc/{name}").st_uid

@@ -230,7 +230,7 @@ class TeamWorker:
                     continue
                 if verdict and verdict.decision == "rejected":
                     work.take_rejection(assignment, verdict.reason or "it gave no reason")
-                elif assignment.turn != self._runtime.turn and (
+                elif not (assignment.turn and assignment.turn == self._runtime.turn) and (
                     is_accepted or time.time() > assignment.sent_at + _WATCH_SECONDS
                 ):
                     assignment.outcome = None

@@ -25,7 +25,11 @@ _FORMAT = 1
 _FILE = Path(__file__).with_name("usage.json")
 _MOST_NAMES = 64  # Of models, and of tools. The rest count as "other".
 _MOST_PENDING = 1024
-_UNLISTED_SECRETS = {"WEIXIN_TOKEN"}
+_UNLISTED_SECRETS = {
+    *("FEISHU_ENCRYPT_KEY", "FEISHU_VERIFICATION_TOKEN", "TELEGRAM_WEBHOOK_SECRET"),
+    *("WEIXIN_TOKEN", "YUANBAO_APP_SECRET"),
+    *("DISCORD_PROXY", "MATRIX_PROXY", "MATTERMOST_PROXY"),  # These may hold a login.
+}
 _TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning", "total")
 
 _pending: Counter[tuple[str, ...]] = Counter()

@@ -1,9 +1,11 @@
 """A tenant's confinement and limits, in a pod with no privileges and no cgroups."""
 
 import os
+import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from clawmanager_client.agent._reporting.cgroup import Cgroup
 from tests.support import llm_env, wait_for, write_tree
 from tests.support.pod import AS_ROOT
 from tests.support.privileges import WITHOUT_LANDLOCK
+from tests.support.transfer import transfer
 
 pytestmark = pytest.mark.skipif(not AS_ROOT, reason="it needs several uids, and mounts")
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
@@ -24,12 +27,19 @@ FILL = "dd if=/dev/zero of={} bs=1M count={} status=none"
 
 
 def start(pod, number, **fields):
-    """With an instance agent."""
-    pod.mock.operate("create_instance", instance_id=number + 10)
-    env = {**llm_env("http://127.0.0.1:9/llm"), **pod.mock.env("", number + 10)}
-    pod.create(number + 10, environment={**env, **fields.pop("environment", {})}, **fields)
-    pod.wait_state(number + 10, "running")
-    return number + 10
+    """With an instance agent, and a uid that no other test has, since the pod takes it for its own."""
+    number += 10 * os.getpid()
+    pod.mock.operate("create_instance", instance_id=number)
+    env = {**llm_env("http://127.0.0.1:9/llm"), **pod.mock.env("", number)}
+    pod.create(number, environment={**env, **fields.pop("environment", {})}, **fields)
+    pod.wait_state(number, "running")
+    return number
+
+
+@pytest.fixture
+def pod(pod):
+    del pod.process.env["RUNTIME_GATEWAY_OWNS_UID"]
+    return pod
 
 
 def report(pod, number):
@@ -177,3 +187,39 @@ def test_a_full_volume_is_named_as_the_cause(pod):
     pod.create(1)
     message = pod.wait_state(1, "error")["error_message"]
     assert message == "workspace_unusable: the volume of the workspaces is full"
+
+
+def test_the_writer_is_ended_be_it_slow_or_many_and_no_bystander(pod):
+    def writer(name, kilobytes, pause, times):
+        loop = f'syswrite F, "x" x {kilobytes << 10} and select $u, $u, $u, {pause} for 1..{times}'
+        return f"""perl -e 'open F, ">{name}"; {loop}; print "unharmed"'"""
+
+    pod.start()
+    number = start(pod, 1, disk_quota_mb=20)
+    workspace = pod.workspace(number)
+    with ThreadPoolExecutor() as threads:
+        idle = """perl -e 'open F, ">old"; syswrite F, "x" x 3e6; sleep 1 until -e "stop"; print "fine"'"""
+        bystander = threads.submit(pod.run, number, idle)
+        try:
+            wait_for((workspace / "old").exists)
+            pod.run(number, "head -c 30M /dev/zero >large")
+            wait_for(lambda: health(pod, number)["limits"]["status"] == "error")
+            assert "unharmed" not in pod.run(number, writer("slow", 100, 0.1, 600))
+            many = f"for i in $(seq 30); do {writer('many', 20, 0.1, 600)} & done; wait"
+            assert "unharmed" not in pod.run(number, many.replace(">many", ">many$$"))
+        finally:
+            (workspace / "stop").touch()
+    assert bystander.result() == "fine"
+
+
+def test_a_tenant_near_its_limits_can_import_its_own_export(pod):
+    pod.be_stock()
+    pod.start()
+    number = start(pod, 1, disk_quota_mb=100, memory_mb=150)
+    with closing(sqlite3.connect(pod.home(number) / "state.db")) as database:
+        database.execute("CREATE TABLE chats AS SELECT zeroblob(90 << 20)")
+    pod.give(number, {})
+    code, archive, errors = transfer(pod, number, "export")
+    assert (code, errors) == (0, "")
+    assert transfer(pod, number, "import", archive) == (0, b"", "")
+    assert (pod.get(number), "was ended" in pod.process.output()) == (401, False)

@@ -117,6 +117,7 @@ def test_a_kill_while_it_unpacks_or_before_the_swap_loses_neither_home(pod):
     pod.process.kill_leftovers()
     pod.start()
     pod.wait_state(1, "running")
+    assert sorted(path.read_text() for path in home.parent.glob(f"*/{MEMORY}")) == ["new", "old"]
     assert (home / MEMORY).read_text() == "new"
 
 

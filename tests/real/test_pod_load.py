@@ -259,9 +259,11 @@ def test_the_cost_of_watching_a_hundred_idle_tenants(pod):
         wait_for(lambda: len(pod.mock.requests("podHeartbeat", after=last)) >= count, "", 200, 2)
 
     pod.be_stock()
-    pod.start()
+    pod.start(RUNTIME_GATEWAY_OWNS_UID="true")
     for number in range(1, 101):
-        pod.schedule(number, instance_agent=True, memory_mb=2048, disk_quota_mb=10240)
+        pod.mock.operate("create_instance", instance_id=number)
+        env = {**llm_env("http://127.0.0.1:9/llm"), **pod.mock.env("", number)}
+        pod.create(number, environment=env, memory_mb=2048, disk_quota_mb=10240)
     wait_for(lambda: [g["state"] for g in pod.reported().values()] == ["running"] * 100, "", 300, 2)
     wait_for_heartbeats(15)
     before, began = seconds_by_name(), time.monotonic()

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import psutil
 
 from clawmanager_client.agent._reporting.cgroup import Cgroup
-from clawmanager_client.pod._limits.usage import Usage, in_megabytes
+from clawmanager_client.pod._limits.usage import TenantProcess, Usage, in_megabytes
 
 _GROWTH = 32 << 20
 _FASTEST = 4 << 30  # How much a program may take in a second.
@@ -31,7 +31,7 @@ class PodMemory:
 
     def __init__(self) -> None:
         self._cgroup = Cgroup()
-        self._left = self._reserve = 0
+        self._left = self._reserve = self._ordinary_use = 0
         self._use = self._use_at_scan = (0, 0)
         self._tenants_use_when_ample = 0
 
@@ -42,6 +42,8 @@ class PodMemory:
         if limited := self._cgroup.memory():
             total, self._left = min(total, limited[0]), min(self._left, limited[0] - limited[1])
         self._reserve = min(max(total // 8, 64 << 20), 512 << 20)
+        # A tenant that only chats is not to blame, and would just start again.
+        self._ordinary_use = min(total // 4, 512 << 20)
         # The count with the page cache shows a writer, and the one without shows the rest.
         self._use = self._cgroup.memory_use() or (host.total - host.free, host.used)
         growth = max(now - then for now, then in zip(self._use, self._use_at_scan, strict=True))
@@ -57,8 +59,14 @@ class PodMemory:
             self._tenants_use_when_ample = used
         # If the tenants have not grown, another pod is to blame, and ending ours would not help.
         elif used > self._tenants_use_when_ample + _GROWTH // 2:
-            largest = max(usages, key=lambda usage: usage.memory_bytes)
-            process = max(largest.processes, key=lambda process: process.memory_bytes)
-            size = in_megabytes(largest.memory_bytes)
-            largest.end(process, f"the pod ran out of memory, and this instance used most: {size}")
             self._tenants_use_when_ample = used
+            largest = max(usages, key=lambda usage: usage.memory_bytes)
+            if largest.memory_bytes > self._ordinary_use:
+                process = max(largest.processes, key=_programs_first)
+                size = in_megabytes(largest.memory_bytes)
+                why = f"the pod ran out of memory, and this instance used most: {size}"
+                largest.end(process, why)
+
+
+def _programs_first(process: TenantProcess) -> float:
+    return process.memory_bytes / (4 if process.is_service else 1)

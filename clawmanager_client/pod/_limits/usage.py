@@ -36,9 +36,9 @@ class TenantProcess:
         self.memory_bytes = 0
         self.total_written = 0
         """With that of the children that it has reaped. So is `cpu_seconds`."""
-        # The disk's limit resets these three whenever it has measured.
-        self.written = 0
-        self.written_by_children = 0
+        # The disk's limit takes from these.
+        self.written = 0.0
+        self.written_by_children = 0.0
         self.has_reaped = False
         self.strikes = 0
 
@@ -76,7 +76,7 @@ class Usage:
         """What the kernel cannot take back. A page that two processes share counts twice."""
         self.written_bytes = 0
         self.disk_bytes: int | None = None
-        self._runtime_type = runtime_type
+        self.runtime_type = runtime_type
         self._threads = threads
         self._ended: tuple[float, str] | None = None
         self._cpu_mark = time.monotonic(), 0.0
@@ -103,6 +103,9 @@ class Usage:
             processes.append(process := before or TenantProcess(running))
             process.is_service = running.pid in self.sessions
             old, process.stat = before.stat if before else None, running.stat
+            if old == running.stat:  # Most are idle.
+                process.has_run = False
+                continue
             process.has_run = not old or old[_ALL_TIMES] != running.stat[_ALL_TIMES]
             if not old or old[_RSS] != running.stat[_RSS]:
                 process.memory_bytes = _kilobytes(process.pid, "status", b"RssAnon", b"RssShmem")
@@ -138,7 +141,7 @@ class Usage:
             log.warning("%s: %s", self.tenant.gateway_id, text)
             dated = f"at {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {text}"
             self._ended = time.monotonic(), dated
-            self._threads.submit(explain_limit, self.tenant, self._runtime_type, dated)
+            self._threads.submit(explain_limit, self.tenant, self.runtime_type, dated)
 
     def _count_writes(self, process: TenantProcess, *, has_reaped: bool) -> None:
         if not self.tenant.disk_limit_bytes:

@@ -18,7 +18,7 @@ from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._tenant import Tenant, has_own_uid
 from clawmanager_client.pod._watchdog import Running, all_running, family
 
-_IDLE_SECONDS, _BUSY_SECONDS = 2, 0.5
+_IDLE_SECONDS, _BUSY_SECONDS = 3, 0.5
 _BUSY_CORES = 0.2
 _MOST_ROUTINE_WALKS = 4
 _PR_SET_NAME = 15
@@ -39,7 +39,8 @@ class Watch:
 
     def add(self, tenant: Tenant, sessions: Collection[int]) -> Usage:
         usage = Usage(tenant, sessions, self._runtime_type, self._threads)
-        self._watched[usage] = CpuShare(usage, self._threads), DiskLimit(usage, self._threads)
+        disk = DiskLimit(usage, self._threads, owns_uid=self._owns_uid(tenant))
+        self._watched[usage] = CpuShare(usage, self._threads), disk
         return usage
 
     def remove(self, usage: Usage) -> None:
@@ -67,7 +68,8 @@ class Watch:
         by_uid = defaultdict[int, list[Running]](list)
         for process in all_running():
             by_uid[process.uid].append(process)
-        for usage in watched:
+        for usage, (_, disk) in watched.items():
+            disk.forget_old_writes()
             usage.update(self._processes_of(usage, by_uid[usage.tenant.uid]))
             hold_to_limit(usage)
         self._memory.relieve(watched)
@@ -88,10 +90,13 @@ class Watch:
     def _processes_of(self, usage: Usage, of_uid: list[Running]) -> list[Running]:
         if not usage.sessions:  # It waits for another generation, whose processes these are.
             return []
-        if self._settings.owns_uids and has_own_uid(usage.tenant):
+        if self._owns_uid(usage.tenant):
             return of_uid
         pids = family(of_uid, usage.tenant.uid, usage.sessions)
         return [process for process in of_uid if process.pid in pids]
+
+    def _owns_uid(self, tenant: Tenant) -> bool:
+        return self._settings.owns_uids and has_own_uid(tenant)
 
     def _ask_volume(self) -> None:
         with suppress(OSError):

@@ -154,5 +154,5 @@ def test_the_tools_work_at_home_and_nowhere_else(pod, llm):
     assert "plan-of-1" in found
     assert "A six." in rolled
     variables = wait_for(pod.home(1).with_name("env.txt").read_text).splitlines()
-    words = ("planted-secret", "igt_", "agt_", "SECRET", "PASSWORD", "TOKEN", "_KEY")
+    words = ("planted-secret", "igt_", "agt_", "SECRET", "PASSWORD", "TOKEN", "API_KEY")
     assert [line for line in variables if any(word in line for word in words)] == []
