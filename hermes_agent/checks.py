@@ -13,20 +13,8 @@ from hermes_agent.config.apply import map_resources
 from hermes_agent.front_matter import Misread, NotUtf8, read_fields
 from hermes_agent.gateway import DRAIN_SECONDS
 from hermes_agent.official import OfficialHome
+from hermes_agent.remedies import plugin_problems
 from hermes_agent.runtime import Hermes
-
-# By a text in the reason. The first that fits counts.
-_CHANNEL_REMEDIES = (
-    ("lacks its", "Install that in Hermes's own environment, and restart the gateway."),
-    ("not in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
-    ("never match", "Change its allowFrom in ClawManager, and restart the instance."),
-    ("cannot enforce", "Change the channel in ClawManager, or switch it off."),
-    ("approved.json", "Run `hermes pairing revoke`, or add them to allowFrom in ClawManager."),
-    (" in .env", "Mend or remove that line, and restart the gateway."),
-    (" in config.yaml", "Mend or remove that line, and restart the gateway."),
-    (" beats ", "Remove that setting, and restart the gateway."),
-    ("", "Check the channel's token in ClawManager, and restart the instance."),
-)
 
 
 def check_hermes(context: Context) -> Iterator[Finding]:
@@ -59,18 +47,14 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
         for key, item in mapped.items():
             status, reason = entries[key]["status"], entries[key]["reason"]
             if status == "error" and item.status != "error":
-                remedy = next(text for sign, text in _CHANNEL_REMEDIES if sign in reason)
-                if kind == "task":
-                    remedy = "Read its last file in cron/output, and check its delivery."
-                yield Finding(kind, "error", f"{key}: {reason}", remedy)
+                yield Finding(kind, "error", f"{key}: {reason}", entries[key]["remedy"])
             elif status == "warning":
-                yield Finding(kind, "warning", f"{key}: {reason}", "Give it a chat to deliver to.")
+                yield Finding(kind, "warning", f"{key}: {reason}", entries[key]["remedy"])
             elif item.reasons and item.status in ("configured", "applied", "unsupported"):
                 remedy = "If that is not meant, change it in ClawManager."
                 yield Finding(kind, "warning", f"{key}: {'; '.join(item.reasons)}", remedy)
     if stalled := health["own_jobs"]:
-        remedy = "Ask Hermes to set each one's provider and model, or make it anew."
-        yield Finding("jobs", "warning", stalled["reason"], remedy)
+        yield Finding("jobs", "warning", stalled["reason"], stalled["remedy"])
     if health.get("access_policy") == "ok":
         yield Finding("access", "ok", "Hermes admits just those whom the channels allow")
     elif why := health.get("access_policy_detail"):
@@ -84,14 +68,9 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
 def _check_settings(home: Path, health: Mapping[str, Any]) -> Iterator[Finding]:
     with suppress(FileError):
         config = YamlFile(home / "config.yaml")
-        if health["approvals"]:
-            by = ", as the official image set it" if OfficialHome.find(home) else ""
-            detail = f"approvals.mode is off{by}, so dangerous commands run without asking"
-            remedy = (
-                "To be asked, remove approvals.mode, approvals.cron_mode and "
-                "delegation.subagent_auto_approve from config.yaml."
-            )
-            yield Finding("approvals", "warning", detail, remedy)
+        if off := health["approvals"]:
+            by = "; the official image set that" if OfficialHome.find(home) else ""
+            yield Finding("approvals", "warning", off["reason"] + by, off["remedy"])
         drain = config.get(("agent", "restart_drain_timeout"))
         if isinstance(drain, int | float) and not 0 < drain <= DRAIN_SECONDS:
             detail = f"agent.restart_drain_timeout is {drain}, so a restart can cut a turn short"
@@ -99,16 +78,9 @@ def _check_settings(home: Path, health: Mapping[str, Any]) -> Iterator[Finding]:
 
 
 def _check_plugins(plugins: Mapping[str, Any]) -> Iterator[Finding]:
-    broken = {name: plugin["reason"] for name, plugin in plugins.items() if "reason" in plugin}
-    for name, reason in broken.items():
-        if reason.startswith("Hermes cannot load"):
-            remedy = f"Mend its code, or run: hermes plugins disable {name}"
-            yield Finding("plugins", "error", f"{name}: {reason}", remedy)
-        else:
-            cause, _, remedy = reason.partition("; ")
-            yield Finding(
-                "plugins", "warning", f"{name}: {cause}", remedy or "Add or mend that file."
-            )
+    for name, problem in (broken := plugin_problems(plugins)).items():
+        status: Any = problem["status"]
+        yield Finding("plugins", status, f"{name}: {problem['reason']}", problem["remedy"])
     if not broken:
         yield Finding("plugins", "ok", ", ".join(plugins) or "none")
 

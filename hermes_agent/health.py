@@ -23,6 +23,7 @@ from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
 from hermes_agent.llm import model_warnings, provider_of
 from hermes_agent.plugins import describe_plugins, with_loaders_word
 from hermes_agent.policy.inspector import Inspector, Verdict
+from hermes_agent.remedies import add_remedies, plugin_problems
 from hermes_agent.tasks.health import TaskHealth
 from hermes_agent.tasks.timer import Timer
 from hermes_agent.tasks.webhooks import Webhooks
@@ -61,15 +62,22 @@ class Health:
         plugins, usage = self._describe_plugins(config), self._usage.get().get("data", "")
         channels = outcome.channels if outcome else {}
         verdict = self._verdict(channels, plugins, gateway_pid, wait=wait)
+        plugins = with_loaders_word(plugins, verdict.plugins, self.quote)
         health: dict[str, Any] = {
             "hermes_config": "ok" if config else str(found),
-            "plugins": with_loaders_word(plugins, verdict.plugins, self.quote),
+            "plugins": plugins,
+            "config_file": "" if config else _entry("error", [str(found)]),
+            "plugin_problems": _without_switched_off(plugin_problems(plugins["user"])) or "",
             "usage": usage,
             "approvals": _approvals(config),
         }
         if self._desktop_port:
             health["desktop"] = "ok" if is_listening(self._desktop_port) else "error"
+            health["desktop_error"] = (
+                "" if health["desktop"] == "ok" else "the desktop is not listening"
+            )
         if outcome is None:
+            add_remedies(health)
             return health
         health["channels"] = {
             key: self._channel(channel, live, verdict.broken.get(key, []))
@@ -93,6 +101,7 @@ class Health:
         stalled = self._tasks.stalled_jobs(config and config.get(("model", "default")))
         health["own_jobs"] = stalled and _entry("warning", [stalled])
         health.update(scheduled_tasks=tasks or "", agents=outcome.agents or "")
+        add_remedies(health)
         return health
 
     def llm_provider(self) -> str | None:
@@ -154,12 +163,14 @@ class Health:
         return missing
 
     def _llm(self, llm: Llm, config: YamlFile | None, usage: Any) -> _Entry:
-        provider = config and config.get(("model", "provider"))
+        if config is None:
+            return _entry("unknown", ["config.yaml cannot be read"])
+        provider = config.get(("model", "provider"))
         keys = [
             ("model", "provider"),
             *(("providers", PROVIDER, k) for k in ("base_url", "key_env")),
         ]
-        missing = [f"{'.'.join(k)} in config.yaml" for k in keys if not (config and config.get(k))]
+        missing = [f"{'.'.join(k)} in config.yaml" for k in keys if not config.get(k)]
         missing += [] if KEY_VARIABLE in self._variables.get() else [f"{KEY_VARIABLE} in .env"]
         if missing:
             return _entry(
@@ -168,7 +179,7 @@ class Health:
         status = usage.get("last_api_status") if isinstance(usage, dict) else None
         if status in (401, 403):
             return _entry("error", [f"Hermes's last request to a model was refused with {status}"])
-        if provider != PROVIDER or config is None:
+        if provider != PROVIDER:
             return _entry("ok", ["the user has chosen another provider"])
         warnings = list(model_warnings(llm, config))
         return _entry("warning" if warnings else "ok", warnings)
@@ -199,6 +210,11 @@ def _missing_parts(platform: Platform, packages: Path, home: Path) -> Iterator[s
             yield f"Hermes lacks its WhatsApp bridge: put it in {home}/scripts/whatsapp-bridge"
         if not shutil.which("node"):
             yield "its bridge needs Node.js, which is not on PATH"
+
+
+def _without_switched_off(plugins: Mapping[str, _Entry]) -> dict[str, _Entry]:
+    """A plugin that the user has not enabled is no reason for an alert."""
+    return {name: entry for name, entry in plugins.items() if "not enabled" not in entry["reason"]}
 
 
 def _approvals(config: YamlFile | None) -> _Entry | str:

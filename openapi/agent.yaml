@@ -842,8 +842,40 @@ components:
           additionalProperties: true
           nullable: true
           description: |
-            Free-form. By convention `agent`, `metrics_collector` (with `metrics_error`) and
-            `bootstrap_config` are each `ok` or `error`.
+            The server takes anything. It should have the two fields of `HealthVerdict`, which
+            tools for operators read. By convention `agent`, `metrics_collector` (with
+            `metrics_error`) and `bootstrap_config` are each `ok` or `error`.
+    HealthVerdict:
+      description: The part of a state report's `health` that sums the rest up.
+      type: object
+      required: [status, problems]
+      properties:
+        status:
+          type: string
+          enum: [ok, warning, error]
+          description: The worst severity among the problems.
+        problems:
+          type: array
+          maxItems: 20
+          items: {$ref: "#/components/schemas/Problem"}
+          description: Worst first, and each once.
+    Problem:
+      description: One thing that is wrong with an instance.
+      type: object
+      required: [code, severity, subject, cause, remedy]
+      properties:
+        code:
+          type: string
+          pattern: "^[a-z][a-z0-9_]{0,39}$"
+          example: channel_failed
+          description: Its kind. It stays the same between releases, so alerts may match on it.
+        severity: {type: string, enum: [warning, error]}
+        subject:
+          type: string
+          example: channel telegram
+          description: A word for the kind of thing, and then its name if there can be several.
+        cause: {type: string}
+        remedy: {type: string}
     RuntimeState:
       description: The runtime's main process.
       type: object

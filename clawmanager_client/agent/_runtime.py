@@ -86,7 +86,11 @@ class Runtime(ABC):
         return {}
 
     def health(self) -> Mapping[str, Any]:
-        """More fields for each state report's `health`. Only look: work belongs in `maintain`."""
+        """More fields for each state report's `health`. Only look: work belongs in `maintain`.
+
+        A field such as `{"status": "error", "reason": "..."}`, or a mapping of names to those,
+        becomes one of its `problems`. It may be a `warning`, and may give a `code` and a `remedy`.
+        """
         return {}
 
     def llm_provider(self) -> str | None:

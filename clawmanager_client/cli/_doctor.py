@@ -7,14 +7,12 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 
 from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.state_file import read_only_state
 from clawmanager_client._base.storage import walk_status
-from clawmanager_client._base.terminal import paint, print_json
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.agent._core.options import Options
@@ -22,6 +20,7 @@ from clawmanager_client.agent._home.records import read_status
 from clawmanager_client.cli import _bundle
 from clawmanager_client.cli._apply import preview_runtime
 from clawmanager_client.cli._context import Context
+from clawmanager_client.cli._findings import each_once, has_error, show_findings
 from clawmanager_client.cli._route_checks import check_llm, check_route
 from clawmanager_client.cli._team_checks import check_team
 from clawmanager_client.skills._sources.configured import configured_sources
@@ -36,10 +35,11 @@ def run(
     checks: Callable[[Context], Iterable[Finding]] | None,
     details: _bundle.Details | None,
 ) -> int:
-    findings, as_json = [], context.arguments.json
     with read_only_state() as damaged:
         runtime = context.runtime
-        for finding in chain(
+        status = read_status(runtime.state_dir)
+        problems = status.get("health", {}).get("problems", []) if status["running"] else []
+        checked = chain(
             _check_settings(context._env),
             _check_agent(runtime.state_dir),
             _check_home(runtime.home),
@@ -51,20 +51,12 @@ def run(
             check_team(runtime),
             checks(context) if checks else (),
             _check_state_files(damaged),
-        ):
-            findings.append(finding)
-            if not as_json:  # As they come, since a check of the network can take seconds.
-                print(paint(finding.status, 8), paint(finding.check, 13), paint(finding.detail))
-                if finding.remedy:
-                    print(" " * 22, paint(f"-> {finding.remedy}"))
-                sys.stdout.flush()
+        )
+        findings = show_findings(each_once(problems, checked), as_json=context.arguments.json)
         if path := context.arguments.bundle:
             _bundle.write(Path(path), context, findings, details)
             print(f"Wrote {path}. Read it before you pass it on.", file=sys.stderr)
-    healthy = all(finding.status != "error" for finding in findings)
-    if as_json:
-        print_json({"ok": healthy, "findings": list(map(asdict, findings))})
-    return 0 if healthy else 1
+    return int(has_error(findings))
 
 
 def _check_settings(env: Variables) -> Iterator[Finding]:

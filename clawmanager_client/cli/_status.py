@@ -11,6 +11,7 @@ from clawmanager_client._base.terminal import print_json, print_table
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._home.records import read_status
 from clawmanager_client.cli._context import Context
+from clawmanager_client.cli._findings import as_finding, print_finding
 
 
 def run(context: Context) -> int:
@@ -29,6 +30,10 @@ def _show(status: dict[str, Any], program: str, *, as_json: bool) -> None:
         print_json(status)
     else:
         print_table(_rows(status, program))
+        if problems := _problems(status):
+            print("\nProblems")
+            for problem in problems:
+                print_finding(as_finding(problem))
         if commands := status.get("recent_commands"):
             print("\nRecent commands")
             fields = ("id", "type", "status", "error")
@@ -41,7 +46,21 @@ def _show(status: dict[str, Any], program: str, *, as_json: bool) -> None:
             )
 
 
+def _problems(status: dict[str, Any]) -> list[dict[str, str]]:
+    return list(status.get("health", {}).get("problems", [])) if status["running"] else []
+
+
 def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]]:
+    """What is listed under the problems is not said twice."""
+    causes = [problem["cause"].removesuffix("…") for problem in _problems(status)]
+    for name, state, detail in _all_rows(status, program):
+        for cause in causes:
+            detail = "see below" if len(detail) > 15 and detail in cause else detail
+            detail = detail.replace(cause, "see below")
+        yield name, state, detail
+
+
+def _all_rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]]:
     if status["online"]:
         yield "Agent", "online", f"since {_when(status['since'])}, as {status['agent_id']}"
     elif status["running"]:
@@ -57,6 +76,7 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
     yield "Gateway", gateway["state"], ", ".join(filter(None, facts))
     if not status["running"]:
         return
+    yield "Health", health.get("status", "unknown"), ""
     yield (
         "Config",
         health.get("bootstrap_config", "unknown"),
@@ -94,8 +114,6 @@ def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]
             team["reason"],
         )
         yield "Team", team["status"], "; ".join(filter(None, about))
-    if health.get("agent") == "error":
-        yield "Faults", "error", health["agent_error"]
 
 
 def _usage_rows(models: dict[str, dict[str, int]]) -> Iterator[tuple[str, str, str]]:

@@ -112,6 +112,24 @@ class HeartbeatReply(WireModel):
     """
 
 
+class Problem(WireModel):
+    """
+    One thing that is wrong with an instance.
+    """
+
+    code: Annotated[str, Field(examples=["channel_failed"], pattern="^[a-z][a-z0-9_]{0,39}$")]
+    """
+    Its kind. It stays the same between releases, so alerts may match on it.
+    """
+    severity: Literal["warning", "error"] | str
+    subject: Annotated[str, Field(examples=["channel telegram"])]
+    """
+    A word for the kind of thing, and then its name if there can be several.
+    """
+    cause: str
+    remedy: str
+
+
 class RuntimeState(WireModel):
     """
     The runtime's main process.
@@ -487,6 +505,21 @@ class HeartbeatResponse(WireModel):
     data: HeartbeatReply
 
 
+class HealthVerdict(WireModel):
+    """
+    The part of a state report's `health` that sums the rest up.
+    """
+
+    status: Literal["ok", "warning", "error"] | str
+    """
+    The worst severity among the problems.
+    """
+    problems: Annotated[list[Problem], Field(max_length=20)]
+    """
+    Worst first, and each once.
+    """
+
+
 class Cpu(WireModel):
     """
     Since July the page shows `usage_percent`. Before, it showed `load.1m / cores`.
@@ -633,7 +666,8 @@ class StateReportRequest(WireModel):
     system_info: SystemInfo | None = None
     health: dict[str, Any] | None = None
     """
-    Free-form. By convention `agent`, `metrics_collector` (with `metrics_error`) and
-    `bootstrap_config` are each `ok` or `error`.
+    The server takes anything. It should have the two fields of `HealthVerdict`, which
+    tools for operators read. By convention `agent`, `metrics_collector` (with
+    `metrics_error`) and `bootstrap_config` are each `ok` or `error`.
 
     """

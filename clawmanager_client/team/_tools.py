@@ -36,6 +36,7 @@ class Tools:
         try:
             if assignment is None or assignment.state == "superseded":
                 raise Refused("this is no Team turn, or its work has been superseded; stop here")
+            self._work.last_sign_of_work = time.monotonic()
             run = getattr(_Call(self._work, self._bus, assignment, turn, arguments), name, None)
             if run is None or not name.startswith("team_"):
                 raise Refused(f"there is no tool {name}")

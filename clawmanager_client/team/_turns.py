@@ -6,6 +6,7 @@ from clawmanager_client.team._bus import Bus
 from clawmanager_client.team._runtime_socket import RuntimeSocket
 from clawmanager_client.team._work import Work
 
+_SHOWN_SECONDS = 3600
 _ROOT_SECONDS = 2  # How often a turn's root task is looked up.
 
 
@@ -18,6 +19,18 @@ class Turns:
         self._runtime_name = runtime_name
         self._runtime_seen_at = time.monotonic()
         self._next_root_check = 0.0
+        self._timed_out: tuple[float, str] | None = None
+
+    def trouble(self) -> tuple[str, str] | None:
+        """A problem's code and cause, if a turn seems to hang, or one has of late."""
+        work, now = self._work, time.monotonic()
+        running, silence = work.running(), now - work.last_sign_of_work
+        if running and silence > work.settings.turn_seconds / 4:
+            since = _in_words(silence // 60 * 60 if silence >= 120 else silence // 1)
+            return "team_turn_stalled", f"{running.work[1]} has reported no progress for {since}"
+        if self._timed_out and now - self._timed_out[0] < _SHOWN_SECONDS:
+            return "team_turn_timed_out", self._timed_out[1]
+        return None
 
     def can_start(self) -> bool:
         """Hold `work.changed`."""
@@ -36,7 +49,9 @@ class Turns:
                     continue
                 begun.started_at = begun.started_at or time.time()  # An earlier release kept none.
                 if time.time() - begun.started_at > limit:
-                    work.abort(begun, f"It was stopped at its time limit of {_in_words(limit)}.")
+                    what = f"was stopped at its time limit of {_in_words(limit)}"
+                    self._timed_out = now, f"{begun.work[1]} {what}"
+                    work.abort(begun, f"It {what}.")
                 elif now - self._runtime_seen_at > patience:
                     why = f"{self._runtime_name} went away, and was not back after"
                     work.abort(begun, f"The member's {why} {_in_words(patience)}.")

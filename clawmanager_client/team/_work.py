@@ -47,6 +47,8 @@ class Work:
         self.journal = journal
         self.folder = SharedFolder(settings.shared_dir)
         self.last_ended: Assignment | None = None
+        self.last_sign_of_work = time.monotonic()
+        """When a turn last began, or called a Team's tool."""
         self._not_before = 0.0
 
     def receive(self, envelope: Envelope) -> None:
@@ -132,6 +134,7 @@ class Work:
         if not assignment.turn and not assignment.is_question:
             assignment.outbox.append(self._event(assignment, "task_started", status="running"))
         assignment.state, assignment.turn = "running", secrets.token_hex(16)
+        self.last_sign_of_work = time.monotonic()
         assignment.started_at = assignment.started_at or time.time()
         self.journal.save(assignment)
         notes = [text for root, _, text in self.journal.notes if root == assignment.work[0]]

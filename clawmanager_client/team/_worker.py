@@ -90,7 +90,7 @@ class TeamWorker:
 
     def health(self) -> dict[str, Any]:
         """The `status`, with a `reason` unless it is `ok`, and what the member is doing."""
-        status, reason = "ok", ""
+        status, reason, code = "ok", "", {}
         if problems := list(filter(None, [*self._problems.values(), self._announcer.problem])):
             status, reason = "error", problems[0]
         elif not self._has_joined:
@@ -104,8 +104,11 @@ class TeamWorker:
                 "warning",
                 f"{self._runtime_name} is not connected, so work has to wait",
             )
+        elif trouble := self._turns.trouble():
+            status, reason, code = "warning", trouble[1], {"code": trouble[0]}
         running, last = self._work.running(), self._work.last_ended
         return {
+            **code,
             "status": status,
             "reason": reason,
             "team_id": self._settings.team_id,

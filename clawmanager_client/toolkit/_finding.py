@@ -16,3 +16,5 @@ class Finding:
     """What was found."""
     remedy: str = ""
     """What to do about it."""
+    code: str = ""
+    """Its code among the problems of the agent's health, if it is one of them."""

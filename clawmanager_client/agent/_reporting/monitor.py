@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client._base.recent import RecentEvents
 from clawmanager_client._base.text import scrub
 from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.shared import Shared
@@ -27,6 +28,7 @@ class RuntimeMonitor:
         self._details = Worker("runtime health", self._ask_details, shared.faults)
         self._skills = Worker("runtime skills_changed", runtime.skills_changed, shared.faults)
         self.status = Status("unknown")
+        self.crashes = RecentEvents()
         self.summary: Mapping[str, Any] = {}
         self.llm_provider: str | None = None
         self.depends_on: _Targets = None
@@ -43,6 +45,8 @@ class RuntimeMonitor:
             status, self.depends_on = answer or (Status("unknown", detail=why), None)
             before, self.status = self.status, status
         if (status.state, status.pid) != (before.state, before.pid):
+            if status.state == "error":
+                self.crashes.note()
             why = f"pid {status.pid}" if status.pid else status.detail
             log.info("%s is %s%s", self._runtime.name, status.state, why and f" ({why})")
             self._shared.events.emit(Event.RUNTIME_CHANGED)

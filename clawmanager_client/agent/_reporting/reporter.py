@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.text import scrub
+from clawmanager_client._wire.verdict import problems_in, verdict_of
 from clawmanager_client.agent._commands.job import Handler, Job
 from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from clawmanager_client.agent._reporting.metrics import Metrics, Sample
 
 STATE_INTERVAL = 5
+_CRASH_LOOP = 3
 _LEAST_GAP = 0.25  # A burst of changes makes one extra report.
 _LEAST_SAMPLE_AGE = 2  # The UI derives rates from neighbouring samples.
 
@@ -171,6 +173,13 @@ class Reporter:
             "metrics_error": "; ".join(sample.problems),
             "metrics_sample_interval_seconds": STATE_INTERVAL,
         }
+        pod = self._pod_share
+        crashes = pod.recent_crashes() if pod else self._monitor.crashes.count()
+        if crashes >= _CRASH_LOOP and status.state != "error":
+            health["crashes"] = {
+                "status": "warning",
+                "reason": f"it has ended {crashes} times in the last 10 minutes",
+            }
         for part in self._health_from:
             health.update(part.health())
         if self._desired_state and status.state != "unknown":
@@ -180,4 +189,8 @@ class Reporter:
         health.update(self._monitor.health())
         faults = self._shared.faults.recent()
         health.update(agent="error" if faults else "ok", agent_error="; ".join(faults))
-        return dict(scrub({name: value for name, value in health.items() if value != ""}))
+        health = scrub({name: value for name, value in health.items() if value != ""})
+        verdict = verdict_of(problems_in(health))
+        if pod:
+            pod.tell(verdict)
+        return {**health, **verdict}
