@@ -61,7 +61,7 @@ def become_dashboard(context: Context) -> NoReturn:
         if bootstrap.scheduled_tasks and not has_agent:
             problems = [*problems, "with no instance agent, a task runs once after each start"]
         for problem in problems:
-            context.warn(f"instance {os.environ['CLAWMANAGER_INSTANCE_ID']}: {problem}")
+            context.warn(problem)
         command = [installation.require_executable(), "dashboard"]
         command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]
         command += ["--no-open", "--skip-build"]

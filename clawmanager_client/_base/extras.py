@@ -5,8 +5,9 @@ from importlib.util import find_spec
 
 _MODULES = {
     "agent": ("psutil", "yaml"),
+    "fleet": ("prometheus_client",),
     "mock": ("aiohttp", "jsonschema_rs", "markdown_it", "psutil", "yaml"),
-    "pod": ("aiohttp", "psutil", "yaml"),
+    "pod": ("aiohttp", "prometheus_client", "psutil", "yaml"),
     "s3": ("minio",),
     "team": ("redis",),
 }

@@ -91,6 +91,14 @@ class Variables:
         """An absolute path, with `~` expanded."""
         return Path(os.path.abspath(os.path.expanduser(self.text(name, default=default))))
 
+    def address(self, name: str, *, default: str) -> tuple[str, int]:
+        """A host and a port to listen on, as in `127.0.0.1:9464`. With no host, all addresses."""
+        host, _, digits = self.text(name, default=default).rpartition(":")
+        if digits.isascii() and digits.isdigit() and len(digits) < 6 and 0 < int(digits) < 65536:
+            return host.strip("[]") or "0.0.0.0", int(digits)
+        self.problems.append(f"{name} must look like 0.0.0.0:{default.rpartition(':')[2]}")
+        return "", 1
+
     def url(self, name: str, *, default: str | None = None) -> str:
         """An HTTP or HTTPS address with no login or query, and without its last slash."""
         value = self.text(name, default=default)

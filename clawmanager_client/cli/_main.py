@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -26,6 +27,7 @@ _EXIT_CODES = (
     "exit codes: 0 fine, 1 a problem was found, 2 bad usage or settings, 3 already running"
 )
 _POD_COMMAND = "runtime-pod"
+_ABOUT_POD = ("status", "doctor", "apply", "team")
 _POD_TOKENS = (
     "RUNTIME_AGENT_CONTROL_TOKEN",
     "RUNTIME_AGENT_REPORT_TOKEN",
@@ -104,13 +106,16 @@ def main(
         sys.exit(0)
     name = arguments.command or (_POD_COMMAND if launcher and _is_in_pod() else "run")
     print_any_text()
-    require_extra("pod" if name == _POD_COMMAND else "agent")
+    command, instance_id = by_name[name], getattr(arguments, "pod_instance", None)
+    is_of_pod = name == _POD_COMMAND
+    if launcher and name in _ABOUT_POD and instance_id is None and _is_in_pod():
+        command, is_of_pod = replace(command, run=partial(_about_pod, name, launcher)), True
+    require_extra("pod" if is_of_pod else "agent")
     make_runtime = runtime if callable(runtime) else lambda _: runtime
 
     def run() -> int:
-        return _exit_code(lambda: by_name[name].run(Context(make_runtime, arguments, program)))
+        return _exit_code(lambda: command.run(Context(make_runtime, arguments, program)))
 
-    instance_id = getattr(arguments, "pod_instance", None)
     sys.exit(run() if instance_id is None else _exit_code(partial(_as_tenant, instance_id, run)))
 
 
@@ -120,6 +125,14 @@ def _pod_commands(launcher: "Callable[[], Launcher]") -> list[Command]:
         # The image's login profile runs this in place of ClawManager's import or export.
         Command("pod-transfer", "", partial(_transfer, launcher), _arguments.for_transfer),
     ]
+
+
+def _about_pod(name: str, launcher: "Callable[[], Launcher]", context: Context) -> int:
+    from clawmanager_client.cli import _pod_status
+
+    if not (run := {"status": _pod_status.status, "doctor": _pod_status.doctor}.get(name)):
+        raise SettingsError(f"this is a Lite pod, so `{name}` needs --instance N")
+    return run(context, launcher().name)
 
 
 def _as_tenant(instance_id: int, run: Callable[[], int]) -> int:

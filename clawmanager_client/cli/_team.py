@@ -42,6 +42,5 @@ def _ask(context: Context, request: dict[str, str]) -> Any:
                 return json.loads(lines.readline())
     except (OSError, ValueError):
         raise ClawManagerError(
-            f"no Team worker answers for {home}; see `{context.program} status`. "
-            "In a Lite pod, add --instance N"
+            f"no Team worker answers for {home}; see `{context.program} status`"
         ) from None

@@ -1,7 +1,7 @@
 """Imports once what every tenant needs, and forks for each. Its arguments name more modules.
 
-It is a program of its own, and no token ever enters it. For each tenant, the pod agent sends two
-sockets to its standard input: a channel, and the tenant's standard input. Only the fork reads the
+It is a program of its own, and no token ever enters it. For each tenant, the pod agent sends three
+files to its standard input: a channel, and the tenant's own input and output. Only the fork reads the
 channel, where its order waits. It answers there with its pid, and we add its exit code.
 """
 
@@ -66,27 +66,29 @@ def _serve(requests: socket.socket) -> None:
             while channels and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 _answer(channels.pop(ended[0]), exit_code=os.waitstatus_to_exitcode(ended[1]))
             continue
-        _, descriptors, _, _ = socket.recv_fds(requests, 1, 2)
+        _, descriptors, _, _ = socket.recv_fds(requests, 1, 3)
         if not descriptors:
             return
-        channel, stdin = descriptors
+        channel, stdin, output = descriptors
         try:
             pid = os.fork()
         except OSError as error:
             _answer(channel, errno=error.errno)
         else:
             if pid == 0:
-                _be_tenant(channel, stdin)
+                _be_tenant(channel, stdin, output)
             channels[pid] = channel
         os.close(stdin)
+        os.close(output)
 
 
-def _be_tenant(channel: int, stdin: int) -> NoReturn:
+def _be_tenant(channel: int, stdin: int, output: int) -> NoReturn:
     code = 1
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        os.dup2(stdin, 0)
+        for number, stream in enumerate((stdin, output, output)):
+            os.dup2(stream, number)
         close_files(keep=channel)
         with open(channel, "rb", closefd=False) as file:
             order = json.loads(file.readline())

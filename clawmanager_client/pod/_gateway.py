@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
+from clawmanager_client._base.recent import RecentEvents
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._failures import Failure
@@ -30,6 +31,8 @@ _LONGEST_TURN = 30
 class Gateway:
     def __init__(self, pod: Pod, tenant: Tenant, processes: Processes) -> None:
         self.phase: Literal["starting", "running", "asleep", "error"] = "starting"
+        self.crashes = RecentEvents()
+        self.restarts = 0
         self._pod = pod
         self._tenant = tenant
         self._processes = processes
@@ -55,7 +58,10 @@ class Gateway:
                 except Failure as failure:
                     ran = time.monotonic() - up_since if up_since else 0
                     failures = _restarts.failures_in_a_row(failures, ran)
+                    self.crashes.note()
                     await self._recover(failure, failures)
+                    self.restarts += 1
+                    self._pod.counts["gateway"] += 1
         finally:
             self.phase, self._child = "starting", None
 
@@ -175,6 +181,7 @@ class Gateway:
         await self._end()
         log.info("%s is asleep", self._tenant.gateway_id)
         await self._wanted.wait()
+        self._pod.counts["wakes"] += 1
         self.phase = "starting"
 
     async def _recover(self, failure: Failure, failures: int) -> None:

@@ -15,6 +15,7 @@ from contextlib import closing, suppress
 import pydantic
 
 from clawmanager_client._base.text import one_line
+from clawmanager_client.models import HealthVerdict
 from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._gateway import Gateway
@@ -25,12 +26,14 @@ log = logging.getLogger("clawmanager")
 
 _AGENT = "instance agent"
 _MOST_CALLERS = 16
+_SILENT_SECONDS = 45
 _LONGEST_TURN = 4  # After that, it is at its work and no longer starting.
 
 
 class _Request(pydantic.BaseModel):
     agent: list[str] = []
     helpers: dict[str, str] = {}
+    verdict: HealthVerdict | None = None
 
 
 class _Helper:
@@ -56,9 +59,20 @@ class Helpers:
         self._own = {name: _Helper(command) for name, command in pod.launcher.helpers().items()}
         self._agent = _Helper()
         self._callers = 0
+        self.verdict: HealthVerdict | None = None
+        """What the instance agent last said of the tenant's health."""
+        self.heard_at = time.monotonic()
 
     def agent_pid(self) -> object:
         return self._agent.status.get("pid")
+
+    def why_agent_is_silent(self) -> str:
+        """Empty if it is not, or if there is to be none."""
+        if self._agent.status["state"] == "error":
+            return f"its instance agent {self._agent.status['detail']}"
+        silence = time.monotonic() - self.heard_at
+        is_silent = self._tenant.has_agent and silence > _SILENT_SECONDS
+        return f"its instance agent has been silent for {silence:.0f} s" if is_silent else ""
 
     async def run_agent(self) -> None:
         await self._keep_running(_AGENT, self._agent)
@@ -82,6 +96,7 @@ class Helpers:
                 **gateway,
                 "detail": self._tenant.message,
                 "helpers": helpers,
+                "recent_crashes": self._gateway.crashes.count(),
                 "usage": self._processes.usage.describe(),
                 "confinement_gap": confinement_gap(),
             }
@@ -89,6 +104,7 @@ class Helpers:
         self._callers -= 1
 
     def _take(self, request: _Request) -> None:
+        self.verdict, self.heard_at = request.verdict or self.verdict, time.monotonic()
         if request.agent and self._tenant.has_agent and not self._agent.command:
             self._agent.command = request.agent
             self._agent.want("always")
@@ -108,6 +124,7 @@ class Helpers:
             helper.status = {"state": "error" if problem else "stopped", "detail": problem}
             if problem and helper.reason:
                 log.warning("%s: its %s %s", self._tenant.gateway_id, name, problem)
+                self._pod.counts[name] += 1
             # A helper that has finished its work waits for more. The agent's work never ends.
             is_done = not problem and helper is not self._agent
             await asyncio.sleep(_restarts.pause_after(1))

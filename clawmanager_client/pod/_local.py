@@ -82,6 +82,9 @@ class LocalPod:
     def __init__(self, env: Variables) -> None:
         self.data_dir = data_dir_of(env)
 
+    def overview(self) -> dict[str, Any]:
+        return self._ask(op="overview")
+
     def tenant(self, instance_id: int) -> LocalTenant:
         answer = self._ask(op="tenant", instance_id=instance_id)
         return LocalTenant(Confinement(**answer["confinement"]), answer["environment"])

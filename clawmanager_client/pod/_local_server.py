@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -12,24 +13,29 @@ from typing import Any
 from clawmanager_client.pod._local import socket_address
 from clawmanager_client.pod._pool import Pool
 
+_Look = Callable[[], dict[str, Any]]
 
-async def serve_locally(data_dir: Path, pool: Pool) -> asyncio.Server:
+
+async def serve_locally(data_dir: Path, pool: Pool, look: _Look) -> asyncio.Server:
     listener = socket.socket(socket.AF_UNIX)
     with socket_address(data_dir) as address:
         Path(address).unlink(missing_ok=True)
         listener.bind(address)
         os.chmod(address, 0o600)  # Nobody can connect before it listens.
-    return await asyncio.start_unix_server(partial(_serve, pool), sock=listener)
+    return await asyncio.start_unix_server(partial(_serve, pool, look), sock=listener)
 
 
-async def _serve(pool: Pool, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve(
+    pool: Pool, look: _Look, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     with closing(writer), suppress(OSError, ValueError, asyncio.CancelledError):
-        answer = await _answer(pool, json.loads(await reader.readline()))
+        request = json.loads(await reader.readline())
+        answer = look() if request["op"] == "overview" else await _about_tenant(pool, request)
         writer.write(f"{json.dumps(answer)}\n".encode())
         await writer.drain()
 
 
-async def _answer(pool: Pool, request: dict[str, Any]) -> dict[str, Any]:
+async def _about_tenant(pool: Pool, request: dict[str, Any]) -> dict[str, Any]:
     supervisor = pool.supervisors.get(number := request["instance_id"])
     if supervisor is None:
         return {"error": f"instance {number} is not in this pod"}

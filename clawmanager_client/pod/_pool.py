@@ -33,7 +33,7 @@ class Refused(Exception):
 
 class Pool:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
-        self.cgroups = Cgroups(Cgroup() if settings.use_cgroups else None)
+        cgroups = Cgroups(Cgroup() if settings.use_cgroups else None)
         self.supervisors: dict[int, Supervisor] = {}
         """By instance, the latest generation."""
         self.draining = False
@@ -45,7 +45,7 @@ class Pool:
         self._watchdog = Watchdog(settings.lease_seconds * _WATCHDOG_AFTER)
         starts, spawner = StartQueue(_cores()), Spawner(settings, launcher)
         watch = Watch(settings, launcher.name)
-        self._pod = Pod(settings, launcher, spawner, self.cgroups, watch, starts, self._on_change)
+        self.pod = Pod(settings, launcher, spawner, cgroups, watch, starts, self._on_change)
 
     @property
     def tenants(self) -> list[Tenant]:
@@ -77,7 +77,7 @@ class Pool:
                 self._retire(instance_id)
         tenant = tenant_for(request, port.number, workspace, self._settings)
         earlier = [s for s in self._leaving if s.tenant.instance_id == number]
-        supervisor = self.supervisors[number] = Supervisor(self._pod, tenant, request, earlier)
+        supervisor = self.supervisors[number] = Supervisor(self.pod, tenant, request, earlier)
         supervisor.ended.add_done_callback(lambda _: self._forget(supervisor))
         port.connect = supervisor.gateway.connect
         self.changed.set()
@@ -120,8 +120,8 @@ class Pool:
         for supervisor in self.supervisors.values():
             supervisor.stop()
         await _all_ended([*self.supervisors.values(), *self._leaving])
-        self._pod.spawner.close()
-        self._pod.watch.close()
+        self.pod.spawner.close()
+        self.pod.watch.close()
         self._watchdog.close()
 
     def _admit(self, request: CreateGateway) -> str:
@@ -138,7 +138,7 @@ class Pool:
         if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
             raise Refused(400, "environment has an empty name, a name with '=', or a NUL")
         if (env := Variables(variables)).flag("CLAWMANAGER_TEAM_ENABLED"):
-            if not self._pod.launcher.joins_teams:
+            if not self.pod.launcher.joins_teams:
                 raise Refused(
                     400, "team mode (CLAWMANAGER_TEAM_ENABLED) is not supported by this image"
                 )

@@ -4,9 +4,10 @@ import asyncio
 import os
 import signal
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod._launcher import Launcher
@@ -22,6 +23,7 @@ from clawmanager_client.pod._tenant import (
     kill_all_of_uid,
     requested_variables,
 )
+from clawmanager_client.pod._tenant_log import TenantLog
 from clawmanager_client.pod._watchdog import all_running, family
 from clawmanager_client.toolkit._process import ProcessId
 
@@ -38,6 +40,8 @@ class Pod:
     starts: StartQueue
     changed: Callable[[], None]
     """Has every tenant's state reported, and its processes guarded."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """Of `wakes`, and by a process's name its restarts, since the pod agent started."""
 
 
 class Processes:
@@ -45,6 +49,7 @@ class Processes:
         self.sessions: set[int] = set()
         self.requested = requested_variables(request)
         self.confinement = confinement_of(tenant, pod.settings)
+        self.log = TenantLog(tenant.instance_id, as_json=pod.settings.logging.as_json)
         self.usage = pod.watch.add(tenant, self.sessions)
         self._pod = pod
         self._tenant = tenant
@@ -113,7 +118,7 @@ class Processes:
     async def _spawn(self, command: Sequence[str], stdin: int, more: Mapping[str, str]) -> Child:
         pod, tenant = self._pod, self._tenant
         env = {**self.environment(), **more}
-        child = await pod.spawner.spawn(self.confinement, command, env, stdin)
+        child = await pod.spawner.spawn(self.confinement, command, env, stdin, self.log.writer)
         self.sessions.add(child.pid)
         limits = tenant.cpu_cores, tenant.memory_limit_bytes >> 20
         pod.cgroups.impose(tenant.gateway_id, child.pid, *limits)

@@ -55,6 +55,11 @@ class Reports:
     def is_known_to_server(self) -> bool:
         return self._registered.is_set() and self._silent_until is None
 
+    @property
+    def silence_seconds(self) -> float:
+        """Since the server last took a heartbeat, or else since the start."""
+        return time.monotonic() - self._heard_at
+
     def loops(self) -> list[Awaitable[None]]:
         return [
             self._repeat("heartbeat", self.heartbeat, _BEAT_SECONDS),
@@ -169,7 +174,7 @@ class Reports:
             network_tx_bytes=sum(counter.bytes_sent for counter in counters),
             metrics={
                 "gateway_count": self._pool.used_slots,
-                "resource_limits": self._pool.cgroups.describe(),
+                "resource_limits": self._pool.pod.cgroups.describe(),
                 "confinement": confinement_gap() or "ok",
             },
         )

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 import pydantic
@@ -22,6 +23,7 @@ from clawmanager_client.pod._clients import CONTROL_HEADER
 from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._local_server import serve_locally
+from clawmanager_client.pod._overview import overview
 from clawmanager_client.pod._pool import Pool, Refused
 from clawmanager_client.pod._reports import Reports
 from clawmanager_client.pod._settings import PodSettings
@@ -57,7 +59,13 @@ class Server:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each connection takes two.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
         runner = await self._listen()
-        local = await serve_locally(self._settings.data_dir, self._pool)
+        look = partial(overview, self._pool, self._reports)
+        local = await serve_locally(self._settings.data_dir, self._pool, look)
+        if address := self._settings.metrics_address:
+            from clawmanager_client._base.prometheus import serve_metrics
+            from clawmanager_client.pod._metrics import metrics_of
+
+            serve_metrics(*address, lambda: metrics_of(look()))
         if confinement_gap():
             log.warning("%s", confinement_gap())
         if not self._settings.identity.pod_uid:

@@ -27,6 +27,7 @@ class PodSettings:
     identity: PodRegistration
     listen_host: str
     listen_port: int
+    metrics_address: tuple[str, int] | None
     workspace_root: Path
     data_dir: Path
     ports: range
@@ -59,16 +60,13 @@ class PodSettings:
         env.choice("CLAWMANAGER_RUNTIME_TYPE", runtime_type)
         backend_url = env.url("CLAWMANAGER_BACKEND_URL")
         usual_port = port("CLAWMANAGER_AGENT_PORT", default=19090)
-        address = env.text("RUNTIME_AGENT_LISTEN_ADDR", default=f":{usual_port}")
-        host, _, digits = address.rpartition(":")
-        if not (digits.isascii() and digits.isdigit() and 0 < int(digits) < 65536):
-            env.problems.append("RUNTIME_AGENT_LISTEN_ADDR must look like 0.0.0.0:19090")
-            digits = str(usual_port)
+        host, listen_port = env.address("RUNTIME_AGENT_LISTEN_ADDR", default=f":{usual_port}")
+        has_metrics = env.text("RUNTIME_AGENT_METRICS_ADDR", default="")
         first = port("RUNTIME_GATEWAY_PORT_START", "CLAWMANAGER_GATEWAY_PORT_START", default=20000)
         last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
         if last < first:
             env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
-        public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=int(digits))
+        public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=listen_port)
         settings = cls(
             control_token=env.token(
                 "RUNTIME_AGENT_CONTROL_TOKEN", "CLAWMANAGER_AGENT_CONTROL_TOKEN"
@@ -78,8 +76,11 @@ class PodSettings:
             proxy=proxy_for(backend_url, env),
             ca_file=ca_file_for(backend_url, env),
             identity=_identity(env, runtime_type, public_port),
-            listen_host=host.strip("[]") or "0.0.0.0",
-            listen_port=int(digits),
+            listen_host=host,
+            listen_port=listen_port,
+            metrics_address=env.address("RUNTIME_AGENT_METRICS_ADDR", default=":9464")
+            if has_metrics
+            else None,
             workspace_root=env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces"),
             data_dir=data_dir_of(env),
             ports=range(first, last + 1),

@@ -44,7 +44,12 @@ class Spawner:
             self._server = None
 
     async def spawn(
-        self, confinement: Confinement, command: Sequence[str], env: Mapping[str, str], stdin: int
+        self,
+        confinement: Confinement,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        stdin: int,
+        output: int,
     ) -> Child:
         """It is the tenant's, and leads a session, by the time this returns. Raises `OSError`."""
         order = {"command": command, "env": env, "confinement": vars(confinement)}
@@ -58,7 +63,7 @@ class Spawner:
                 return {}
 
             try:
-                socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin])
+                socket.send_fds(self._requests(), [b"."], [theirs.fileno(), stdin, output])
                 theirs.close()
                 writer.write(f"{json.dumps(order)}\n".encode())
                 started: Any = {"error": "the fork server did not answer in time"}

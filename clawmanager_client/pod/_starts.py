@@ -22,6 +22,10 @@ class StartQueue:
         self._waiting: list[Turn] = []
         self._under_way: set[Turn] = set()
 
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
     @asynccontextmanager
     async def turn(self, is_urgent: Callable[[], bool] = bool) -> AsyncIterator[Turn]:
         self._waiting.append(turn := Turn(is_urgent))

@@ -35,6 +35,7 @@ class Supervisor:
         self.tenant = tenant
         self.processes = Processes(pod, tenant, request)
         self.gateway = Gateway(pod, tenant, self.processes)
+        self.helpers: Helpers | None = None
         self.is_superseded = False
         self._pod = pod
         self._after = after
@@ -127,13 +128,13 @@ class Supervisor:
                 importer.cancel()
 
     async def _run(self) -> None:
-        helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)
+        self.helpers = helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)
         try:
             listener = make_temp_folder(self.tenant)
         except OSError as error:
             what = "its temporary folder cannot be made"
             raise Failure.of_os_error(error, "workspace_unusable", what) from None
-        with closing(await asyncio.start_unix_server(helpers.answer, sock=listener)):
+        with closing(await asyncio.start_unix_server(helpers.answer, sock=listener, limit=1 << 18)):
             await _until_one_ends(
                 self._lease.hold(), helpers.run_agent(), self._run_runtime(helpers)
             )
@@ -163,6 +164,7 @@ class Supervisor:
                 ending = self.processes.end_all(self._pod.settings.stop_seconds)
                 await _until_one_ends(ending, self._lease.hold(is_ending=True))
         await self._kill()
+        self.processes.log.close()
         self._pod.watch.remove(self.processes.usage)
         await self._lease.release()
         await self._wait_for_earlier()  # Whoever waits for us must not overtake them.

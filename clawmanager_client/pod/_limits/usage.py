@@ -75,6 +75,7 @@ class Usage:
         self.memory_bytes = 0
         """What the kernel cannot take back. A page that two processes share counts twice."""
         self.written_bytes = 0
+        self.programs_ended = 0
         self.disk_bytes: int | None = None
         self.runtime_type = runtime_type
         self._threads = threads
@@ -140,6 +141,7 @@ class Usage:
             text = f"{name} (pid {process.pid}) was ended: {why}"
             log.warning("%s: %s", self.tenant.gateway_id, text)
             dated = f"at {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {text}"
+            self.programs_ended += 1
             self._ended = time.monotonic(), dated
             self._threads.submit(explain_limit, self.tenant, self.runtime_type, dated)
 
