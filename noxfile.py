@@ -18,14 +18,17 @@ MODELS = {
     "pod-control": "pod_control",
     "pod-reports": "pod_reports",
     "team": "team",
+    "user": "user",
 }
 HERMES = "hermes-agent==0.19.0"
 CRONER = "croner@10.0.1"  # What OpenClaw 2026.9 reads cron expressions with.
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 SLOW_TESTS = (
+    "tests/clawmanager_client/fleet",
     "tests/e2e/test_pod_lease.py",
     "tests/e2e/test_pod_limits.py",
+    "tests/e2e/test_pod_operator.py",
     "tests/e2e/test_pod_skills.py",
     "tests/e2e/test_pod_supervisor.py",
     "tests/e2e/test_pod_transfer.py",
@@ -211,6 +214,13 @@ def team_tests(session: nox.Session) -> None:
 
 
 @nox.session
+def monitoring(session: nox.Session) -> None:
+    """Test the metrics, the alerts and the dashboard's queries. It needs Debian's prometheus."""
+    _install(session)
+    session.run("pytest", "-q", "tests/real/test_monitoring.py", *session.posargs)
+
+
+@nox.session
 def openclaw(session: nox.Session) -> None:
     """Try the OpenClaw example with the real package. It needs micromamba."""
     _install(session)
@@ -268,12 +278,13 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def load(session: nox.Session) -> None:
-    """Measure what a Lite pod costs, with stand-in gateways and with the real Hermes."""
+    """Measure what a Lite pod costs, with stand-ins and the real Hermes, and the fleet command."""
     _install(session)
     _real_hermes(session)
     _from_conda_forge(session, "node", "nodejs=22")
-    pytest = ["pytest", "-q", "-rP", "--show-capture=stdout", "tests/real/test_pod_load.py"]
-    session.run(*pytest, *session.posargs)
+    pytest = ["pytest", "-q", "-rP", "--show-capture=stdout"]
+    tests = ["tests/real/test_pod_load.py", "tests/real/test_fleet_load.py"]
+    session.run(*pytest, *tests, *session.posargs)
 
 
 @nox.session

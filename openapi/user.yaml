@@ -3,11 +3,12 @@ info:
   title: ClawManager user API, as far as the mock has it
   version: v1
   description: |
-    The routes of ClawManager's web page that the live suite calls. No agent calls them. Only the
-    fields that the suite uses are listed; the real server has many more.
+    The routes of ClawManager's web page that `clawmanager-fleet` and the live suite call. No agent
+    calls them. Only the fields that those use are listed; the real server has many more.
 
     Replies have the envelope of `agent.yaml`. The real server wants the `access_token` of `login`
-    as a bearer token. The mock takes any login, and asks for no token.
+    as a bearer token, and answers 401 once that has expired, by default after an hour. The mock
+    takes any login, and asks for no token. A fault strikes here only if it names the operation.
 servers:
   - url: http://127.0.0.1:9001
 paths:
@@ -18,19 +19,14 @@ paths:
       requestBody:
         content:
           application/json:
-            schema:
-              type: object
-              required: [username, password]
-              properties:
-                username: {type: string}
-                password: {type: string}
-      responses: &responses
-        2XX:
-          description: The answer is in `data`.
+            schema: {$ref: "#/components/schemas/Login"}
+      responses:
+        "200":
+          description: The token.
           content:
             application/json:
-              schema: {type: object, additionalProperties: true}
-        default:
+              schema: {$ref: "#/components/schemas/LoginResponse"}
+        default: &refusal
           description: The reason is in `error`.
           content:
             application/json:
@@ -39,7 +35,13 @@ paths:
     get:
       operationId: listLibrary
       summary: The user's library. Each item is an `UploadedSkill` of `agent.yaml`.
-      responses: *responses
+      responses: &responses
+        2XX:
+          description: The answer is in `data`.
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: true}
+        default: *refusal
   /api/v1/skills/import:
     post:
       operationId: importSkill
@@ -75,7 +77,27 @@ paths:
                   additionalProperties: true
                   description: A `ResourceContent` of `bootstrap.yaml`.
       responses: *responses
+  /api/v1/admin/instances:
+    get:
+      operationId: listAllInstances
+      summary: Every user's instances, a page at a time. It is 403 unless the user is an admin.
+      description: No order is promised, and a deletion moves the later instances up.
+      parameters: &paging
+        - {name: page, in: query, schema: {type: integer, minimum: 1, default: 1}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 20}}
+      responses: &page
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/InstancePageResponse"}
+        default: *refusal
   /api/v1/instances:
+    get:
+      operationId: listOwnInstances
+      summary: The user's own instances, a page at a time.
+      parameters: *paging
+      responses: *page
     post:
       operationId: createInstance
       summary: Create an instance, and attach skills to it. Answers its `id`.
@@ -110,7 +132,13 @@ paths:
       operationId: getInstance
       summary: Answers `instance`, with its `status`.
       parameters: [&id {name: id, in: path, required: true, schema: {type: integer}}]
-      responses: *responses
+      responses:
+        "200":
+          description: The instance.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/InstanceResponse"}
+        default: *refusal
   /api/v1/instances/{id}/restart:
     post:
       operationId: restartInstance
@@ -129,7 +157,13 @@ paths:
       summary: What the instance page polls. Answers `agent`, `runtime` and the newest `commands`.
       description: Since August it also answers `llm_governance`.
       parameters: [*id]
-      responses: *responses
+      responses:
+        "200":
+          description: What its agent has reported, however long ago.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RuntimeDetailsResponse"}
+        default: *refusal
   /api/v1/instances/{id}/runtime/{command}:
     post:
       operationId: queueRuntimeCommand
@@ -207,3 +241,87 @@ paths:
               properties:
                 instance_id: {type: integer}
       responses: *responses
+components:
+  schemas:
+    Login:
+      type: object
+      required: [username, password]
+      properties:
+        username: {type: string}
+        password: {type: string}
+    LoginResponse:
+      type: object
+      required: [data]
+      properties:
+        data: {$ref: "#/components/schemas/Tokens"}
+    Tokens:
+      type: object
+      required: [access_token]
+      properties:
+        access_token: {type: string, format: password}
+    InstancePageResponse:
+      type: object
+      required: [data]
+      properties:
+        data: {$ref: "#/components/schemas/InstancePage"}
+    InstancePage:
+      type: object
+      required: [total]
+      properties:
+        instances:
+          type: array
+          nullable: true
+          items: {$ref: "#/components/schemas/Instance"}
+        total: {type: integer}
+    InstanceResponse:
+      type: object
+      required: [data]
+      properties:
+        data: {$ref: "#/components/schemas/InstanceDetails"}
+    InstanceDetails:
+      type: object
+      required: [instance]
+      properties:
+        instance: {$ref: "#/components/schemas/Instance"}
+    Instance:
+      type: object
+      required: [id, status]
+      properties:
+        id: {type: integer}
+        user_id: {type: integer}
+        name: {type: string}
+        type: {type: string, example: hermes}
+        instance_mode: {type: string, description: "`lite` or `pro`."}
+        status: {type: string, description: "`creating`, `running`, `stopped`, `error` or `deleting`."}
+        runtime_error_message: {type: string, description: Why a Lite instance is `error`.}
+        pod_name: {type: string}
+    RuntimeDetailsResponse:
+      type: object
+      required: [data]
+      properties:
+        data: {$ref: "#/components/schemas/RuntimeDetails"}
+    RuntimeDetails:
+      type: object
+      properties:
+        agent: {$ref: "#/components/schemas/AgentRecord"}
+        runtime: {$ref: "#/components/schemas/RuntimeRecord"}
+    AgentRecord:
+      type: object
+      required: [status]
+      properties:
+        status:
+          type: string
+          description: "`online`. After 45 s with no heartbeat `stale`, and after 120 s `offline`."
+        agent_version: {type: string}
+        last_heartbeat_at: {type: string, format: date-time}
+        last_reported_at:
+          type: string
+          format: date-time
+          description: Of the last state report. The field in `runtime` moves with a heartbeat too.
+    RuntimeRecord:
+      type: object
+      properties:
+        openclaw_status: {type: string}
+        openclaw_version: {type: string}
+        system_info: {type: object, additionalProperties: true}
+        health: {type: object, additionalProperties: true}

@@ -4,9 +4,10 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from clawmanager_client._base.errors import ClawManagerError, SettingsError
 from clawmanager_client._base.text import mask_secrets, one_line, scrub
 
 _GOOD = ("ok", "online", "running", "connected", "succeeded", "passed", "active", "installed")
@@ -51,3 +52,19 @@ def print_json(value: Any) -> None:
 def print_error(error: object) -> None:
     lines = mask_secrets(str(error)).split("\n  ")
     print("error: " + "\n  ".join(map(one_line, lines)), file=sys.stderr)
+
+
+def exit_code_of(run: Callable[[], int], *, on_error: int = 1) -> int:
+    """Run a command. Our own errors are printed, and bad settings give 2."""
+    try:
+        code = run()
+        sys.stdout.flush()
+    except BrokenPipeError:  # As in `skills list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ClawManagerError, OSError) as error:
+        print_error(error)
+        return 2 if isinstance(error, SettingsError) else on_error
+    except KeyboardInterrupt:
+        return 130
+    return code

@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
-from clawmanager_client._base.errors import ClawManagerError, SettingsError
+from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.extras import require_extra
-from clawmanager_client._base.terminal import print_any_text, print_error
+from clawmanager_client._base.terminal import exit_code_of, print_any_text
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.cli import _arguments
 from clawmanager_client.cli._context import Command, Context
@@ -114,9 +114,9 @@ def main(
     make_runtime = runtime if callable(runtime) else lambda _: runtime
 
     def run() -> int:
-        return _exit_code(lambda: command.run(Context(make_runtime, arguments, program)))
+        return exit_code_of(lambda: command.run(Context(make_runtime, arguments, program)))
 
-    sys.exit(run() if instance_id is None else _exit_code(partial(_as_tenant, instance_id, run)))
+    sys.exit(run() if instance_id is None else exit_code_of(partial(_as_tenant, instance_id, run)))
 
 
 def _pod_commands(launcher: "Callable[[], Launcher]") -> list[Command]:
@@ -163,21 +163,6 @@ def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParse
         if command.add_arguments:
             command.add_arguments(subparser)
     return parser
-
-
-def _exit_code(run: Callable[[], int]) -> int:
-    try:
-        code = run()
-        sys.stdout.flush()
-    except BrokenPipeError:  # As in `skills list | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except (ClawManagerError, OSError) as error:
-        print_error(error)
-        return 2 if isinstance(error, SettingsError) else 1
-    except KeyboardInterrupt:
-        return 130
-    return code
 
 
 def _load(name: str, context: Context, **options: object) -> int:

@@ -1,8 +1,8 @@
 """Imports once what every tenant needs, and forks for each. Its arguments name more modules.
 
 It is a program of its own, and no token ever enters it. For each tenant, the pod agent sends three
-files to its standard input: a channel, and the tenant's own input and output. Only the fork reads the
-channel, where its order waits. It answers there with its pid, and we add its exit code.
+files to its standard input: a channel, and the tenant's own input and output. Only the fork reads
+the channel, where its order waits. It answers there with its pid, and we add its exit code.
 """
 
 import gc

@@ -10,9 +10,9 @@ from typing import Any
 
 import psutil
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.errors import ClawManagerError, RejectedError
 from clawmanager_client.agent._core.faults import RepeatedWarning
-from clawmanager_client.agent._core.loop import Backoff
 from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._confinement import confinement_gap

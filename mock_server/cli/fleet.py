@@ -16,8 +16,8 @@ import aiohttp
 import psutil
 
 from clawmanager_client import AsyncClient, ClawManagerError, Settings, models
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.terminal import print_json, print_table
-from clawmanager_client.agent._core.loop import Backoff
 from mock_server.common import Json
 
 _SAMPLE = models.SystemInfo.model_validate(

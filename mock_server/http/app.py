@@ -42,7 +42,7 @@ class Mock:
         self._operations = {**contract.operations("agent"), **contract.operations("pod-reports")}
         self.state = State(config, Path(self._scratch.name, "packages"))
         self.traffic = Traffic()
-        self.faults = Faults(list(self._operations.values()))
+        self.faults = Faults([*self._operations.values(), *contract.operations("user").values()])
         self._teams = Teams(self.state, self.traffic.note_breach)
         self.operator = Operator(self.state, self.faults, self.traffic, self._teams, self._restart)
         self._scheduler = Scheduler(self.state)
@@ -122,7 +122,8 @@ class Mock:
             app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
         for name, user_handler in UserRoutes(self.state, self._scheduler).handlers().items():
             operation = contract.operations("user")[name]
-            app.router.add_route(operation.method, operation.path, _for_own_site(user_handler))
+            served = pipeline.around_user_route(operation, _for_own_site(user_handler))
+            app.router.add_route(operation.method, operation.path, served)
         app.router.add_route("*", lite_proxy.ROUTE, self._proxy.serve)
         app.router.add_route("*", "/_mock/{action}", self._operate)
         for file in contract.FOLDER.iterdir():

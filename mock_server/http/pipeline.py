@@ -1,6 +1,7 @@
 """What happens around each handler: the request is recorded, checked, and perhaps struck."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from email.utils import formatdate
@@ -28,6 +29,7 @@ class Pipeline:
         self._traffic = traffic
         self._restart = restart
         self._operations: list[Operation] = []
+        self._expired_logins: set[str] = set()
 
     def around(
         self, operation: Operation, handler: Handler
@@ -47,8 +49,9 @@ class Pipeline:
                 exchange.fault = fault.kind if fault else None
                 if fault and fault.kind == "expire_session" and caller:
                     caller.session_expires = 0
-                instead = await self._strike_before(fault, request, exchange) if fault else None
+                instead = await self._strike_before(fault, request) if fault else None
                 if instead is not None:
+                    exchange.status = instead.status
                     self._traffic.keep_reply(exchange, instead)
                     return instead
                 try:
@@ -67,6 +70,29 @@ class Pipeline:
                 return _hang_up(request)
             finally:
                 self._traffic.end(exchange)
+
+        return serve
+
+    def around_user_route(
+        self, operation: Operation, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+        """These are no agent's requests, so they meet faults, but are not recorded."""
+
+        async def serve(request: web.Request) -> web.StreamResponse:
+            number = request.match_info.get("id", "")
+            is_of_instance = "/instances/" in operation.path and re.fullmatch(
+                r"[0-9]{1,18}", number
+            )
+            fault = self._faults.draw(operation, int(number) if is_of_instance else None)
+            if fault and fault.kind == "expire_session":
+                self._expired_logins.add(bearer_token(request))
+            if operation.id != "login" and bearer_token(request) in self._expired_logins:
+                return failure(401, "Invalid or expired token")
+            try:
+                instead = await self._strike_before(fault, request) if fault else None
+            except ConnectionError:
+                return _hang_up(request)
+            return await handler(request) if instead is None else instead
 
         return serve
 
@@ -91,9 +117,7 @@ class Pipeline:
             return None
         return next((i for i in self._state.instances.values() if i.bootstrap_token == token), None)
 
-    async def _strike_before(
-        self, fault: Fault, request: web.Request, exchange: Exchange
-    ) -> web.Response | None:
+    async def _strike_before(self, fault: Fault, request: web.Request) -> web.Response | None:
         message = (fault.message or "injected fault").replace("{token}", bearer_token(request))
         reply = None
         if fault.kind == "status":
@@ -115,7 +139,6 @@ class Pipeline:
             if fault.kind == "restart":
                 self._restart(fault)
             raise ConnectionResetError
-        exchange.status = None if reply is None else reply.status
         return reply
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import re
 import secrets
 import tempfile
 from collections.abc import Awaitable, Callable
+from itertools import islice
 from pathlib import Path
 
 from aiohttp import web
@@ -41,6 +43,8 @@ class UserRoutes:
             "importSkill": self._import_skill,
             "createResource": self._create_resource,
             "createInstance": self._create_instance,
+            "listAllInstances": self._list_instances,
+            "listOwnInstances": self._list_instances,
             "getInstance": self._get_instance,
             "restartInstance": self._restart,
             "grantAccess": self._grant_access,
@@ -86,6 +90,7 @@ class UserRoutes:
         if not state.channels.keys() >= set(chosen):
             raise Refusal(404, "openclaw config resource not found")
         instance = state.instances.add(max(state.instances, default=0) + 1, body["type"])
+        instance.name = body["name"]
         instance.variables["CLAWMANAGER_AGENT_DISK_LIMIT_BYTES"] = str(body["disk_gb"] << 30)
         if chosen:
             channels = json.dumps(dict(state.channels[number] for number in chosen))
@@ -109,12 +114,31 @@ class UserRoutes:
             raise Refusal(500, f"failed to create the workspace: {error}") from None
         state.pods.bindings[instance.id] = binding
 
+    async def _list_instances(self, request: web.Request) -> web.Response:
+        page, limit = request.query.get("page", "1"), request.query.get("limit", "20")
+        if not all(re.fullmatch(r"[1-9][0-9]{0,8}", number) for number in (page, limit)):
+            raise Refusal(400, "page and limit must be whole numbers from 1")
+        instances, end = self._state.instances, int(page) * int(limit)
+        listed = list(map(self._view, islice(instances.values(), end - int(limit), end)))
+        data = {"instances": listed or None, "total": len(instances)}
+        return success("Instances retrieved successfully", data)
+
     async def _get_instance(self, request: web.Request) -> web.Response:
-        instance = self._instance(request)
+        instance = self._view(self._instance(request))
+        return success("Instance retrieved successfully", {"instance": instance})
+
+    def _view(self, instance: Instance) -> Json:
         binding = self._state.pods.bindings.get(instance.id)
-        status = binding.state.replace("pending", "creating") if binding else "running"
-        return success(
-            "Instance retrieved successfully", {"instance": {"id": instance.id, "status": status}}
+        return present(
+            {
+                "id": instance.id,
+                "user_id": 1,
+                "name": instance.name or f"instance-{instance.id}",
+                "type": instance.type,
+                "instance_mode": "lite" if binding else "pro",
+                "status": binding.state.replace("pending", "creating") if binding else "running",
+                "runtime_error_message": binding.error_message if binding else None,
+            }
         )
 
     async def _restart(self, request: web.Request) -> web.Response:

@@ -17,6 +17,7 @@ class Instance:
     id: int
     type: str
     bootstrap_token: str
+    name: str = ""
     session_token: str | None = None
     session_expires: float = 0
     last_heartbeat: float = 0

@@ -30,6 +30,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def real_lite_pod(cluster):
     env = {**cluster.pool_env, "CLAWMANAGER_TEAM_TURN_TIMEOUT": "45"}
+    env["RUNTIME_AGENT_METRICS_ADDR"] = "127.0.0.1:9464"  # The network is the suite's own.
     with open_folder() as folder, LitePod.real(folder, env) as pod:
         yield pod
 

@@ -5,8 +5,8 @@ import os
 import secrets
 
 import pytest
-import redis
 
+from tests.live.team import LiveTeam
 from tests.support import wait_for
 from tests.support.pod import processes_below
 from tests.support.team import play
@@ -15,76 +15,20 @@ pytestmark = pytest.mark.skipif(
     not os.environ.get("LIVE_SERVER_BINARY") or os.geteuid(),
     reason="it needs LIVE_SERVER_BINARY, and root",
 )
-REDIS_URL = "redis://127.0.0.1:6379/1"
 
 
 def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
     platform, cluster, user, lite_pod, monkeypatch
 ):
     monkeypatch.setattr(cluster.model, "script", play)
-    member = {
-        "runtime_type": "hermes",
-        "mode": "lite",
-        "cpu_cores": 1,
-        "memory_gb": 2,
-        "disk_gb": 10,
-    }
-    members = [
-        # No pod runs the leader: the test plays it. Since August it must be an OpenClaw.
-        {
-            **member,
-            "member_id": "leader",
-            "role": "leader",
-            "is_leader": True,
-            "runtime_type": "openclaw",
-        },
-        {**member, "member_id": "writer", "role": "developer"},
-    ]
-    request = {"name": user.name("team"), "redis_url": REDIS_URL, "members": members}
-    team = user.call("POST", "/teams", json=request)["team"]["id"]
-    user.created.append(f"/teams/{team}")
-    bus, prefix = redis.Redis.from_url(REDIS_URL, protocol=2), f"claw:team:{team}:"
-    payload = {"title": "Release", "prompt": "Prepare the release."}
-    task = user.call(
-        "POST", f"/teams/{team}/tasks", json={"target_member_id": "leader", "payload": payload}
-    )
-
-    def delivered():
-        envelopes = (json.loads(f[b"payload"]) for _, f in bus.xrange(f"{prefix}inbox:leader"))
-        return next((e for e in envelopes if e["messageId"] == task["message_id"]), None)
+    live = LiveTeam(user)
+    team, task, root, bus, prefix = live.id, live.task, live.root, live.bus, live.prefix
 
     def statuses():
         items = user.call("GET", f"/teams/{team}").get("work_items") or []
         return {
             item["work_id"]: item["status"] for item in items if item["root_task_id"] == task["id"]
         }
-
-    def assign(name, case, revision=1):
-        envelope = {
-            "v": 1,
-            "protocolVersion": 4,
-            "messageId": secrets.token_hex(8),
-            "teamId": str(team),
-            "from": "leader",
-            "to": "writer",
-            "intent": "send",
-            "revision": revision,
-            "taskId": root["taskId"],
-            "rootTaskId": root["taskId"],
-            "rootMessageId": root["messageId"],
-            "workId": name,
-            "assignmentId": name,
-            "title": f"Notes {case}",
-            "text": f"Draft the notes. CASE {case}",
-        }
-        event = {
-            **envelope,
-            "event": "outbound",
-            "eventId": secrets.token_hex(8),
-            "memberId": "leader",
-        }
-        bus.xadd(f"{prefix}events", {"payload": json.dumps(event)})
-        bus.xadd(f"{prefix}inbox:writer", {"payload": json.dumps(envelope)})
 
     def wait_until(**expected):
         try:
@@ -95,9 +39,8 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
             print(statuses())
             print(*(fields[b"payload"] for _, fields in bus.xrange(f"{prefix}events")), sep="\n")
 
-    root = wait_for(delivered, "the leader's task")
     for case in ("failure", "hang", "success", "error"):
-        assign(case, case)
+        live.assign(case, case)
     wait_until(success="succeeded", failure="failed", error="failed", hang="failed")
     events = [json.loads(fields[b"payload"]) for _, fields in bus.xrange(f"{prefix}events")]
     ends = [e["error"] for e in events if e.get("assignmentId") == "hang" and "completionId" in e]
@@ -108,7 +51,7 @@ def test_the_server_shows_a_success_as_one_and_a_failure_as_one(
     assert json.loads(bus.get(key))["decision"] == "accepted"
     # July's server tells a leader to send the same revision again. August's wants a higher one.
     for name in ("error", "failure", "hang"):
-        assign(name, "success", revision=1 if platform.is_july else 2)
+        live.assign(name, "success", revision=1 if platform.is_july else 2)
     wait_for(lambda: list(statuses().values()).count("succeeded") >= 4, "the second tries", 180, 1)
 
     ids = {"taskId": root["taskId"], "rootTaskId": root["taskId"], "teamId": str(team)}

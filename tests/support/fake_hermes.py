@@ -3,7 +3,7 @@
 Files in its home steer it: `hold` keeps it starting, `refuse` fails its start,
 `telegram-error` is why that platform fails, and `http-status` is what its dashboard answers.
 `refuse-gateway` spares the dashboard. With `noisy`, that first writes more than a pipe holds.
-With `crash`, it kills itself.
+With `crash`, it kills itself. It prints what is in `says`.
 With `slow`, a dashboard's start takes that many seconds of CPU, with `busy` it has work, and with
 `parent` it has a child. With `traced`, it notes in `trace` every moment at which it runs.
 A dashboard's `/run/<script in hex>` runs that as Hermes's terminal would.
@@ -72,6 +72,8 @@ def dashboard():
     if (home / "noisy").exists():
         for stream in (sys.stdout, sys.stderr):
             print("x" * 20_000_000, file=stream, flush=True)
+    if (home / "says").exists():
+        print((home / "says").read_bytes().decode(), flush=True)
     if (home / "stubborn").exists():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if (home / "slow").exists():

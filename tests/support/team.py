@@ -97,6 +97,7 @@ def play(body):
         ],
         "failure": [call("team_complete_task", status="failed", summary="There is no changelog.")],
         "error": [401] * 50,
+        "broken": [400] * 50,
         "hang": [call("terminal", command="sleep 500")] * 50,
         "helpers": [
             call("clarify", question="Which version?"),

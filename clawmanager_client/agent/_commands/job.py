@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import pydantic
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import (
     AuthenticationError,
@@ -15,7 +16,6 @@ from clawmanager_client._base.errors import (
     describe_invalid,
 )
 from clawmanager_client.agent._commands.journal import Entry, Journal
-from clawmanager_client.agent._core.loop import Backoff
 
 T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)

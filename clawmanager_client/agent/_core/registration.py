@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.clock import Clock
 from clawmanager_client._base.errors import AuthenticationError, ClawManagerError, UnavailableError
 from clawmanager_client._wire.client import Client
 from clawmanager_client._wire.settings import Settings
-from clawmanager_client.agent._core.loop import Backoff
 
 _REFUSED_SECONDS = 30  # This cap allows at most 9 attempts in the first minute.
 _OUTAGE_SECONDS = 5  # The loops have backoffs of their own, so this one need not be long.

@@ -3,11 +3,12 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.state_file import stamp_of
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.configurator import Configurator
 from clawmanager_client.agent._core.events import Event
-from clawmanager_client.agent._core.loop import Backoff, Loop
+from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.skills._store.store import SkillStore
 

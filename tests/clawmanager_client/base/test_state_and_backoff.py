@@ -11,13 +11,13 @@ import pytest
 
 from clawmanager_client import UnavailableError
 from clawmanager_client._base import text as masking
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.storage import sweep_temporaries
 from clawmanager_client.agent._commands.outbox import make_outcome
 from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.agent._core.logs import _Formatter, _RotatingFile
-from clawmanager_client.agent._core.loop import Backoff
 
 
 def test_a_state_file_is_private_versioned_and_tied_to_its_owner(tmp_path):

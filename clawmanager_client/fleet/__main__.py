@@ -1,0 +1,3 @@
+from clawmanager_client.fleet import main
+
+main()
