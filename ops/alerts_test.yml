@@ -2,6 +2,7 @@
 rule_files: [alerts.yml]
 tests:
   - name: each problem fires its own alert, and no other
+    interval: 1m
     input_series:
       - series: 'clawmanager_instance_problems{instance_id="1", code="runtime_down", severity="error"}'
         values: 1x30
@@ -36,6 +37,7 @@ tests:
           - {labels: '{alertname="ClawManagerDiskFull", instance_id="7"}', value: 1}
           - {labels: '{alertname="ClawManagerOtherError", instance_id="8"}', value: 1}
   - name: a restart of five minutes wakes nobody
+    interval: 1m
     input_series:
       - {series: clawmanager_fleet_up, values: 1 0x4 1x30}
       - {series: clawmanager_fleet_last_success_timestamp_seconds, values: 0x5 360+60x30}
@@ -48,6 +50,7 @@ tests:
         eval_time: 30m
         exp_samples: []
   - name: a sick pod, and an exporter that has gone
+    interval: 1m
     input_series:
       - {series: clawmanager_pod_online, values: 0x30}
       - {series: clawmanager_pod_confined, values: 0x30}

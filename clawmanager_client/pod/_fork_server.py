@@ -89,6 +89,11 @@ def _be_tenant(channel: int, stdin: int, output: int) -> NoReturn:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for number, stream in enumerate((stdin, output, output)):
             os.dup2(stream, number)
+        # The old objects would go on treating these as the kind of file that ours are.
+        sys.stdout, sys.stderr = (
+            open(number, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+            for number in (1, 2)
+        )
         close_files(keep=channel)
         with open(channel, "rb", closefd=False) as file:
             order = json.loads(file.readline())
