@@ -39,19 +39,26 @@ COPY hermes_agent/plugin /tmp/home/plugins/clawmanager
 COPY image/build/check_plugin.py /tmp/
 RUN HERMES_HOME=/tmp/home /opt/hermes/venv/bin/python /tmp/check_plugin.py
 
-FROM python AS agent
-COPY requirements/agent.txt requirements/build.txt /tmp/
+FROM builder AS wheel
+COPY requirements/build.txt /tmp/
 RUN /opt/python/bin/python3 -m venv /tmp/build \
- && /tmp/build/bin/pip install -q --require-hashes -r /tmp/build.txt \
- && /opt/python/bin/python3 -m venv /opt/clawmanager \
- && /opt/clawmanager/bin/pip install -q --require-hashes --no-deps -r /tmp/agent.txt
+ && /tmp/build/bin/pip install -q --require-hashes -r /tmp/build.txt
 COPY . /tmp/source
-RUN /tmp/build/bin/pip wheel -q --no-deps --no-build-isolation -w /tmp/wheel /tmp/source \
- && /opt/clawmanager/bin/pip install -q --no-deps /tmp/wheel/*.whl
+# By default, the version comes from git.
+ARG CLAWMANAGER_BUILD_VERSION=""
+RUN /tmp/build/bin/pip wheel -q --no-deps --no-build-isolation -w /tmp/wheel /tmp/source
+
+FROM python AS agent
+COPY requirements/agent.txt /tmp/
+RUN /opt/python/bin/python3 -m venv /opt/clawmanager \
+ && /opt/clawmanager/bin/pip install -q --require-hashes --no-deps -r /tmp/agent.txt
+COPY --from=wheel /tmp/wheel /tmp/wheel
+RUN /opt/clawmanager/bin/pip install -q --no-deps /tmp/wheel/*.whl
 
 # For compose.yaml.
 FROM agent AS mock
-RUN /opt/clawmanager/bin/pip install -q --require-hashes --no-deps -r /tmp/source/requirements/demo.txt
+COPY requirements/demo.txt /tmp/
+RUN /opt/clawmanager/bin/pip install -q --require-hashes --no-deps -r /tmp/demo.txt
 USER 65534
 ENTRYPOINT ["/opt/clawmanager/bin/clawmanager-mock"]
 
@@ -63,7 +70,7 @@ COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
 COPY image/lite/ /
-RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/ \
+RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /opt/clawmanager/bin/clawmanager-fleet /usr/local/bin/ \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent
 # Chromium's sandbox needs privileges that most containers lack. Hermes sees that only in Docker.
 # Tenants cannot install into Hermes's venv, and each attempt would hold up their chat.
@@ -86,7 +93,7 @@ COPY --from=agent /opt/clawmanager /opt/clawmanager
 COPY image/root/ /
 # The import fails the build if the base lacks a library that this Python needs.
 RUN /etc/s6-overlay/scripts/join-startup-list \
- && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/clawmanager-hermes \
+ && ln -s /opt/clawmanager/bin/clawmanager-hermes /opt/clawmanager/bin/clawmanager-fleet /usr/local/bin/ \
  && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent \
  && /opt/python/bin/python3 -B -c "import bz2, ctypes, lzma, sqlite3, ssl, zlib"
 # The official image's volumes and ClawManager's Team folders belong to 1000.

@@ -1,1 +1,1 @@
-__version__ = "0.1.0"
+__version__ = "0+checkout"  # A wheel has its own, from tools/build_version.py.

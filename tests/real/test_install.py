@@ -10,6 +10,7 @@ import pytest
 
 from mock_server.launch import AgentProcess, clean_environment
 from tests.support import ROOT, skill_zip, wait_for, write_skill, write_tree
+from tests.support.version import local_version
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -60,6 +61,11 @@ def test_the_main_job(sources, tmp_path, monkeypatch, source):
             )
         wait_for(lambda: "(install_skill) succeeded" in run.output())
         assert run.stop() == 0
+        (version,) = re.findall(r"agent (20\S+) for instance", run.output())
+    assert local_version() in version
+    for program in ("clawmanager-hermes", "clawmanager-fleet", "clawmanager-mock"):
+        said = subprocess.check_output([scripts / program, "--version"], text=True)
+        assert said.split() == [program, version]
     assert (tmp_path / "home/plugins/clawmanager/plugin.yaml").is_file()
 
 
@@ -68,7 +74,11 @@ def test_the_bare_install(sources, tmp_path):
 
     def run(*command, cwd=tmp_path):
         done = subprocess.run(
-            [scripts / command[0], *command[1:]], cwd=cwd, capture_output=True, text=True
+            [scripts / command[0], *command[1:]],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
         )
         return done.returncode, done.stdout + done.stderr
 
@@ -83,6 +93,7 @@ def test_the_bare_install(sources, tmp_path):
     ):
         code, said = run(*command)
         assert (code, f"clawmanager-client[{extra}]" in said) == (2, True)
+    assert "no password" in run("clawmanager-fleet", "--url", "http://127.0.0.1:9")[1]
     assert "clawmanager-client[mock]" in run("python", "-c", "from mock_server import *")[1]
     tests = "import sys\ndef test_free(): assert 'httpx' not in sys.modules\ndef test_fixture(clawmanager): pass\n"
     said = run("pytest", "-q", write_tree(tmp_path / "tests", {"test_it.py": tests}))[1]

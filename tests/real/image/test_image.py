@@ -26,6 +26,7 @@ from tests.support import (
 )
 from tests.support.real_hermes import QUIET_CONFIG, quieten
 from tests.support.transfer import script_for
+from tests.support.version import local_version
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.usefixtures("private_network")]
 CHANNEL_SECRET = "123456:planted-channel-secret"
@@ -265,6 +266,13 @@ def test_the_lite_image(engine, lite, tmp_path):
             )
             reply = httpx.get(f"http://127.0.0.1:{ports[1]}/api/config", trust_env=False)
             assert reply.status_code == 401
+
+            assert local_version() in engine.inside("clawmanager-fleet --version")
+            doctor = json.loads(engine.inside("clawmanager-hermes doctor --json"))["findings"]
+            assert {f["check"] for f in doctor if f["status"] != "ok"} <= {
+                "variables",
+                "confinement",
+            }
 
             home = "/workspaces/hermes/user-1/instance-7/home/.hermes"
             for direction, stream in (("export", ">/tmp/home.tgz"), ("import", "</tmp/home.tgz")):
