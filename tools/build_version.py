@@ -6,6 +6,7 @@ There are no tags to count from, and a shallow clone could not count.
 import os
 import subprocess
 import tempfile
+import warnings
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,8 @@ def _git(*arguments: str) -> str:
     try:
         return subprocess.check_output(command, text=True).strip()
     except (OSError, subprocess.CalledProcessError):
-        raise RuntimeError("git cannot tell the version; set CLAWMANAGER_BUILD_VERSION") from None
+        warnings.warn("git cannot tell the version; set CLAWMANAGER_BUILD_VERSION", stacklevel=1)
+        return ""
 
 
 class VersionFile(BuildHookInterface):  # type: ignore[misc]
