@@ -18,6 +18,7 @@ def test_status_and_doctor_list_the_tenants_and_take_one(pod):
         ]
 
     assert "no pod agent answers" in pod.cli("status").stderr
+    pod.keeps_contract = False  # `doctor` asks for the LLM gateway, which the mock lacks.
     pod.start()
     pod.give(2, {"refuse": ""})
     for number in (1, 2):
@@ -30,7 +31,6 @@ def test_status_and_doctor_list_the_tenants_and_take_one(pod):
     assert (error["check"], "ended with code 3" in error["detail"]) == ("instance 2", True)
     wait_for(lambda: pod.cli("status", "--instance", 1).returncode == 0)
     own = json.loads(pod.cli("doctor", "--instance", 1, "--json").stdout)["findings"]
-    # The mock has no LLM gateway.
     assert [f for f in own if f["status"] == "error" and f["check"] != "llm"] == []
     pod.mock.operate("stop_gateway", instance_id=2)
     wait_for(lambda: pod.cli("doctor").returncode == 0)

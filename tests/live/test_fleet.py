@@ -80,9 +80,9 @@ def test_one_command_names_all_six_and_no_healthy_one(
             (dashboard := lite_pod.dashboards_of(crashing)[0]).kill()
             wait_for(lambda pid=dashboard.pid: is_gone(pid))
         planted = {
-            refused.id: ("channel telegram", "ChannelDown"),
+            refused.id: ("was rejected by the server", "ChannelDown"),
             failing.id: ("its last run failed", "TaskFailing"),
-            typo.id: ("config.yaml is not YAML", "ConfigBroken"),
+            typo.id: ("it is not YAML (line", "ConfigBroken"),
             crashing.id: ("times in the last 10 minutes", "InstanceDown"),
             stopped.id: ("no heartbeat since", "AgentSilent"),
             worker: ("team_turn_", "TeamTurnStuck"),
@@ -92,7 +92,7 @@ def test_one_command_names_all_six_and_no_healthy_one(
             AgentProcess(serve, fleet_env(cluster.url, **login), tmp_path / "log"),
             Prometheus(tmp_path / "prometheus", ["127.0.0.1:9464", "127.0.0.1:9465"]) as prometheus,
         ):
-            wait_for(all_are_named, "all six to be named", 240, interval=10)
+            wait_for(all_are_named, "all six to be named", 150, interval=10)
             print(fleet(cluster.url, **login).stdout)
             print(fleet(cluster.url, "show", refused.id, **login).stdout)
             expected = {(alert, number) for number, (_, alert) in planted.items()}
