@@ -12,7 +12,6 @@ from hermes_agent import installation
 from hermes_agent.config.apply import map_resources
 from hermes_agent.front_matter import Misread, NotUtf8, read_fields
 from hermes_agent.gateway import DRAIN_SECONDS
-from hermes_agent.official import OfficialHome
 from hermes_agent.remedies import plugin_problems
 from hermes_agent.runtime import Hermes
 
@@ -69,8 +68,7 @@ def _check_settings(home: Path, health: Mapping[str, Any]) -> Iterator[Finding]:
     with suppress(FileError):
         config = YamlFile(home / "config.yaml")
         if off := health["approvals"]:
-            by = "; the official image set that" if OfficialHome.find(home) else ""
-            yield Finding("approvals", "warning", off["reason"] + by, off["remedy"])
+            yield Finding("approvals", "warning", off["reason"], off["remedy"])
         drain = config.get(("agent", "restart_drain_timeout"))
         if isinstance(drain, int | float) and not 0 < drain <= DRAIN_SECONDS:
             detail = f"agent.restart_drain_timeout is {drain}, so a restart can cut a turn short"

@@ -18,7 +18,7 @@ _CHANNEL_REMEDIES = (
 
 _WITH_STALLED_JOBS = "Ask Hermes to set each one's provider and model, or make it anew."
 _WITH_APPROVALS_OFF = (
-    "To be asked, remove approvals.mode, approvals.cron_mode and "
+    "The official image sets that. To be asked, remove approvals.mode, approvals.cron_mode and "
     "delegation.subagent_auto_approve from config.yaml."
 )
 

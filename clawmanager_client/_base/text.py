@@ -42,22 +42,30 @@ def register_secrets(value: object, *, secret: bool = False) -> None:
     With `secret`, all of `value` counts. Strings of under six characters are never masked.
     """
     global _known_secrets
+    if not (found := set(secrets_in(value, secret=secret))).issubset(_known_secrets):
+        _known_secrets = longest_first({*_known_secrets, *found})
+
+
+def secrets_in(value: object, *, secret: bool = False) -> Iterator[str]:
+    """What `register_secrets` would mask."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
             if not secret and isinstance(inner, Mapping) and _is_webhook_block(str(name)):
-                register_secrets(inner)
-                register_secrets(list(_addresses(inner)), secret=True)
+                yield from secrets_in(inner)
+                yield from secrets_in(list(_addresses(inner)), secret=True)
             else:
-                register_secrets(inner, secret=secret or is_secret_name(str(name)))
+                yield from secrets_in(inner, secret=secret or is_secret_name(str(name)))
     elif isinstance(value, list):
         for inner in value:
-            register_secrets(inner, secret=secret)
+            yield from secrets_in(inner, secret=secret)
     elif secret and isinstance(value, str) and len(value.strip()) >= _SHORTEST_SECRET:
-        # Longest first, since one secret may contain another.
-        bare = re.sub(r"^(?:Basic|Bearer) +(?=\S{6})", "", value.strip())
-        forms = {bare, quote(bare, safe="", errors="replace")}  # As in a URL.
-        if not forms.issubset(_known_secrets):
-            _known_secrets = tuple(sorted({*_known_secrets, *forms}, key=len, reverse=True))
+        yield (bare := re.sub(r"^(?:Basic|Bearer) +(?=\S{6})", "", value.strip()))
+        yield quote(bare, safe="", errors="replace")  # As in a URL.
+
+
+def longest_first(secrets: Iterable[str]) -> tuple[str, ...]:
+    """The order in which to mask them, since one may contain another."""
+    return tuple(sorted(set(secrets), key=len, reverse=True))
 
 
 def _is_webhook_block(name: str) -> bool:

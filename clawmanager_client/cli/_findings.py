@@ -8,6 +8,9 @@ from typing import Any
 from clawmanager_client._base.terminal import paint, print_json
 from clawmanager_client.toolkit._finding import Finding
 
+# Health never has these, but its problems may quote them.
+_OF_CONNECTION = ("variables", "server", "agent")
+
 
 def as_finding(problem: Mapping[str, Any]) -> Finding:
     check, _, name = problem["subject"].partition(" ")
@@ -21,7 +24,7 @@ def each_once(problems: Sequence[Mapping[str, Any]], found: Iterable[Finding]) -
     causes = [problem["cause"].removesuffix("…") for problem in problems]
     for finding in found:
         is_known = any(cause in finding.detail or finding.detail in cause for cause in causes)
-        if finding.status == "ok" or not is_known:
+        if finding.status == "ok" or finding.check in _OF_CONNECTION or not is_known:
             yield finding
 
 

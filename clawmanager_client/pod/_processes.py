@@ -49,7 +49,9 @@ class Processes:
         self.sessions: set[int] = set()
         self.requested = requested_variables(request)
         self.confinement = confinement_of(tenant, pod.settings)
-        self.log = TenantLog(tenant.instance_id, as_json=pod.settings.logging.as_json)
+        self.log = TenantLog(
+            tenant.instance_id, self.requested, as_json=pod.settings.logging.as_json
+        )
         self.usage = pod.watch.add(tenant, self.sessions)
         self._pod = pod
         self._tenant = tenant

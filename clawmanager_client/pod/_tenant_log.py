@@ -4,16 +4,20 @@ import asyncio
 import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 
-from clawmanager_client._base.text import one_line
+from clawmanager_client._base.text import longest_first, mask_secrets, one_line, secrets_in
+from clawmanager_client._wire.call import too_deep
 
 _LONGEST_LINE = 16 << 10
 _PIPE_BYTES = 64 << 10
 
 
 class TenantLog:
-    def __init__(self, instance_id: int, *, as_json: bool) -> None:
+    def __init__(self, instance_id: int, variables: Mapping[str, str], *, as_json: bool) -> None:
+        """The secrets in `variables` are masked. Hermes prints a bot's token if that is refused."""
+        self._secrets = longest_first(secrets_in([variables, *map(_as_json, variables.values())]))
         self._instance_id = instance_id
         self._as_json = as_json
         self._unfinished = b""
@@ -39,16 +43,22 @@ class TenantLog:
             self._write(lines)
 
     def _write(self, lines: list[bytes]) -> None:
-        texts = (line.decode(errors="replace").rstrip() for line in lines)
+        texts = mask_secrets(b"\n".join(lines).decode(errors="replace"), self._secrets).split("\n")
         with suppress(OSError):
-            sys.stderr.write("".join(f"{self._labelled(text)}\n" for text in texts if text))
+            sys.stderr.write(
+                "".join(f"{self._labelled(text.rstrip())}\n" for text in texts if text)
+            )
             sys.stderr.flush()
 
     def _labelled(self, text: str) -> str:
         if not self._as_json:
             return f"instance {self._instance_id} | {one_line(text)}"
-        fields: object = None
-        with suppress(ValueError, RecursionError):
-            fields = json.loads(text) if text.startswith("{") else None
-        own = fields if isinstance(fields, dict) else {"message": text}
+        own = _as_json(text) or {"message": text}
         return json.dumps({**own, "instance_id": self._instance_id})
+
+
+def _as_json(text: str) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith("{") and not too_deep(fields := json.loads(text)):
+            return dict(fields)
+    return {}

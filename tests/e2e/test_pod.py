@@ -117,10 +117,10 @@ def test_a_gateway_is_configured_and_gets_no_pool_token(pod):
     ]
     assert (launched["cwd"], set(process.uids())) == (str(pod.workspace(1)), {ids_of(1)["uid"]})
     env = launched["env"]
-    assert (env["HOME"], env["MINE"], env["HERMES_DASHBOARD_BASIC_AUTH_PASSWORD"]) == (
+    assert (env["HOME"], env["MINE"], LLM_KEY in str(env)) == (
         str(pod.home(1).parent),
         "1",
-        LLM_KEY,
+        False,
     )
     assert not [
         t

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.support import free_ports, wait_for
+from tests.support import free_ports, injected, wait_for
 
 
 def test_status_and_doctor_list_the_tenants_and_take_one(pod):
@@ -42,15 +42,16 @@ def test_status_and_doctor_list_the_tenants_and_take_one(pod):
 
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_every_line_of_a_tenant_names_it(pod, log_format):
-    pod.give(7, {"says": 'one\n{"instance_id": 8, "a": "two"}\nthree\rfour'})
+    pod.give(7, {"says": 'one\n{"instance_id": 8, "a": "two"}\nthree\rfour 123456:refused'})
     pod.start(CLAWMANAGER_AGENT_LOG_FORMAT=log_format)
-    pod.schedule(7, instance_agent=True)
+    channel = injected({"telegram": {"botToken": "123456:refused"}})
+    pod.schedule(7, instance_agent=True, environment=channel)
     pod.wait_state(7, "running")
     wait_for(lambda: "registered as hermes-7" in pod.process.output())
     pod.process.stop()
     words = ("one", "two", "three", "registered as hermes")
     lines = [line for line in pod.process.output().splitlines() if any(w in line for w in words)]
-    assert len(lines) >= 3
+    assert (len(lines) >= 3, "four ***" in str(lines)) == (True, True)
     if log_format == "json":
         assert {json.loads(line)["instance_id"] for line in lines} == {7}
     else:

@@ -59,7 +59,7 @@ def test_its_state_is_not_damaged_and_its_second_folder_is_listed(home, world, c
     agent = world.start(env)
     world.wait_listed("notes", "helper")
     assert ("damaged" in agent.output(), list(home.path.rglob("*.damaged"))) == (False, [])
-    assert "as the official image set it" in world.cli("doctor", env=clawmanager_env | env).stdout
+    assert "The official image sets that" in world.cli("doctor", env=clawmanager_env | env).stdout
 
 
 def test_the_users_own_key_and_the_job_of_a_task_that_we_refuse_stay(home):

@@ -18,7 +18,9 @@ V1 = {"cpu/cpu.cfs_period_us": "100000", "memory/memory.usage_in_bytes": "300"}
 
 
 def disk_use(home, limit=None, reactions=()):
-    options = SimpleNamespace(environ={}, settings=SimpleNamespace(disk_limit_bytes=limit))
+    options = SimpleNamespace(
+        environ={}, in_lite_pod=False, settings=SimpleNamespace(disk_limit_bytes=limit)
+    )
     shared = SimpleNamespace(options=options, clock=Clock(), events=Events())
     shared.events.reactions = dict(reactions)
     return DiskUse(home, shared)
