@@ -30,6 +30,7 @@ from hermes_agent.tasks.webhooks import Webhooks
 from hermes_agent.user_secrets import UserSecrets
 
 _PLUGIN_SECONDS = 60
+_CONNECT_SECONDS = 180
 _Entry = dict[str, str]
 
 
@@ -46,6 +47,7 @@ class Health:
         self._plugin_folder = CachedFile(home / "plugins", lambda _: object())
         self._plugins: tuple[object, dict[str, Any]] = (None, {})
         self._complete: set[str] = set()
+        self._waiting_since: dict[str, float] = {}
 
     def describe(
         self,
@@ -144,6 +146,12 @@ class Health:
             errors += self._missing_parts(channel.platform)
             if entry.get("error_message") or entry.get("state") in ("retrying", "fatal"):
                 errors.append(self.quote(entry.get("error_message") or entry["state"]))
+        if is_connected or live is None:
+            self._waiting_since.pop(channel.platform.name, None)
+        else:
+            since = self._waiting_since.setdefault(channel.platform.name, time.monotonic())
+            if not errors and time.monotonic() - since > _CONNECT_SECONDS:
+                errors.append("the gateway has not connected it for minutes; see logs/gateway.log")
         if errors or is_connected:
             return _entry("error" if errors else "connected", [*errors, *channel.reasons])
         why = "is not running" if live is None else "has not connected it"

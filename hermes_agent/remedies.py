@@ -6,6 +6,7 @@ from typing import Any
 # By a text in the reason. The first that fits counts.
 _CHANNEL_REMEDIES = (
     ("lacks its", "Install that in Hermes's own environment, and restart the gateway."),
+    ("not connected it", "Read that log, and restart the gateway."),
     ("not in .env", "Run `clawmanager-hermes apply`, or put them back by hand."),
     ("never match", "Change its allowFrom in ClawManager, and restart the instance."),
     ("cannot enforce", "Change the channel in ClawManager, or switch it off."),

@@ -22,6 +22,7 @@ tests:
         values: 1x30
       - series: 'clawmanager_instance_problems{instance_id="9", code="task_failed", severity="warning"}'
         values: 1x30
+      - {series: 'clawmanager_instance_info{instance_id="10", status="starting"}', values: 1x30}
       - {series: clawmanager_fleet_up, values: 1x30}
       - {series: clawmanager_fleet_last_success_timestamp_seconds, values: 0+60x30}
     promql_expr_test:
@@ -36,6 +37,7 @@ tests:
           - {labels: '{alertname="ClawManagerTeamTurnStuck", instance_id="6"}', value: 1}
           - {labels: '{alertname="ClawManagerDiskFull", instance_id="7"}', value: 1}
           - {labels: '{alertname="ClawManagerOtherError", instance_id="8"}', value: 1}
+          - {labels: '{alertname="ClawManagerInstanceStuckStarting", instance_id="10"}', value: 1}
   - name: a restart of five minutes wakes nobody
     interval: 1m
     input_series:
@@ -49,6 +51,22 @@ tests:
       - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
         eval_time: 30m
         exp_samples: []
+  - name: an alert outlasts such a restart, and a pod that has died is missed
+    interval: 1m
+    input_series:
+      - {series: clawmanager_fleet_up, values: 1x15 0x4 1x10}
+      - {series: clawmanager_fleet_last_success_timestamp_seconds, values: 0+60x30}
+      - series: 'clawmanager_instance_problems{instance_id="1", code="disk_full", severity="error"}'
+        values: 1x15 stale _x4 1x10
+      - {series: 'clawmanager_pod_online{instance="a"}', values: 1x5 stale}
+      - {series: 'up{instance="a"}', values: 1x5 0x25}
+      - {series: 'up{instance="something else"}', values: 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 23m
+        exp_samples:
+          - {labels: '{alertname="ClawManagerDiskFull", instance_id="1"}', value: 1}
+          - {labels: '{alertname="ClawManagerPodOffline"}', value: 1}
   - name: a sick pod, and an exporter that has gone
     interval: 1m
     input_series:

@@ -54,14 +54,14 @@ def print_error(error: object) -> None:
     print("error: " + "\n  ".join(map(one_line, lines)), file=sys.stderr)
 
 
-def exit_code_of(run: Callable[[], int], *, on_error: int = 1) -> int:
+def exit_code_of(run: Callable[[], int], *, on_error: int = 1, on_closed_output: int = 0) -> int:
     """Run a command. Our own errors are printed, and bad settings give 2."""
     try:
         code = run()
         sys.stdout.flush()
     except BrokenPipeError:  # As in `skills list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return on_closed_output
     except (ClawManagerError, OSError) as error:
         print_error(error)
         return 2 if isinstance(error, SettingsError) else on_error

@@ -68,6 +68,8 @@ _ENTRIES = {
     "skills": ("skills", "skills_not_reported"),
 }
 _CAUSES = {"bootstrap_config": "bootstrap_errors", "metrics_collector": "metrics_error"}
+# These only sum up entries that are listed one by one.
+_LISTED_IN = {"skills": "skill_problems", "access_policy": "channels"}
 _SUMMARIES = ("status", "problems")
 
 
@@ -84,7 +86,10 @@ def problem(code: str, severity: str, subject: str, cause: object, remedy: objec
 def verdict_of(found: Iterable[Problem]) -> dict[str, Any]:
     """Worst first. A problem that only repeats another's cause is left out."""
     problems: list[Problem] = []
-    for one in sorted(found, key=_rank):
+    ranked = sorted(found, key=_rank)
+    # A channel that cannot be applied is also among the errors of the config, under its name.
+    named = {one["subject"] for one in ranked if " " in one["subject"]}
+    for one in (one for one in ranked if one["cause"].partition(": ")[0] not in named):
         if len(problems) < MOST_PROBLEMS and not any(_repeats(one, other) for other in problems):
             problems.append(one)
     return {"status": problems[0]["severity"] if problems else "ok", "problems": problems}
@@ -136,8 +141,7 @@ def _of_word(name: str, severity: str, health: Mapping[str, Any]) -> Iterator[Pr
     subject, code = _ENTRIES.get(name, (name, name))
     fields = (_CAUSES.get(name, ""), f"{name}_error", f"{name}_detail")
     causes = next(filter(None, map(health.get, fields)), None)
-    # These two only sum up entries that are listed one by one.
-    if causes or name not in ("skills", "access_policy"):
+    if causes or not health.get(_LISTED_IN.get(name, "")):
         for cause in _as_list(causes or f"the agent reports {name}: {severity}"):
             yield problem(code, severity, subject, cause)
 

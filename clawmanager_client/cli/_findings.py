@@ -22,8 +22,10 @@ def each_once(problems: Sequence[Mapping[str, Any]], found: Iterable[Finding]) -
     """The running agent's problems, and then those findings that add to them."""
     yield from map(as_finding, problems)
     causes = [problem["cause"].removesuffix("…") for problem in problems]
+    subjects = {problem["subject"] for problem in problems if " " in problem["subject"]}
     for finding in found:
         is_known = any(cause in finding.detail or finding.detail in cause for cause in causes)
+        is_known |= finding.detail.partition(": ")[0] in subjects
         if finding.status == "ok" or finding.check in _OF_CONNECTION or not is_known:
             yield finding
 

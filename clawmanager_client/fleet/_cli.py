@@ -14,4 +14,4 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     from clawmanager_client.fleet._commands import run
 
     print_any_text()
-    sys.exit(exit_code_of(lambda: run(options), on_error=3))
+    sys.exit(exit_code_of(lambda: run(options), on_error=3, on_closed_output=141))

@@ -78,6 +78,9 @@ def _list(api: UserApi, options: Namespace) -> int:
             _tables.print_groups(groups)
         sys.stdout.flush()
         print(_tables.summary(rows, len(every)), file=sys.stderr)
+    codes = sorted({one["code"] for row in every for one in row.problems})
+    if options.problem and codes and not rows:
+        print(f"The fleet's problems are: {', '.join(codes)}.", file=sys.stderr)
     if not api.sees_all:
         print("Only this user's own instances are listed, since it is no admin.", file=sys.stderr)
     # One that could not be read may be just what the filter is looking for.

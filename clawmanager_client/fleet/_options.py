@@ -54,6 +54,10 @@ def parse(words: Sequence[str]) -> Namespace:
         one.add_argument("--json", action="store_true", help="print JSON")
     for one in (parser, listing):
         _add_filters(one)
+    if any(word.partition("=")[0] == "--password" for word in words):  # argparse would print it.
+        parser.error(
+            "a password is never an argument; set CLAWMANAGER_PASSWORD, or --password-file"
+        )
     # Without defaults of their own, options may stand before the command or after it.
     return Namespace(**{**dict.fromkeys(_OPTIONS, ""), **vars(parser.parse_args(words))})
 

@@ -3,17 +3,13 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-
-import pydantic
 
 from clawmanager_client._base.errors import ClawManagerError, SettingsError, UnavailableError
 from clawmanager_client._wire.verdict import Problem, problem, problems_in, verdict_of
 from clawmanager_client.fleet._api import UserApi
 from clawmanager_client.fleet._options import STATUSES
-from clawmanager_client.models import HealthVerdict
 from clawmanager_client.models import user as wire
 
 _AT_ONCE = 4
@@ -66,8 +62,7 @@ class _Reader:
         except SettingsError:
             raise
         except ClawManagerError as error:
-            # A plain 500 is of this instance, such as a report that the server cannot decode.
-            if isinstance(error, UnavailableError) and error.status != 500:
+            if isinstance(error, UnavailableError):
                 with self._lock:
                     self._failures += 1
             is_gone = error.status == 404 and not isinstance(error, UnavailableError)
@@ -108,7 +103,7 @@ def _problems(instance: wire.Instance, details: wire.RuntimeDetails) -> Iterator
     elif _is_stale(agent):
         cause = f"it sends heartbeats, but no report since {_moment(agent.last_reported_at)}"
         yield problem("report_stale", "warning", "agent", cause)
-    elif details.runtime:
+    elif details.runtime and agent.last_reported_at:
         yield from _reported(details.runtime)
 
 
@@ -121,23 +116,32 @@ def _is_stale(agent: wire.AgentRecord) -> bool:
 
 def _reported(runtime: wire.RuntimeRecord) -> list[Problem]:
     health = runtime.health or {}
-    with suppress(pydantic.ValidationError):
-        verdict = HealthVerdict.model_validate(health)
-        if verdict.problems or verdict.status == "ok":
-            return [
-                problem(p.code, _severity(p.severity), p.subject, p.cause, p.remedy)
-                for p in verdict.problems
-            ]
-    # Another agent, or an earlier release of ours.
-    rest = {name: value for name, value in health.items() if not name.endswith("_process")}
-    details = (value for name, value in health.items() if name.endswith("_process_detail"))
-    state = {"the_process": runtime.openclaw_status, "the_process_detail": next(details, None)}
-    overall = {"health": health.get("status")}
-    return list(problems_in({**rest, **state})) or list(problems_in(overall))
+    listed = health.get("problems")
+    found = list(filter(None, map(_as_problem, listed))) if isinstance(listed, list) else []
+    # Another agent, or an earlier release of ours, lists none.
+    facts = {} if found else {k: v for k, v in health.items() if not k.endswith("_process")}
+    if not found and facts.get("hermes_config", "ok") != "ok":
+        facts["config_file"] = {"status": "error", "reason": facts["hermes_config"]}
+    if not any(one["subject"] == "gateway" for one in found):
+        details = (value for name, value in health.items() if name.endswith("_process_detail"))
+        facts |= {"its_process": runtime.openclaw_status, "its_process_detail": next(details, None)}
+        facts["desired_power_state"] = health.get("desired_power_state")
+    found += problems_in(facts)
+    severities = {one["severity"] for one in found}
+    if severities.isdisjoint(("error", str(health.get("status")))):
+        found += problems_in({"health": health.get("status")})
+    return found
 
 
-def _severity(word: str) -> str:
-    return "warning" if word == "warning" else "error"
+def _as_problem(value: object) -> Problem | None:
+    match value:
+        case {"code": code, "severity": severity, "cause": cause}:
+            assert isinstance(value, dict)
+            level = "warning" if severity == "warning" else "error"
+            return problem(
+                str(code), level, str(value.get("subject", "")), cause, value.get("remedy")
+            )
+    return None
 
 
 def _unread(instance: wire.Instance, cause: str) -> Row:

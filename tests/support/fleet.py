@@ -38,6 +38,7 @@ def report(mock, number, health, *, version="1.0", state="running", then_beat=Fa
     identity = {"instance_id": number, "agent_version": version, "protocol_version": "v1"}
     session = post("register", token, **identity)["session_token"]
     runtime = {"openclaw_status": state, "openclaw_version": "hermes-0.19.0"}
-    post("state/report", session, runtime=runtime, health=health, **fields)
+    if health:
+        post("state/report", session, runtime=runtime, health=health, **fields)
     if then_beat:
         post("heartbeat", session)

@@ -53,6 +53,10 @@ def test_every_kind_of_instance_gets_a_true_row_worst_first(mock):
     mock.fault("status", route="getRuntime", instance_id=9, status=500)
     report(mock, 10, {"status": "error", "problems": "not a list"})
     report(mock, 11, OK, state="starting")
+    report(mock, 12, OK, state="error")
+    report(mock, 13, {"hermes_config": "config.yaml is not YAML"})
+    report(mock, 14, {"status": "error", "metrics_collector": "warning"})
+    report(mock, 15, None)
     code, rows = listed(mock)
     assert (code, list(rows.items())) == (
         1,
@@ -62,10 +66,14 @@ def test_every_kind_of_instance_gets_a_true_row_worst_first(mock):
             (5, ["error", "runtime_down"]),
             (6, ["error", "agent_offline"]),
             (10, ["error", "health"]),
+            (12, ["error", "runtime_down"]),
+            (13, ["error", "config_file_broken"]),
+            (14, ["error", "health", "metrics_failed"]),
             (1, ["warning", "task_failed"]),
             (7, ["warning", "report_stale"]),
             (8, ["unknown", "no_report"]),
             (9, ["unknown", "unreadable"]),
+            (15, ["unknown", "no_report"]),
             (11, ["starting"]),
             (3, ["ok"]),
             (123, ["ok"]),
@@ -139,7 +147,8 @@ def test_logins(mock, tmp_path):
     refused = fleet(mock.url)
     assert (refused.returncode, "was refused" in refused.stderr) == (2, True)
     assert PASSWORD not in refused.stderr
-    assert fleet(mock.url, "--password", PASSWORD).returncode == 2
+    as_argument = fleet(mock.url, "--password", PASSWORD)
+    assert (as_argument.returncode, PASSWORD in as_argument.stderr) == (2, False)
     assert "no password" in fleet(mock.url, CLAWMANAGER_PASSWORD="").stderr
     for content, code in ((b"\xef\xbb\xbfsecret\r\n", 0), (b"a\nb", 2), ("a".encode("utf-16"), 2)):
         (file := tmp_path / "password").write_bytes(content)
@@ -178,7 +187,7 @@ def test_metrics_never_show_old_health_as_new(mock, tmp_path):
     command = [*FLEET, "serve", "--listen", f"127.0.0.1:{port}", "--interval", "0.2"]
     with AgentProcess(command, fleet_env(mock.url), tmp_path / "log"):
         odd, labels = wait_for(problems)
-        assert (odd["code"], labels["code"]) == ("health", "channel_failed")
+        assert (odd["code"], labels["code"]) == ("other", "channel_failed")
         assert labels["subject"] == 'a\\x1b[2Jb\\nok\\u202e"\\'
         mock.fault("html", route="listAllInstances")
         wait_for(lambda: ("clawmanager_fleet_up", 0) in [(s.name, s.value) for s in samples()])

@@ -14,6 +14,15 @@ TYPO = "config.yaml is not YAML, at line 3"
     [
         ({"agent": "ok", "channels": {"a": {"status": "connected"}}, "x_process": "starting"}, []),
         ({"x_process": "stopped", "desired_power_state": "stopped"}, []),
+        (
+            {
+                "channels": {"a": {"status": "error", "reason": "botToken is empty; it runs on"}},
+                "bootstrap_config": "error",
+                "bootstrap_errors": ["channel a: botToken is empty"],
+            },
+            ["error channel_failed channel a"],
+        ),
+        ({"skills": "error"}, ["error skills_not_reported skills"]),
         ({"x_process": "stopped"}, ["warning runtime_stopped gateway"]),
         (
             {"channels": {"a": REFUSED, "b": REFUSED}, "access_policy": "error"},
