@@ -82,7 +82,7 @@ groups:
           absent(clawmanager_fleet_up == 1)
           or on () time() - max(clawmanager_fleet_last_success_timestamp_seconds) > 900
           or on () count(clawmanager_instance_problems{code="unreadable"}) > 5
-          or on () min(avg_over_time(clawmanager_fleet_up[1h])) < 0.8
+          or on () max(count_over_time((clawmanager_fleet_up == 0)[1h:1m])) > 15
         for: 15m
         labels: {severity: critical}
         annotations:
