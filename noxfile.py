@@ -88,7 +88,8 @@ def _real_hermes(session: nox.Session) -> None:
         with tarfile.open(next(folder.glob("hermes_agent-*.tar.gz"))) as archive:
             archive.extractall(folder / "unpacked", filter="data")
         next((folder / "unpacked").iterdir()).rename(source)
-    session.env.update(REAL_HERMES=str(folder / "venv"), REAL_HERMES_SOURCE=str(source))
+    venv = os.environ.get("REAL_HERMES") or str(folder / "venv")  # Another Hermes, to try it.
+    session.env.update(REAL_HERMES=venv, REAL_HERMES_SOURCE=str(source))
 
 
 def _from_conda_forge(session: nox.Session, program: str, *packages: str) -> None:

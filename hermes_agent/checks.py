@@ -57,7 +57,9 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
     if health.get("access_policy") == "ok":
         yield Finding("access", "ok", "Hermes admits just those whom the channels allow")
     elif why := health.get("access_policy_detail"):
-        remedy = "Set HERMES_BIN to the `hermes` in Hermes's venv, and see that it starts."
+        remedy = "Write to each bot as a stranger, and see that it gives no answer."
+        if "Python" in why or "loader" in why:
+            remedy = "Set HERMES_BIN to the `hermes` in Hermes's venv, and see that it starts."
         yield Finding("access", "warning", f"not checked: {why}", remedy)
     if (llm := health.get("llm")) and llm["status"] == "error" and "refused" in llm["reason"]:
         remedy = "Check the key in .env, and in ClawManager the model and its risk rules."

@@ -18,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         cli.Command(
             "gateway", "become the Hermes gateway; exit 78 if it is to stay down", _gateway
         ),
+        cli.Command("check-home", "", _check_home),  # The image's `hermes` asks first.
         # The pod agent runs these as a tenant.
         cli.Command("tenant", "", partial(_in_lite, "become_dashboard")),
         cli.Command("tenant-messaging", "", partial(_in_lite, "become_messaging_gateway")),
@@ -62,6 +63,14 @@ def _gateway(context: cli.Context) -> int:
     from hermes_agent.gateway import become_gateway
 
     return become_gateway(context)
+
+
+def _check_home(context: cli.Context) -> int:
+    from hermes_agent.newer_home import REMEDY, why_too_new
+
+    if why := why_too_new(context.runtime.home):
+        context.warn(f"{why}. {REMEDY}")
+    return 78 if why else 0
 
 
 def _in_lite(name: str, context: cli.Context) -> int:

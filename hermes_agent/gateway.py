@@ -20,6 +20,7 @@ from clawmanager_client.toolkit import (
     Variables,
 )
 from hermes_agent import installation
+from hermes_agent.newer_home import REMEDY, why_too_new
 
 DRAIN_SECONDS = 45
 _END_SECONDS = 60  # The service's `timeout-kill` is the same.
@@ -36,7 +37,11 @@ def launch_command(home: Path) -> list[str]:
 
 def launch_environment(home: Path) -> dict[str, str]:
     # By default, Hermes interrupts running turns when it is restarted.
-    drain = {"HERMES_RESTART_DRAIN_TIMEOUT": str(DRAIN_SECONDS)}
+    # Since 0.22, it first refuses all new work for up to 30 minutes.
+    drain = {
+        "HERMES_RESTART_DRAIN_TIMEOUT": str(DRAIN_SECONDS),
+        "HERMES_RESTART_AFTER_TURN_TIMEOUT": "0",
+    }
     env = {**drain, **runtime_environment(), "HERMES_HOME": str(home)}
     if PodGateway.from_env(Variables()):  # The server may send these. Only the dashboard needs any.
         for name in ("PASSWORD", "PASSWORD_HASH", "SECRET"):
@@ -80,6 +85,9 @@ def become_gateway(context: Context, **more: str) -> int:
     home = context.runtime.home
     if why := why_switched_off(home):
         print(f"{why}.")
+        return _STAY_DOWN
+    if why := why_too_new(home):
+        context.warn(f"{why}. {REMEDY}")
         return _STAY_DOWN
     command = launch_command(home)
     env = {**gateway_environment(home), **without_unused_platforms(home), **more}
@@ -135,7 +143,7 @@ class Gateway:
         if self._find() is not None and not self._service.process():
             return
         if self._find() is None:
-            if why := why_switched_off(self._home):
+            if why := why_switched_off(self._home) or why_too_new(self._home):
                 raise ClawManagerError(why)
             self._expect_a_new_one()
         if self._service.exists():

@@ -93,10 +93,9 @@ class Health:
             for key, channel in channels.items()
         )
         if is_broken or any(channel.status == "configured" for channel in channels.values()):
-            health["access_policy"] = (
-                "error" if is_broken else "unknown" if verdict.unknown else "ok"
-            )
-            health["access_policy_detail"] = verdict.unknown and self.quote(verdict.unknown)
+            why = verdict.unknown or verdict.doubt
+            health["access_policy"] = "error" if is_broken else "unknown" if why else "ok"
+            health["access_policy_detail"] = why and self.quote(why)
         if outcome.llm:
             health["llm"] = self._llm(outcome.llm, config, usage)
         tasks = self._tasks.describe(outcome.tasks, webhooks)

@@ -1,6 +1,7 @@
 """Facts about the installed Hermes, read from its files. Running it would cost half a second."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -30,17 +31,25 @@ def site_packages() -> Path | None:
 
 
 def code_folder() -> Path | None:
-    """Hermes's modules are among its packages, or in the checkout that holds its venv."""
+    """Hermes's modules are among its packages, or in the checkout that holds its venv.
+
+    Its newer installer makes no venv there, and writes a wrapper that names the checkout.
+    """
     packages = site_packages()
-    checkout = packages and packages.parents[3]
-    return checkout if checkout and (checkout / "hermes_cli").is_dir() else packages
+    named = re.findall(rb"""sys\.path\.insert\(0, ['"\\]+(/[^\n'"\\]+)""", _script_start())
+    checkouts = [*([packages.parents[3]] if packages else []), *map(Path, map(os.fsdecode, named))]
+    return next((folder for folder in checkouts if (folder / "hermes_cli").is_dir()), packages)
 
 
 def version() -> str | None:
-    metadata = _metadata()
-    return (
-        metadata.name.removeprefix("hermes_agent-").removesuffix(".dist-info") if metadata else None
-    )
+    """Since 0.22 the package is always 0.0.0, and a stamp beside the code has the release."""
+    if folder := os.environ.get("HERMES_INSTALL_ROOT") or code_folder():
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            stamp = json.loads(Path(folder, "install-stamp.json").read_bytes())
+            if found := re.match(r"v?(\d+\.\d+\S*)", stamp["baseVersion"]):
+                return found[1]
+    name = (_metadata() or Path()).name.removeprefix("hermes_agent-").removesuffix(".dist-info")
+    return None if name in ("", "0.0.0") else name
 
 
 def python() -> Path | None:
@@ -81,6 +90,11 @@ def _prefixes() -> Iterator[Path]:
     """The environment that holds the script, or that its `#!` line or a wrapper's `exec` names."""
     if script := executable():
         yield Path(script).resolve().parent.parent
-        with suppress(OSError), open(script, "rb") as file:
-            for prefix in re.findall(rb"""(/[^\n"'=]*?)/bin/(?:hermes|python)""", file.read(4096)):
-                yield Path(os.fsdecode(prefix))
+        for prefix in re.findall(rb"""(/[^\n"'=]*?)/bin/(?:hermes|python)""", _script_start()):
+            yield Path(os.fsdecode(prefix))
+
+
+def _script_start() -> bytes:
+    with suppress(OSError), open(executable() or "", "rb") as file:
+        return file.read(4096)
+    return b""

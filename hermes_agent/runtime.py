@@ -10,6 +10,7 @@ from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, Skil
 from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
 from hermes_agent import installation, skills
 from hermes_agent.gateway import Gateway
+from hermes_agent.newer_home import REMEDY, why_too_new
 
 # The agent registers before these are loaded.
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Hermes(Runtime):
         self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
         self._environ = env.environ
         self._outcome: Outcome | None = None
+        self._too_new: str | None = None
         self._webhooks: Webhooks | None = None
         self._readers: Readers | None = None
         self._version: tuple[int | None, str | None] | None = None
@@ -102,7 +104,8 @@ class Hermes(Runtime):
             self._webhooks.send_in_background(outcome.tasks)
         if outcome and self._pod_gateway:
             self._messaging.ask_pod()
-        self._health.check_policy(outcome.channels if outcome else {})
+        if not self._too_new:  # The check loads the home's plugins.
+            self._health.check_policy(outcome.channels if outcome else {})
 
     def health(self) -> Mapping[str, Any]:
         live, pid = self._live_platforms(), self._version[0] if self._version else None
@@ -110,6 +113,9 @@ class Hermes(Runtime):
         if self._pod_gateway and self._outcome:
             messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
         health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
+        if self._too_new:
+            problem = {"code": "home_too_new", "reason": self._too_new, "remedy": REMEDY}
+            health["home"] = {"status": "error", **problem}
         if self._pod_gateway:
             health["dashboard"] = "asleep" if self._pod_gateway.is_asleep else "awake"
         if messaging:
@@ -141,12 +147,20 @@ class Hermes(Runtime):
         }
 
     def preview_apply(self, bootstrap: Bootstrap) -> Applied:
+        if why := why_too_new(self.home):
+            return Applied(problems=[why])
         outcome = self._write_config(bootstrap, dry_run=True)
         return Applied(outcome.changes, outcome.restart_needed, outcome.problems, outcome.warnings)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
         from hermes_agent.tasks.readers import Readers
 
+        self._too_new = why_too_new(self.home)
+        if self._too_new:
+            self._outcome = None
+            if isinstance(self._gateway, Gateway) and self._gateway.status().pid:  # An import.
+                self._gateway.stop(deadline)
+            return Applied(problems=[self._too_new])
         outcome = self._write_config(bootstrap, dry_run=False)
         self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)
         if not bootstrap.is_unreadable("scheduled_tasks"):

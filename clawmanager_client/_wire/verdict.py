@@ -19,6 +19,7 @@ _ANY_REMEDY = "Run doctor in the instance, and read its log."
 
 # By code, in the order in which they are listed. A cause comes before what follows from it.
 _REMEDIES = {
+    "home_too_new": "Run it on an image with the runtime's newer version.",
     "config_file_broken": "Mend that file. The agent changes nothing in it until then.",
     "disk_full": "Delete files, or give the instance more disk.",
     "config_not_applied": "Mend that in ClawManager or in the file, and run apply.",
@@ -141,7 +142,7 @@ def _of_word(name: str, severity: str, health: Mapping[str, Any]) -> Iterator[Pr
     subject, code = _ENTRIES.get(name, (name, name))
     fields = (_CAUSES.get(name, ""), f"{name}_error", f"{name}_detail")
     causes = next(filter(None, map(health.get, fields)), None)
-    if causes or not health.get(_LISTED_IN.get(name, "")):
+    if not health.get(_LISTED_IN.get(name, "")) or (severity == "error" and name == "skills"):
         for cause in _as_list(causes or f"the agent reports {name}: {severity}"):
             yield problem(code, severity, subject, cause)
 

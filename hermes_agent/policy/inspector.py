@@ -35,6 +35,8 @@ _PLUGIN_FILES = (
     "plugins/*/*/__init__.py",
 )
 _AS_PRESENTED = {"whatsapp": "@s.whatsapp.net"}
+# Tests compare our verdict with what its real adapters do. Those of 0.22 differ in places.
+_CHECKED_VERSION = "0.19.0"
 _SECONDS = 90
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 3600
 
@@ -46,6 +48,8 @@ class Verdict:
     broken: Mapping[str, list[str]] = field(default_factory=dict)
     """By channel: each rule that is not in force, and what beats it."""
     plugins: list[dict[str, Any]] | None = None
+    doubt: str = ""
+    """Why Hermes may admit more than it has told us. Asking again would not help."""
 
 
 class Inspector:
@@ -111,7 +115,7 @@ class Inspector:
             return Verdict(f"Hermes's loader took over {_SECONDS} s")
         except (OSError, ValueError, LookupError, TypeError) as error:
             return Verdict(f"Hermes's loader gave no usable answer: {type(error).__name__}")
-        return Verdict("", broken, answer["plugins"])
+        return Verdict("", broken, answer["plugins"], _doubt(answer))
 
     def _run(self, python: Path, request: Mapping[str, Any]) -> Any:
         # The probe runs the user's plugins, so under `kubectl exec` it must not be root.
@@ -149,6 +153,14 @@ class Inspector:
             with suppress(OSError):
                 stamps.append((path, (status := path.stat()).st_ctime_ns, status.st_size))
         return stamps
+
+
+def _doubt(answer: Mapping[str, Any]) -> str:
+    if (version := installation.version()) != _CHECKED_VERSION:
+        return f"we know the rules of Hermes {_CHECKED_VERSION}, and this is {version or 'another'}"
+    if answer.get("has_routes"):
+        return "profile_routes sends chats to other profiles, which have rules of their own"
+    return ""
 
 
 def _rule(channel: MappedChannel) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 _STRANGER = "1000000000042"
@@ -59,13 +60,18 @@ def _ask(rules: dict[str, Any]) -> dict[str, Any]:
     if runner is not None:
         runner.config = _hermes("gateway.config.load_gateway_config")()
         runner.adapters, runner.pairing_store = {}, _hermes("gateway.pairing.PairingStore")()
+        routes = getattr(runner.config, "profile_routes", None) or ()
+        answer["has_routes"] = any(getattr(route, "enabled", True) for route in routes)
         answer["variables"] = {k: v for k, v in os.environ.items() if _ACCESS.search(k)}
         answer["platforms"] = {name: _platform(runner, name, rule) for name, rule in rules.items()}
     return answer
 
 
 def _platform(runner: Any, name: str, rule: dict[str, Any]) -> dict[str, Any]:
-    platform = _hermes("gateway.config.Platform")(name)
+    try:
+        platform = _hermes("gateway.config.Platform")(name)
+    except ValueError:  # Later releases have some only as plugins that the user installs.
+        return {"is_missing": True}
     settings = runner.config.platforms.get(platform)
     extra = settings.extra if settings else {}
     paired = [entry["user_id"] for entry in runner.pairing_store.list_approved(name)]
@@ -75,7 +81,29 @@ def _platform(runner: Any, name: str, rule: dict[str, Any]) -> dict[str, Any]:
         "extra": {k: v for k, v in extra.items() if _ACCESS.search(str(k)) or k == "group_rules"},
         "paired_strangers": 0 if rule["everyone"] else len(set(paired) - allowed),
         "culprits": _culprits(runner, platform, rule, {*allowed, *paired}),
+        "trusted_lists": dict(_trusted_lists(runner, platform, rule, extra, {*allowed, *paired})),
     }
+
+
+def _trusted_lists(
+    runner: Any, platform: Any, rule: dict[str, Any], extra: dict[str, Any], known: set[str]
+) -> Iterator[tuple[str, str]]:
+    """Each list of the adapter's own on whose word Hermes admits a stranger, and how.
+
+    A real adapter would have to connect, so a stand-in carries the list.
+    """
+    for key in filter(extra.get, ("allow_from", "group_allow_from", "allowed_users")):
+        listed = extra[key] if isinstance(extra[key], list) else str(extra[key]).split(",")
+        strangers = {_STRANGER, *(str(user).strip() for user in listed)} - {"", "*"} - known
+        without = set(_faults(runner, platform, rule, strangers, set()))
+        runner.adapters = {
+            platform: SimpleNamespace(config=SimpleNamespace(extra={key: extra[key]}))
+        }
+        faults = [
+            how for how in _faults(runner, platform, rule, strangers, set()) if how not in without
+        ]
+        runner.adapters = {}
+        yield from ((key, how) for how in faults[:1])
 
 
 def _culprits(runner: Any, platform: Any, rule: dict[str, Any], known: set[str]) -> dict[str, str]:

@@ -36,6 +36,10 @@ def broken_rules(
     platform = channel.platform
     assert platform is not None
     found = answer["platforms"][platform.name]
+    if found.get("is_missing"):
+        if channel.status != "disabled":
+            yield f"Hermes lacks its plugin for {platform.name}"
+        return
     if channel.status == "disabled":
         if found["connected"]:
             where = sources.of_key(platform, "token") or sources.of_variable(
@@ -52,9 +56,17 @@ def broken_rules(
             if variable
             else f"Hermes {how}"
         )
+    of_adapter = list(
+        _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
+    )
+    for key, how in found["trusted_lists"].items():
+        where = sources.of_key(platform, key) or f"the setting {key}"
+        # Hermes turns some of these lists into variables.
+        if not (found["culprits"] or any(rule.startswith(where) for rule in of_adapter)):
+            yield f"{where}: Hermes {how}"
     if count := found["paired_strangers"]:
         yield f"pairing/{platform.name}-approved.json admits {count} whom the payload does not"
-    yield from _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
+    yield from of_adapter
 
 
 class _Adapter:

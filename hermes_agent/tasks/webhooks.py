@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +20,8 @@ log = logging.getLogger("clawmanager")
 
 _LONGEST_PAUSE, _GIVE_UP_SECONDS = 600, 86_400
 _MOST_BYTES = 1 << 20
-_SILENCE = {"[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"}
+_BRACKETED_SILENCE = ("[SILENT]", "[静默]", "[沉默]")
+_SILENCE = {"SILENT", "NO_REPLY", "NO REPLY", "静默", "沉默"}
 
 
 class Webhooks:
@@ -124,13 +126,18 @@ def _result(report: str, task: MappedTask) -> tuple[str, str]:
     _, found, answer = rest.partition("\n## Response\n")
     if not found or answer.strip() == "(No response generated)":
         return "error", "The task gave no answer."
+    first, _, evidence = answer.strip().partition("\n")
+    if first.rstrip() == "[CRON_FAILURE]":  # Since 0.22, the model is told to say so.
+        return "error", evidence.strip() or "The task says that it has failed."
     return "ok", answer.strip()
 
 
 def _is_silent(answer: str) -> bool:
     """By the rule with which Hermes keeps an answer out of a chat."""
     lines = [" ".join(line.upper().split()) for line in answer.splitlines()] or [""]
-    return lines[0].startswith("[SILENT]") or not _SILENCE.isdisjoint((lines[0], lines[-1]))
+    marks = "".join(c for c in lines[0] + lines[-1] if unicodedata.category(c).startswith("P"))
+    ends = {line.strip(f"{marks} ") for line in (lines[0], lines[-1])}
+    return lines[0].startswith(_BRACKETED_SILENCE) or not _SILENCE.isdisjoint(ends)
 
 
 def _parse(data: Any) -> dict[str, dict[str, Any]]:

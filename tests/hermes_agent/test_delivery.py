@@ -87,15 +87,22 @@ def test_silence_counts_as_in_hermes_and_runs_wait_while_their_task_is_refused(h
             "[SILENT] No changes",
             "no_reply",
             "Done.\nSILENT",
+            "[静默]",
+            "沉默。",
             "db down\n[SILENT]\nweb down",
         ]
         for name, answer in enumerate(answers):
             run(home, name, answer)
         assert home.apply(task({"mode": "pigeon"})).problems
+        run(home, "8", "[CRON_FAILURE]\nThe feed is down.")
         run(home, "9", "meanwhile")
         home.apply(env)
-        wait_for(lambda: home.health() and len(hook.bodies) >= 2)
-        assert [body["text"] for body in hook.bodies] == [answers[-1], "meanwhile"]
+        wait_for(lambda: home.health() and len(hook.bodies) >= 3)
+        assert [(body["status"], body["text"]) for body in hook.bodies] == [
+            ("ok", answers[-1]),
+            ("error", "The feed is down."),
+            ("ok", "meanwhile"),
+        ]
 
 
 def test_an_address_that_cannot_be_used_is_an_error_of_its_task(home):

@@ -126,6 +126,38 @@ def test_a_line_that_wins_is_named_in_the_running_agents_health(world, fields, f
     assert named in wait_for(failed, timeout=90)
 
 
+@pytest.mark.parametrize("key", ["allowed_users", "allow_from", "group_allow_from"])
+def test_an_adapters_own_list_never_admits_a_stranger_while_health_says_ok(world, monkeypatch, key):
+    env = injected({"telegram": {**CREDENTIALS["telegram"], "dmPolicy": "pairing"}})
+    with (world.home / "config.yaml").open("a") as config:
+        config.write(f"platforms: {{telegram: {{extra: {{{key}: ['*']}}}}}}\n")
+    assert world.cli("apply", env=env).returncode == 0
+    code = """
+from gateway.run import GatewayRunner
+from gateway.config import Platform, load_gateway_config
+from gateway.session import SessionSource
+from plugins.platforms.telegram.adapter import TelegramAdapter
+runner, telegram = GatewayRunner(load_gateway_config()), Platform("telegram")
+runner.adapters[telegram] = TelegramAdapter(runner.config.platforms[telegram])
+answer = any(runner._is_user_authorized(SessionSource(telegram, "666", user_id="666", chat_type=kind)) for kind in ("dm", "group"))
+"""
+    health = examine(world, monkeypatch, env)
+    assert (health["access_policy"] == "error") == ask(world.home, code)
+    assert (key in health["channels"]["telegram"]["reason"]) == (health["access_policy"] == "error")
+
+
+def test_on_a_release_that_was_not_checked_the_policy_is_never_ok(world, monkeypatch, tmp_path):
+    stamp = {"install-stamp.json": '{"baseVersion": "0.30.0"}'}
+    monkeypatch.setenv("HERMES_INSTALL_ROOT", str(write_tree(tmp_path / "root", stamp)))
+    env = injected({"telegram": {**CREDENTIALS["telegram"], "allowFrom": [1]}})
+    assert world.cli("apply", env=env).returncode == 0
+    health = examine(world, monkeypatch, env)
+    assert (health["access_policy"], "0.30.0" in health["access_policy_detail"]) == (
+        "unknown",
+        True,
+    )
+
+
 # What real adapters do with each sender and group. None of this is the probe's code.
 BEHAVIOUR = """
 import os
