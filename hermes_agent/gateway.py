@@ -22,8 +22,9 @@ from clawmanager_client.toolkit import (
 from hermes_agent import installation
 from hermes_agent.newer_home import REMEDY, why_too_new
 
-DRAIN_SECONDS = 45
-_END_SECONDS = 60  # The service's `timeout-kill` is the same.
+# A pod that is deleted has 30 s. The service's `timeout-kill` leaves the agent the last few.
+DRAIN_SECONDS = 20
+_END_SECONDS = 60  # The user may have set a longer drain.
 _STAY_DOWN = 78  # The service's `finish` script knows this code.
 _SHARED_DIR = "CLAWMANAGER_TEAM_SHARED_DIR"  # The server's prompt has the model's commands use it.
 _OFF = ("0", "false", "no", "n", "off", "disabled")

@@ -26,7 +26,7 @@ from clawmanager_client.cli._team_checks import check_team
 from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.toolkit._finding import Finding
 
-_IMPORT_BYTES = 50 << 20
+_IMPORT_BYTES = 500 << 20
 _LITTLE_SPACE = 100 << 20
 
 
@@ -131,7 +131,7 @@ def _check_home(home: Path) -> Iterator[Finding]:
     else:
         yield Finding("space", "ok", f"{size >> 20} MiB used, {free >> 20} MiB free")
     if size > _IMPORT_BYTES:
-        detail = f"{home} holds {size >> 20} MiB, and an import takes at most 50 MiB compressed"
+        detail = f"{home} holds {size >> 20} MiB, and an import takes at most 500 MiB compressed"
         yield Finding("import size", "warning", detail, "Before an export, prune logs and backups.")
 
 

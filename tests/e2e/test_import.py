@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from tests.support import (
+    AGENT,
     LLM_KEY,
     injected,
     llm_env,
@@ -18,6 +19,7 @@ from tests.support import (
     write_skill,
     write_tree,
 )
+from tests.support.privileges import WITHOUT_PRIVILEGES
 
 APPLIED = "the home was replaced"
 
@@ -181,3 +183,17 @@ def test_an_old_file_that_is_copied_in_afterwards_is_no_import(world, tmp_path):
     shutil.copy2(old, world.skills / "wx/SKILL.md")
     wait_for_a_look(world)
     assert world.agent.output().count(APPLIED) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs a folder of another user's")
+def test_it_waits_for_a_folder_that_tar_keeps_closed(world):
+    world.start(llm_env("http://127.0.0.1:9/llm"), command=[*WITHOUT_PRIVILEGES, *AGENT])
+    (closed := world.home.with_name("sessions")).mkdir(0o700)
+    os.chown(closed, 4242, 4242)
+    closed = closed.rename(world.home / "sessions")
+    wipe(*set(world.home.iterdir()) - {closed})
+    # State reports are 5 s apart, and it would call an import whole after 2 s of quiet.
+    world.request("reportState", after=world.mark(), count=3)
+    assert (APPLIED in world.agent.output(), (world.home / ".env").exists()) == (False, False)
+    os.chown(closed, 0, 0)
+    wait_for(lambda: APPLIED in world.agent.output())

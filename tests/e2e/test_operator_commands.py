@@ -126,13 +126,17 @@ def test_broken_variables(doctor, env, start, cause):
         ({"skills/x/SKILL.md": "---\nname: off\n---\n"}, "error skills", "number or a flag"),
         ({"skills/x/SKILL.md": "", "skills/a/x/SKILL.md": ""}, "error skills", "share the name x"),
         ({"plugins/flat.py": ""}, "warning plugins", "flat .py"),
-        ({"large": bytes(51 << 20)}, "warning import size", "51 MiB"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_broken_files(world, doctor, files, start, cause):
     write_tree(world.home, files)
     assert_names(doctor(), start, cause)
+
+
+def test_a_home_too_large_to_import(world, doctor):
+    os.truncate(write_tree(world.home, {"large": ""}) / "large", 501 << 20)
+    assert_names(doctor(), "warning import size", "501 MiB")
 
 
 @pytest.mark.parametrize("arguments", ["doctor", "status", "apply --dry-run", "skills list"])

@@ -12,7 +12,7 @@ from clawmanager_client.agent._home.state_directory import StateDirectory
 
 log = logging.getLogger("clawmanager")
 
-_UNPACK_SECONDS, _APPLY_SECONDS, _RETRY_SECONDS = 60, 300, 60
+_UNPACK_SECONDS, _APPLY_SECONDS, _RETRY_SECONDS = 300, 300, 60
 
 
 class Configurator:

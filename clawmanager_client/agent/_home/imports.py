@@ -5,9 +5,11 @@ announces that, and the stream can stall for any time.
 """
 
 import os
+import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 from os.path import basename
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from clawmanager_client.agent._home.state_directory import StateDirectory
 
 _QUIET_SECONDS = 2
 _LATE_SECONDS = 600
+_NOTICED_WITHIN_NS = 60 * 10**9
 _MOST_WATCHED = 100  # Configuration lies near the top, so the shortest paths are watched.
 
 
@@ -63,9 +66,9 @@ class ImportDetector:
         now = self._shared.clock.now
         seen, quiet_since = None, now()
         while now() - quiet_since < _QUIET_SECONDS and deadline.remaining() > 1:
-            files = walk_status(self._directory.home)
+            files = list(walk_status(self._directory.home))
             sizes = [status.st_size for path, status in files if ".log" not in basename(path)]
-            if (len(sizes), sum(sizes)) != seen:
+            if (len(sizes), sum(sizes)) != seen or any(starmap(self._is_being_unpacked, files)):
                 seen, quiet_since = (len(sizes), sum(sizes)), now()
             deadline.sleep(0.25)
 
@@ -82,6 +85,12 @@ class ImportDetector:
             self._watch_until = self._shared.clock.now() + _LATE_SECONDS
         self._is_pending = True
         self._shared.events.emit(Event.HOME_REPLACED)
+
+    def _is_being_unpacked(self, path: str, status: os.stat_result) -> bool:
+        """Root's `tar` keeps a folder closed until it is whole, so we see no progress there."""
+        is_new = status.st_ctime_ns > self._noticed_at_ns - _NOTICED_WITHIN_NS
+        is_foreign = stat.S_ISDIR(status.st_mode) and status.st_uid != os.geteuid()
+        return is_new and is_foreign and not os.access(path, os.R_OK | os.X_OK)
 
     def _is_old(self, path: str) -> bool:
         with suppress(OSError):

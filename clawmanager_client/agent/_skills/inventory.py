@@ -37,7 +37,7 @@ from clawmanager_client.skills._store.store import SkillStore
 log = logging.getLogger("clawmanager")
 
 FULL_REPORT_SECONDS = 6 * 3600
-LARGE_SHELF_BYTES = 25 << 20  # Half of what an import accepts.
+LARGE_SHELF_BYTES = 25 << 20
 
 
 class Inventory:
@@ -167,8 +167,8 @@ class Inventory:
         if shelf_bytes > LARGE_SHELF_BYTES:
             health["skill_backups"] = "warning"
             health["skill_backups_detail"] = (
-                f"{self._store.state_dir / 'shelf'} holds {shelf_bytes >> 20} MiB, and an import "
-                "takes at most 50 MiB; delete what you no longer need"
+                f"{self._store.state_dir / 'shelf'} holds {shelf_bytes >> 20} MiB, which goes "
+                "into every export; delete what you no longer need"
             )
         return health
 

@@ -81,6 +81,7 @@ def test_the_desktop_image(engine, pro, config, clawmanager):
 
         assert mock.run("install_skill", mock.add_skill(skill_zip("wx")))["status"] == "succeeded"
         assert engine.inside("stat -c %U /config/.hermes/skills/wx/SKILL.md") == "abc"
+        engine.inside("hermes cron list")  # As root.
         assert engine.inside("find /config/.hermes ! -user abc") == ""
 
         environ = engine.inside(f"tr '\\0' '\\n' </proc/{gateway}/environ")
@@ -203,6 +204,7 @@ def use_tools(engine, home, user, inside="/config/.hermes", uid=1000):
         "page title": "Made by a script",
         "optional skill": True,
         "missing modules": [],
+        "warns of pip": False,
         "bridge": True,
     }
 

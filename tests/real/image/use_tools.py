@@ -13,6 +13,7 @@ from threading import Thread
 os.environ["HERMES_ALLOW_PRIVATE_URLS"] = "true"
 
 from gateway.platforms.whatsapp_common import resolve_whatsapp_bridge_dir
+from hermes_cli.config import detect_install_method, is_unsupported_install_method
 from hermes_cli.main import _find_bundled_tui
 
 from tools import browser_tool, file_tools, skills_hub, tts_tool
@@ -47,6 +48,7 @@ answer = {
     "page title": page.get("title", page),
     "optional skill": len(skills_hub.OptionalSkillSource().search("", limit=500)) > 100,
     "missing modules": [name for name in MODULES.split() if not find_spec(name)],
+    "warns of pip": is_unsupported_install_method(detect_install_method()),
     "bridge": (resolve_whatsapp_bridge_dir() / "bridge.js").exists(),
 }
 print(json.dumps(answer))
