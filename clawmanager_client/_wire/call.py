@@ -118,7 +118,7 @@ class Exchange(Generic[T]):
             self._call.download.seek(0)
             self._call.download.truncate()
             declared = response.headers.get("Content-Length", "")
-            self._check_package_size(int(declared) if declared.isdecimal() else 0)
+            self._check_package_size(int(declared[:20]) if declared.isdecimal() else 0)
 
     def feed(self, chunk: bytes) -> None:
         assert self._response is not None
