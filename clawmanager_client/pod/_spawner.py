@@ -33,6 +33,7 @@ class Spawner:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
         self._settings = settings
         self._launcher = launcher
+        self._waiting: set[asyncio.Task[Any]] = set()  # The loop alone would not keep them.
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def close(self) -> None:
@@ -87,7 +88,9 @@ class Spawner:
                 await asyncio.sleep(_POLL_SECONDS)
             return code
 
-        return Child(pid, asyncio.create_task(wait()))
+        self._waiting.add(ended := asyncio.create_task(wait()))
+        ended.add_done_callback(self._waiting.discard)
+        return Child(pid, ended)
 
     def _requests(self) -> socket.socket:
         """The fork server starts with the first tenant, and again if it has died."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import httpx
@@ -49,8 +50,8 @@ def test_every_line_of_a_tenant_names_it(pod, log_format):
     pod.wait_state(7, "running")
     wait_for(lambda: "registered as hermes-7" in pod.process.output())
     pod.process.stop()
-    words = ("one", "two", "three", "registered as hermes")
-    lines = [line for line in pod.process.output().splitlines() if any(w in line for w in words)]
+    words = r"\b(one|two|three|registered as hermes)\b"
+    lines = [line for line in pod.process.output().splitlines() if re.search(words, line)]
     assert (len(lines) >= 3, "four ***" in str(lines)) == (True, True)
     if log_format == "json":
         assert {json.loads(line)["instance_id"] for line in lines} == {7}
