@@ -22,7 +22,7 @@ from clawmanager_client.team._work import TurnEnd, Work
 
 log = logging.getLogger("clawmanager")
 
-_CANCEL_SECONDS = 60
+_CANCEL_SECONDS, _RECONNECT_SECONDS = 60, 30
 
 
 class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
@@ -41,6 +41,7 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
         self._call_tool = call_tool
         self._listener: socket.socket | None = None
         self._cancelled, self._cancelled_at = "", 0.0
+        self._expected_until = time.monotonic() + _RECONNECT_SECONDS
         self._alive_until = math.inf
         """As its last `alive` has promised. A runtime need not send any."""
         self.turn = ""
@@ -50,6 +51,11 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
     def is_connected(self) -> bool:
         """A runtime that is frozen keeps its socket open, but is not there."""
         return self._listener is not None and time.monotonic() < self._alive_until
+
+    @property
+    def is_expected(self) -> bool:
+        """A runtime may be at work, and not have noticed yet that we have restarted."""
+        return time.monotonic() < self._expected_until
 
     def start_turn(self, order: Json) -> None:
         self.turn = order["turn"]
@@ -111,7 +117,7 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
                 self.turn = "" if self.turn == end.turn else self.turn
             if message["op"] == "listen":
                 self.hang_up()
-                self._alive_until = math.inf
+                self._alive_until, self._expected_until = math.inf, 0
                 self._listener, self.turn, self._cancelled = connection, message["turn"] or "", ""
                 # A turn that outlived us goes on. One that the runtime has lost is taken up again.
                 if (running := self._work.running()) and running.turn != self.turn:

@@ -166,7 +166,8 @@ class TeamWorker:
         with work.changed:
             if kind != "check":
                 return work.add_note(envelope) if kind == "note" else work.receive(envelope)
-            answer = work.answer_check(envelope, has_runtime=self._runtime.is_connected)
+            has_runtime = self._runtime.is_connected or self._runtime.is_expected
+            answer = work.answer_check(envelope, has_runtime=has_runtime)
         return self._bus.publish(answer)
 
     def _send(self) -> None:
