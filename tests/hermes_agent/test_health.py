@@ -68,11 +68,13 @@ def test_only_the_secrets_of_a_webhook_block_are_masked(home):
 
 def test_a_probe_that_was_killed_is_tried_again(home, tmp_path, monkeypatch):
     verdict = {"connected": True, "culprits": {}, "paired_strangers": 0, "extra": {}}
+    verdict["trusted_lists"] = {}
     answer = {"plugins": [], "variables": {}, "platforms": {"telegram": verdict}}
     script = f"#!/bin/sh\nmkdir {tmp_path}/ran && kill -9 $$\necho '{json.dumps(answer)}'\n"
     write_tree(tmp_path, {"python": script})
     (tmp_path / "python").chmod(0o755)
     monkeypatch.setattr("hermes_agent.installation.python", lambda: tmp_path / "python")
+    monkeypatch.setattr("hermes_agent.installation.version", lambda: "0.19.0")
     home.apply(injected({"telegram": {"botToken": "t"}}))
     wait_for(lambda: "no usable answer" in home.health()["access_policy_detail"])
     wait_for(lambda: home.health()["access_policy"] == "ok")
