@@ -18,7 +18,7 @@ from clawmanager_client.toolkit import PodGateway, Variables
 from hermes_agent import installation, skills
 from hermes_agent.gateway import become_gateway, launch_environment
 from hermes_agent.messaging import Messaging
-from hermes_agent.newer_home import REMEDY, why_too_new
+from hermes_agent.newer_home import REMEDY
 from hermes_agent.runtime import Hermes
 from hermes_agent.unused_platforms import without_unused_platforms
 
@@ -57,8 +57,8 @@ def become_dashboard(context: Context) -> NoReturn:
         assert isinstance(hermes, Hermes)
         start_instance_agent([*_OURSELVES, "instance"])  # It can tell what is wrong.
         has_agent = Variables().flag("CLAWMANAGER_AGENT_ENABLED")
-        if why := why_too_new(hermes.home):
-            raise ClawManagerError(f"{why}. {REMEDY}")
+        if hermes.too_new:
+            raise ClawManagerError(f"{hermes.too_new}. {REMEDY}")
         if (bootstrap.llm or bootstrap.is_unreadable("llm")) and not hermes.has_llm_key:
             raise ClawManagerError(f"Hermes has no LLM key: {'; '.join(problems)}")
         if bootstrap.scheduled_tasks and not has_agent:

@@ -38,7 +38,8 @@ class Hermes(Runtime):
         self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
         self._environ = env.environ
         self._outcome: Outcome | None = None
-        self._too_new: str | None = None
+        self.too_new: str | None = None
+        """Why the last `apply` left the home alone, if it did."""
         self._webhooks: Webhooks | None = None
         self._readers: Readers | None = None
         self._version: tuple[int | None, str | None] | None = None
@@ -104,7 +105,7 @@ class Hermes(Runtime):
             self._webhooks.send_in_background(outcome.tasks)
         if outcome and self._pod_gateway:
             self._messaging.ask_pod()
-        if not self._too_new:  # The check loads the home's plugins.
+        if not self.too_new:  # The check loads the home's plugins.
             self._health.check_policy(outcome.channels if outcome else {})
 
     def health(self) -> Mapping[str, Any]:
@@ -113,8 +114,8 @@ class Hermes(Runtime):
         if self._pod_gateway and self._outcome:
             messaging, pid = self._messaging.describe(), self._messaging.gateway.status().pid
         health = self._health.describe(self._outcome, live, self._webhooks, gateway_pid=pid)
-        if self._too_new:
-            problem = {"code": "home_too_new", "reason": self._too_new, "remedy": REMEDY}
+        if self.too_new:
+            problem = {"code": "home_too_new", "reason": self.too_new, "remedy": REMEDY}
             health["home"] = {"status": "error", **problem}
         if self._pod_gateway:
             health["dashboard"] = "asleep" if self._pod_gateway.is_asleep else "awake"
@@ -155,12 +156,12 @@ class Hermes(Runtime):
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
         from hermes_agent.tasks.readers import Readers
 
-        self._too_new = why_too_new(self.home)
-        if self._too_new:
+        self.too_new = why_too_new(self.home)
+        if self.too_new:
             self._outcome = None
             if isinstance(self._gateway, Gateway) and self._gateway.status().pid:  # An import.
                 self._gateway.stop(deadline)
-            return Applied(problems=[self._too_new])
+            return Applied(problems=[self.too_new])
         outcome = self._write_config(bootstrap, dry_run=False)
         self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)
         if not bootstrap.is_unreadable("scheduled_tasks"):
