@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 
 import httpx
 import pytest
@@ -67,6 +68,13 @@ def test_the_main_job(sources, tmp_path, monkeypatch, source):
         said = subprocess.check_output([scripts / program, "--version"], text=True)
         assert said.split() == [program, version]
     assert (tmp_path / "home/plugins/clawmanager/plugin.yaml").is_file()
+
+
+def test_a_wheel_builds_where_the_temporary_folder_is_in_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", sys.prefix)  # As in a session of nox.
+    uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert local_version() in wheel.read("clawmanager_client/_version.py").decode()
 
 
 def test_the_bare_install(sources, tmp_path):
