@@ -96,8 +96,13 @@ class UserApi(BlockingSender):
                     reply = self._perform(Call("POST", "/auth/login", parse, _SECONDS, self._login))
                     self._token = reply.data.access_token.get_secret_value()
                 except (AuthenticationError, RejectedError) as error:
-                    who = self._login.username
-                    self._refusal = SettingsError(f"the login of {who} was refused: {error}")
+                    who, password = self._login.username, self._login.password
+                    hint = (
+                        ""
+                        if password == password.strip()
+                        else "; the password has spaces around it"
+                    )
+                    self._refusal = SettingsError(f"the login of {who} was refused: {error}{hint}")
             if self._refusal:
                 raise self._refusal
             return self._token

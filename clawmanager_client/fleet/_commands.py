@@ -40,14 +40,15 @@ def run(options: Namespace) -> int:
 
 
 def _password(file: str, username: str) -> str:
-    """Spaces and quotes may be part of it, so only a file's line end is taken off."""
+    """Spaces and quotes may be part of it, so only a file's line end and blank lines go."""
     if file:
         try:
-            password = Path(file).read_text("utf-8-sig").rstrip("\n")
+            lines = Path(file).read_text("utf-8-sig").split("\n")
         except OSError as error:
             raise SettingsError(f"--password-file cannot be read: {error.strerror}") from None
         except UnicodeError:
             raise SettingsError("--password-file is not UTF-8") from None
+        password = "\n".join(filter(str.strip, lines))
         if not password or not password.isprintable():
             raise SettingsError("--password-file must hold the password alone, on one line")
         return password

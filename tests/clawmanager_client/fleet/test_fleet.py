@@ -147,10 +147,16 @@ def test_logins(mock, tmp_path):
     refused = fleet(mock.url)
     assert (refused.returncode, "was refused" in refused.stderr) == (2, True)
     assert PASSWORD not in refused.stderr
+    mock.fault("status", route="login", status=401, count=1)
+    assert "spaces around it" in fleet(mock.url, CLAWMANAGER_PASSWORD="secret ").stderr
     as_argument = fleet(mock.url, "--password", PASSWORD)
     assert (as_argument.returncode, PASSWORD in as_argument.stderr) == (2, False)
     assert "no password" in fleet(mock.url, CLAWMANAGER_PASSWORD="").stderr
-    for content, code in ((b"\xef\xbb\xbfsecret\r\n", 0), (b"a\nb", 2), ("a".encode("utf-16"), 2)):
+    for content, code in (
+        (b"\xef\xbb\xbfsecret\r\n \r\n", 0),
+        (b"a\nb", 2),
+        ("a".encode("utf-16"), 2),
+    ):
         (file := tmp_path / "password").write_bytes(content)
         assert fleet(mock.url, "--password-file", file, CLAWMANAGER_PASSWORD="").returncode == code
     assert fleet(f"http://127.0.0.1:{free_ports(1)[0]}").returncode == 3
