@@ -29,6 +29,7 @@ _PRELOADED = (
     "clawmanager_client.agent._agent",
     "clawmanager_client.agent._engine",
     "clawmanager_client.agent._reporting.metrics",
+    "clawmanager_client.agent._skills.copies",
     "clawmanager_client.cli._main",
     "encodings.ascii",
     "encodings.idna",

@@ -17,7 +17,6 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._home.modes import needs_restoring, restore_modes
-from clawmanager_client.agent._skills.copies import GRACE_SECONDS, SkillCopies
 from clawmanager_client.agent._skills.download import download, stage_package
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.names import shared_upload_name
@@ -61,6 +60,9 @@ class LiteAttaches:
         self.loops = [modes, self.loop, self.copies_loop] if shared.options.in_lite_pod else []
 
     def _update_copies(self) -> float:
+        # Only a Lite tenant needs it.
+        from clawmanager_client.agent._skills.copies import GRACE_SECONDS, SkillCopies
+
         if not self._is_quiet() or not self._store.has_scanned:
             return _QUIET_SECONDS
         try:
