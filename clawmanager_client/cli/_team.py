@@ -1,11 +1,10 @@
 """The `team` subcommand. It asks the running worker, over the socket that the runtime uses."""
 
-import json
-import socket
 from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.terminal import print_json, print_table, say
+from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client.cli._context import Context
 from clawmanager_client.team import socket_path
 
@@ -34,12 +33,7 @@ def run(context: Context) -> int:
 def _ask(context: Context, request: dict[str, str]) -> Any:
     home = context.runtime.home
     try:
-        with socket.socket(socket.AF_UNIX) as worker:
-            worker.settimeout(30)
-            worker.connect(str(socket_path(home)))
-            worker.sendall(f"{json.dumps(request)}\n".encode())
-            with worker.makefile("rb") as lines:
-                return json.loads(lines.readline())
+        return ask_over_socket(str(socket_path(home)), request, 30)
     except (OSError, ValueError):
         raise ClawManagerError(
             f"no Team worker answers for {home}; see `{context.program} status`"

@@ -4,10 +4,8 @@ They talk over a socket in the pod's data folder, which only the agent's own use
 request is a line of JSON, and so is the answer. `_local_server.py` is the other end.
 """
 
-import json
 import os
 import signal
-import socket
 import sys
 import tempfile
 import traceback
@@ -19,6 +17,7 @@ from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.terminal import print_error
+from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.pod._confinement import Confinement
 
@@ -98,12 +97,8 @@ class LocalPod:
 
     def _ask(self, patience: float = 10, **request: object) -> dict[str, Any]:
         try:
-            with socket.socket(socket.AF_UNIX) as pod, socket_address(self.data_dir) as address:
-                pod.settimeout(patience)
-                pod.connect(address)
-                pod.sendall(f"{json.dumps(request)}\n".encode())
-                with pod.makefile("rb") as lines:
-                    answer: dict[str, Any] = json.loads(lines.readline())
+            with socket_address(self.data_dir) as address:
+                answer = ask_over_socket(address, request, patience)
         except PermissionError:
             raise ClawManagerError("only the pod agent's own user, root, may ask it") from None
         except (OSError, ValueError):

@@ -1,7 +1,5 @@
 """A runtime's processes in a Lite pod, as a tenant sees them. The pod agent runs them."""
 
-import json
-import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +8,7 @@ from typing import Any, Self
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.toolkit._process import Status
 
@@ -81,12 +80,8 @@ class PodGateway:
 
     def _ask(self, **request: object) -> dict[str, Any]:
         answer = {}
-        with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as pod:
-            pod.settimeout(5)
-            pod.connect(self._socket_path)
-            pod.sendall(f"{json.dumps(request)}\n".encode())
-            with pod.makefile("rb") as lines:
-                answer = json.loads(lines.readline())
+        with suppress(OSError, ValueError):
+            answer = ask_over_socket(self._socket_path, request, 5)
         self._last = answer
         _latest[self._socket_path] = time.monotonic(), answer
         return answer
