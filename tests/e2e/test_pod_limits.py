@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,9 +26,14 @@ ALLOCATE = """exec perl -e 'push @all, "x" x 2**22 while @all < 1000; print "unh
 FILL = "dd if=/dev/zero of={} bs=1M count={} status=none"
 
 
+def unique(number):
+    """Here the pod kills all processes of a tenant's uid, so no other test may have that uid."""
+    return number + 10 * os.getpid()
+
+
 def start(pod, number, **fields):
-    """With an instance agent, and a uid that no other test has, since the pod takes it for its own."""
-    number += 10 * os.getpid()
+    """With an instance agent."""
+    number = unique(number)
     pod.mock.operate("create_instance", instance_id=number)
     env = {**llm_env("http://127.0.0.1:9/llm"), **pod.mock.env("", number)}
     pod.create(number, environment={**env, **fields.pop("environment", {})}, **fields)
@@ -66,7 +71,7 @@ def test_a_tenant_reaches_only_its_own_whatever_the_modes(pod, preload):
     liar = start(pod, 3, gid=1000, environment=variables)
     for folder in (pod.team_folder(2), pod.workspace(other)):
         write_tree(folder, {"plan": "theirs"})
-    subprocess.run(["chmod", "-R", "a+rwX", pod.root], check=True)
+    subprocess.run(["chmod", "-R", "a+rwX", pod.root], check=False)  # Files come and go.
     for number, folder in ((own, pod.team_folder(2)), (own, pod.workspace(other)), (liar, foreign)):
         for attempt in (
             *("cat $F/plan", "ls $F", "ls $F/..", "touch $F/new", "rm $F/plan", "mv $F/plan ."),
@@ -104,8 +109,9 @@ def test_three_runaways_harm_no_fourth(pod):
     count = 2 * os.cpu_count()
     spin = f"for i in $(seq {count}); do perl -e '1 until -e \"stop\"' & done; wait"
 
-    def spinners():
-        return [p for p in pod.processes(spinner) if p.name() == "perl"]
+    def are_lowered():
+        with suppress(psutil.NoSuchProcess):
+            return [p.nice() >= 6 for p in pod.processes(spinner) if p.name() == "perl"]
 
     with ThreadPoolExecutor() as threads:
         try:
@@ -118,7 +124,7 @@ def test_three_runaways_harm_no_fourth(pod):
             wait_for(
                 lambda: pod.get(calm) == 401 and allocated.done() and filled.done(), timeout=90
             )
-            wait_for(lambda: len(spinners()) == count and all(p.nice() >= 6 for p in spinners()))
+            wait_for(lambda: are_lowered() == [True] * count)
             wait_for(lambda: report(pod, spinner)["cpu"]["usage_percent"] > 5, "its own CPU use")
             assert report(pod, calm)["cpu"]["usage_percent"] < 50
         finally:
@@ -184,8 +190,8 @@ def test_a_full_volume_is_named_as_the_cause(pod):
         f"head -c 56k /dev/zero >{pod.root}/full",
     )
     pod.start()
-    pod.create(1)
-    message = pod.wait_state(1, "error")["error_message"]
+    pod.create(number := unique(1))
+    message = pod.wait_state(number, "error")["error_message"]
     assert message == "workspace_unusable: the volume of the workspaces is full"
 
 
@@ -195,14 +201,14 @@ def test_the_writer_is_ended_be_it_slow_or_many_and_no_bystander(pod):
         return f"""perl -e 'open F, ">{name}"; {loop}; print "unharmed"'"""
 
     pod.start()
-    number = start(pod, 1, disk_quota_mb=20)
+    number = start(pod, 1, disk_quota_mb=50)
     workspace = pod.workspace(number)
     with ThreadPoolExecutor() as threads:
         idle = """perl -e 'open F, ">old"; syswrite F, "x" x 3e6; sleep 1 until -e "stop"; print "fine"'"""
         bystander = threads.submit(pod.run, number, idle)
         try:
             wait_for((workspace / "old").exists)
-            pod.run(number, "head -c 30M /dev/zero >large")
+            pod.run(number, "head -c 60M /dev/zero >large")
             wait_for(lambda: health(pod, number)["limits"]["status"] == "error")
             assert "unharmed" not in pod.run(number, writer("slow", 100, 0.1, 600))
             many = f"for i in $(seq 30); do {writer('many', 20, 0.1, 600)} & done; wait"
