@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from clawmanager_client._base.errors import SettingsError
@@ -88,6 +89,8 @@ def main(
             partial(_load, "team"),
             _arguments.for_team,
         ),
+        # A desktop image's login profile runs this in place of ClawManager's export.
+        Command("export-home", "", _export_home),
         *commands,
     ]
     by_name = {command.name: command for command in every}
@@ -139,6 +142,15 @@ def _as_tenant(instance_id: int, run: Callable[[], int]) -> int:
     from clawmanager_client.pod._local import LocalPod
 
     return LocalPod(Variables()).tenant(instance_id).run(run)
+
+
+def _export_home(context: Context) -> int:
+    import tempfile
+
+    from clawmanager_client.agent._home.export import export_home
+
+    with tempfile.TemporaryDirectory() as scratch:
+        return export_home(context.runtime.home, Path(scratch, "snapshot"))
 
 
 def _transfer(launcher: "Callable[[], Launcher]", context: Context) -> int:

@@ -1,4 +1,4 @@
-"""ClawManager's import and export, as it runs them in a Lite pod: `sh -lc SCRIPT`, as root."""
+"""ClawManager's import and export, as it runs them in a pod: `sh -lc SCRIPT`, as root."""
 
 import io
 import subprocess
@@ -6,7 +6,8 @@ import tarfile
 
 from tests.support import ROOT, write_tree
 
-PROFILE = ROOT / "image/lite/etc/profile.d/clawmanager-transfer.sh"
+LITE_PROFILE = ROOT / "image/lite/etc/profile.d/clawmanager-transfer.sh"
+PRO_PROFILE = ROOT / "image/root/etc/profile.d/clawmanager-export.sh"
 
 
 def script_for(workspace, direction):
@@ -15,13 +16,13 @@ def script_for(workspace, direction):
     return f'base_dir="{workspace}"; target_dir="$base_dir/.hermes"; tar {flags} - -C "$base_dir"'
 
 
-def login_environment(folder, python, env):
+def login_environment(folder, python, env, profile=LITE_PROFILE):
     """With it, a login shell outside the image reads the image's profile."""
     files = {
-        "hermes-agent": f'#!/bin/sh\nexec {python} -P -m hermes_agent "$@"\n',
-        ".profile": f"PATH={folder}:$PATH\n. {PROFILE}\n",
+        "clawmanager-hermes": f'#!/bin/sh\nexec {python} -P -m hermes_agent "$@"\n',
+        ".profile": f"PATH={folder}:$PATH\n. {profile}\n",
     }
-    (write_tree(folder, files) / "hermes-agent").chmod(0o755)
+    (write_tree(folder, files) / "clawmanager-hermes").chmod(0o755)
     return {**env, "HOME": str(folder)}
 
 

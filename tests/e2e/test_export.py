@@ -1,0 +1,26 @@
+"""The server's export of a Pro instance, with the desktop image's login profile."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from mock_server.launch import clean_environment
+from tests.support import write_tree
+from tests.support.transfer import PRO_PROFILE, files_in, login_environment, script_for
+
+
+def test_a_home_that_is_being_written_is_exported_whole(world, tmp_path):
+    write_tree(world.home, {"logs/gateway.log": bytes(20 << 20), "SOUL.md": "Be kind."})
+    env = {**clean_environment(), **world.env}
+    env = login_environment(tmp_path / "login", sys.executable, env, PRO_PROFILE)
+    world.launch(command=["sh", "-c", f"while echo; do :; done >>{world.home}/logs/gateway.log"])
+    with closing(sqlite3.connect(world.home / "state.db", isolation_level=None)) as sessions:
+        sessions.executescript("PRAGMA journal_mode=WAL; CREATE TABLE chats AS SELECT 'hello'")
+        command = ["sh", "-lc", script_for("/config", "export")]
+        files = files_in(subprocess.check_output(command, env=env))
+    name = world.home.name
+    assert files[f"{name}/SOUL.md"] == b"Be kind."
+    (copy := tmp_path / "copy.db").write_bytes(files[f"{name}/state.db"])
+    with closing(sqlite3.connect(copy)) as sessions:
+        assert sessions.execute("SELECT * FROM chats").fetchall() == [("hello",)]
