@@ -18,6 +18,9 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         cli.Command(
             "gateway", "become the Hermes gateway; exit 78 if it is to stay down", _gateway
         ),
+        cli.Command(
+            "check-page", "try the calls of November's Lite page on this Hermes", _check_page
+        ),
         cli.Command("check-home", "", _check_home),  # The image's `hermes` asks first.
         # The pod agent runs these as a tenant.
         cli.Command("tenant", "", partial(_in_lite, "become_dashboard")),
@@ -71,6 +74,14 @@ def _check_home(context: cli.Context) -> int:
     if why := why_too_new(context.runtime.home):
         context.warn(f"{why}. {REMEDY}")
     return 78 if why else 0
+
+
+def _check_page(context: cli.Context) -> int:
+    from hermes_agent.desktop_web import try_calls
+
+    try_calls(Variables())
+    print("Hermes has accepted the login, given a ticket and opened the WebSocket.")
+    return 0
 
 
 def _in_lite(name: str, context: cli.Context) -> int:

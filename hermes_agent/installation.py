@@ -1,6 +1,7 @@
 """Facts about the installed Hermes, read from its files. Running it would cost half a second."""
 
 import ast
+import hashlib
 import json
 import os
 import re
@@ -8,10 +9,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from clawmanager_client import ClawManagerError
-
-_HIDES_OUR_KEY = (0, 18)
 
 
 def executable() -> str | None:
@@ -31,25 +31,31 @@ def site_packages() -> Path | None:
 
 
 def code_folder() -> Path | None:
-    """Hermes's modules are among its packages, or in the checkout that holds its venv.
-
-    Its newer installer makes no venv there, and writes a wrapper that names the checkout.
-    """
+    """Hermes's modules are among its packages, or in a checkout."""
     packages = site_packages()
-    named = re.findall(rb"""sys\.path\.insert\(0, ['"\\]+(/[^\n'"\\]+)""", _script_start())
-    checkouts = [*([packages.parents[3]] if packages else []), *map(Path, map(os.fsdecode, named))]
+    checkouts = [*_checkouts_in_script(), *([packages.parents[3]] if packages else [])]
     return next((folder for folder in checkouts if (folder / "hermes_cli").is_dir()), packages)
 
 
 def version() -> str | None:
     """Since 0.22 the package is always 0.0.0, and a stamp beside the code has the release."""
-    if folder := os.environ.get("HERMES_INSTALL_ROOT") or code_folder():
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            stamp = json.loads(Path(folder, "install-stamp.json").read_bytes())
-            if found := re.match(r"v?(\d+\.\d+\S*)", stamp["baseVersion"]):
-                return found[1]
+    if found := re.match(r"v?(\d+\.\d+\S*)", str(_stamp().get("baseVersion"))):
+        return found[1]
     name = (_metadata() or Path()).name.removeprefix("hermes_agent-").removesuffix(".dist-info")
     return None if name in ("", "0.0.0") else name
+
+
+def is_before(major: int, minor: int) -> bool:
+    """False if the version is unknown."""
+    numbers = tuple(map(int, re.findall(r"\d+", version() or "")[:2]))
+    return bool(numbers) and numbers < (major, minor)
+
+
+def release_commit() -> str | None:
+    """The commit of the release's tag, if the stamp says that just that one is installed."""
+    stamp = _stamp()
+    is_release = stamp.get("baseVersion") and stamp.get("distance") == 0 and not stamp.get("dirty")
+    return str(stamp["commit"]) if is_release and stamp.get("commit") else None
 
 
 def python() -> Path | None:
@@ -59,11 +65,9 @@ def python() -> Path | None:
 
 
 def why_too_old() -> str | None:
-    found = version() or ""
-    numbers = tuple(map(int, re.findall(r"\d+", found)[:2]))
-    if numbers and numbers < _HIDES_OUR_KEY:
+    if is_before(0, 18):
         return (
-            f"Hermes {found} shows the LLM key to the model's terminal; "
+            f"Hermes {version()} shows the LLM key to the model's terminal; "
             "install 0.18.0 or later, which hides it"
         )
     return None
@@ -81,6 +85,13 @@ def stock_soul() -> str:
     return ""
 
 
+def _stamp() -> dict[str, Any]:
+    if folder := os.environ.get("HERMES_INSTALL_ROOT") or code_folder():
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(Path(folder, "install-stamp.json").read_bytes()))
+    return {}
+
+
 def _metadata() -> Path | None:
     pattern = "lib/python3*/*-packages/hermes_agent-*.dist-info"
     return next((found for prefix in _prefixes() for found in prefix.glob(pattern)), None)
@@ -92,6 +103,19 @@ def _prefixes() -> Iterator[Path]:
         yield Path(script).resolve().parent.parent
         for prefix in re.findall(rb"""(/[^\n"'=]*?)/bin/(?:hermes|python)""", _script_start()):
             yield Path(os.fsdecode(prefix))
+    for checkout in _checkouts_in_script():
+        # The installer records the checkout's present venv in the home that holds the checkout.
+        key = hashlib.sha256(bytes(checkout)).hexdigest()[:16]
+        for root in (checkout.parent, os.environ.get("HERMES_HOME") or "~/.hermes"):
+            with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
+                facts = Path(root, "installs", key, "facts.json").expanduser().read_bytes()
+                yield Path(json.loads(facts)["packages"]["venv"]["environment"])
+
+
+def _checkouts_in_script() -> list[Path]:
+    """Hermes's newer installer writes a wrapper that names the checkout, which has no venv."""
+    named = re.findall(rb"""sys\.path\.insert\(0, ['"\\]+(/[^\n'"\\]+)""", _script_start())
+    return [Path(os.fsdecode(name)) for name in named]
 
 
 def _script_start() -> bytes:

@@ -1,9 +1,7 @@
 """Hermes Lite: each gateway of a pod is a `hermes dashboard` behind its login."""
 
-import base64
-import hashlib
-import hmac
 import os
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +13,7 @@ from clawmanager_client.agent import SkillLayout
 from clawmanager_client.cli import Context
 from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
 from clawmanager_client.toolkit import PodGateway, Variables
-from hermes_agent import installation, skills
+from hermes_agent import dashboard, installation, skills
 from hermes_agent.gateway import become_gateway, launch_environment
 from hermes_agent.messaging import Messaging
 from hermes_agent.newer_home import REMEDY
@@ -23,7 +21,6 @@ from hermes_agent.runtime import Hermes
 from hermes_agent.unused_platforms import without_unused_platforms
 
 _OURSELVES = (sys.executable, "-P", "-m", "hermes_agent")
-_LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
 
 
 class HermesLite(Launcher):
@@ -46,6 +43,11 @@ class HermesLite(Launcher):
             "HERMES_SKILL_DIRS": "",
         }
 
+    def capabilities(self) -> Mapping[str, object]:
+        from hermes_agent.desktop_web import capabilities
+
+        return capabilities(Variables())
+
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
         return replace(skills.layout(persistent_dir), roots=[persistent_dir / "skills"])
 
@@ -65,13 +67,13 @@ def become_dashboard(context: Context) -> NoReturn:
             problems = [*problems, "with no instance agent, a task runs once after each start"]
         for problem in problems:
             context.warn(problem)
-        command = [installation.require_executable(), "dashboard"]
-        command += ["--host", os.environ["HOST"], "--port", os.environ["PORT"]]
-        command += ["--no-open", "--skip-build"]
+        command = dashboard.command(os.environ["HOST"], os.environ["PORT"])
+        env = dashboard.environment(hermes.home, Variables())
+        if (setup := dashboard.store_setup_command()) and subprocess.call(setup, env=env):
+            context.warn("Hermes's database could not be prepared, so it may list no sessions")
         if not has_agent and (pod := PodGateway.from_env(Variables())):
             Messaging(hermes.home, hermes.state_dir, pod, has_agent=False).ask_pod()
-        login = dashboard_login(Variables())
-        os.execve(command[0], command, {**launch_environment(hermes.home), **login})
+        os.execve(command[0], command, env)
 
 
 def become_messaging_gateway(context: Context) -> int:
@@ -90,33 +92,3 @@ def become_job_runner(context: Context) -> int:
     else:
         command = [str(python), "-P", "-c", script]
     return os.execve(command[0], command, env)
-
-
-def dashboard_login(env: Variables) -> dict[str, str]:
-    """ClawManager's proxy shows the instance's token: as a bearer token, or later as a password."""
-    login = {f"{_LOGIN}USERNAME": env.text(f"{_LOGIN}USERNAME", default="clawmanager")}
-    if given_hash := env.text(f"{_LOGIN}PASSWORD_HASH", default=""):
-        login[f"{_LOGIN}PASSWORD_HASH"] = given_hash
-    else:
-        password = env.text(
-            f"{_LOGIN}PASSWORD",
-            "CLAWMANAGER_DASHBOARD_BASIC_AUTH_PASSWORD",
-            "CLAWMANAGER_INSTANCE_ACCESS_TOKEN",
-            "CLAWMANAGER_INSTANCE_TOKEN",
-            "CLAWMANAGER_LLM_API_KEY",
-            "OPENAI_API_KEY",
-        )
-        login[f"{_LOGIN}PASSWORD_HASH"] = _hash_password(password)
-    if token := env.text("CLAWMANAGER_INSTANCE_TOKEN", default=""):  # For our plugin.
-        login["HERMES_DASHBOARD_TOKEN_SHA256"] = hashlib.sha256(token.encode()).hexdigest()
-        # With a secret of the process's own, each sleep would end every login.
-        secret = hmac.digest(token.encode(), b"dashboard logins", "sha256").hex()
-        login[f"{_LOGIN}SECRET"] = env.text(f"{_LOGIN}SECRET", default=secret)
-    return login
-
-
-def _hash_password(password: str) -> str:
-    """In Hermes's format. The password is the LLM key, which the model's terminal would inherit."""
-    salt, cost = os.urandom(16), 2**14
-    key = hashlib.scrypt(password.encode(), salt=salt, n=cost, r=8, p=1, dklen=32)
-    return f"scrypt${cost}$8$1${base64.b64encode(salt).decode()}${base64.b64encode(key).decode()}"

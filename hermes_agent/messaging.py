@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from clawmanager_client.toolkit import CachedFile, FileError, PodGateway, ProcessId, YamlFile
+from hermes_agent import installation
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.gateway import Gateway, is_in_team, why_switched_off
@@ -16,6 +17,7 @@ from hermes_agent.tasks.jobs_file import read_jobs
 from hermes_agent.tasks.next_runs import read_seconds
 
 _IDLE_SECONDS = 300
+_FilesWithWork = tuple[CachedFile[bool], CachedFile[bool], CachedFile[list[tuple[float, str]]]]
 
 
 class Messaging:
@@ -26,10 +28,10 @@ class Messaging:
         self.gateway = Gateway(home, state_dir, service=Path(os.devnull))
         self._pod = pod
         self._has_agent = has_agent
-        self._has_channel = CachedFile(home / ".env", _has_channel)
+        self._has_channel, self._has_platform, self._next_runs = _files_with_work(home)
+        self._home, self._serves_profiles = home, not installation.is_before(0, 22)
+        self._profiles: dict[Path, _FilesWithWork] = {}
         self._switched_off = CachedFile(home / ".env", lambda _: why_switched_off(home))
-        self._has_platform = CachedFile(home / "config.yaml", _has_platform)
-        self._next_runs = CachedFile(home / "cron/jobs.json", _next_runs)
         self._settings = [
             CachedFile(home / name, lambda _: time.time_ns()) for name in (".env", "config.yaml")
         ]
@@ -38,7 +40,14 @@ class Messaging:
     def is_needed(self) -> bool:
         """The user's own channels count, like those from ClawManager."""
         has_channel = self._has_channel.get() or self._has_platform.get()
-        return is_in_team() or has_channel or (bool(self._next_runs.get()) and not self._has_agent)
+        has_jobs = bool(self._next_runs.get()) and not self._has_agent
+        return is_in_team() or has_channel or has_jobs or self._another_profile_has_work()
+
+    def _another_profile_has_work(self) -> bool:
+        """Since 0.22 the one gateway serves the channels and the jobs of every profile."""
+        folders = list(self._home.glob("profiles/*")) if self._serves_profiles else []
+        self._profiles = {f: self._profiles.get(f) or _files_with_work(f) for f in folders}
+        return any(file.get() for files in self._profiles.values() for file in files)
 
     def ask_pod(self) -> None:
         now, is_needed = time.monotonic(), self.is_needed()
@@ -87,6 +96,14 @@ class Messaging:
     def _signal(self, number: int) -> None:
         if (pid := self.gateway.status().pid) and (process := ProcessId.of(pid)):
             process.send(number)
+
+
+def _files_with_work(home: Path) -> _FilesWithWork:
+    return (
+        CachedFile(home / ".env", _has_channel),
+        CachedFile(home / "config.yaml", _has_platform),
+        CachedFile(home / "cron/jobs.json", _next_runs),
+    )
 
 
 def _has_platform(path: Path) -> bool:

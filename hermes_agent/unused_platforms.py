@@ -35,14 +35,8 @@ def _unused(home: Path) -> Iterator[str]:
     folders = home, overlay_folder()
     configs = [YamlFile(folder / "config.yaml") for folder in folders]
     # Credentials may then come from a vault, or from another profile.
-    elsewhere = [
-        ("secrets", "*", "enabled"),
-        ("gateway", "multiplex_profiles"),
-        ("multiplex_profiles",),
-    ]
-    if (home / ".op.env").exists() or any(
-        _is_set(c.get(()), k) for c in configs for k in elsewhere
-    ):
+    has_vault = any(_is_set(config.get(()), ("secrets", "*", "enabled")) for config in configs)
+    if has_vault or (home / ".op.env").exists() or any(home.glob("profiles/*")):
         return
     envs = [EnvFile(folder / ".env") for folder in folders]
     variables = {*os.environ, *(name for env in envs for name in env.names() if env.get((name,)))}

@@ -53,6 +53,8 @@ class Rules:
     describes_models: bool = False
     has_single_member_tasks: bool = False
     """And a Team's maintenance."""
+    has_desktop_web: bool = False
+    """Its own page chats with a Lite Hermes, if the pod offers that capability."""
 
 
 _SINCE_JULY = Rules(
@@ -95,5 +97,6 @@ RULES: dict[Dialect, Rules] = {
         restarts_failed_gateways=True,
         describes_models=True,
         has_single_member_tasks=True,
+        has_desktop_web=True,
     ),
 }

@@ -207,6 +207,30 @@ components:
         confinement_gap:
           type: string
           description: What this kernel cannot keep a tenant from, if anything. The server ignores it.
+        capabilities: {$ref: "#/components/schemas/PodCapabilities"}
+    PodCapabilities:
+      type: object
+      properties:
+        hermes_desktop_web: {$ref: "#/components/schemas/DesktopWebCapability"}
+    DesktopWebCapability:
+      type: object
+      description: >-
+        Without it, November's server shows no chat for a Lite Hermes. That server accepts only the
+        ref `v0.22.5`, at the commit `bf0203a794a07aac3ff764972ab9087baa4e4f4e`.
+      required: [contract_version, enabled, hermes_ref, hermes_commit, rpc_protocol, backend_mode, auth_mode]
+      properties:
+        contract_version:
+          type: integer
+          description: 1 claims a signed release. 2 needs the last three fields instead.
+        enabled: {type: boolean}
+        hermes_ref: {type: string}
+        hermes_commit: {type: string}
+        rpc_protocol: {type: string, enum: [hermes-jsonrpc-v1]}
+        backend_mode: {type: string, enum: [dashboard, serve]}
+        auth_mode: {type: string, enum: [password-cookie]}
+        artifacts_verified: {type: boolean, description: The installed files have passed a check of the protocol.}
+        release_accepted: {type: boolean, description: The release is signed. The server accepts either value.}
+        payload_sha256: {type: string, pattern: "^[0-9a-f]{64}$", description: Identifies the files that were checked.}
     CreateGateway:
       type: object
       required: [instance_id, user_id, generation, agent_type, workspace_path, uid, gid]

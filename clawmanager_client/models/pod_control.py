@@ -10,11 +10,32 @@ from pydantic import AwareDatetime, Field
 from clawmanager_client.models._base import WireModel
 
 
-class PodHealth(WireModel):
-    status: Literal["ready", "draining"] | str
-    confinement_gap: str | None = None
+class DesktopWebCapability(WireModel):
     """
-    What this kernel cannot keep a tenant from, if anything. The server ignores it.
+    Without it, November's server shows no chat for a Lite Hermes. That server accepts only the ref `v0.22.5`, at the commit `bf0203a794a07aac3ff764972ab9087baa4e4f4e`.
+    """
+
+    contract_version: int
+    """
+    1 claims a signed release. 2 needs the last three fields instead.
+    """
+    enabled: bool
+    hermes_ref: str
+    hermes_commit: str
+    rpc_protocol: Literal["hermes-jsonrpc-v1"]
+    backend_mode: Literal["dashboard", "serve"] | str
+    auth_mode: Literal["password-cookie"]
+    artifacts_verified: bool | None = None
+    """
+    The installed files have passed a check of the protocol.
+    """
+    release_accepted: bool | None = None
+    """
+    The release is signed. The server accepts either value.
+    """
+    payload_sha256: Annotated[str | None, Field(pattern="^[0-9a-f]{64}$")] = None
+    """
+    Identifies the files that were checked.
     """
 
 
@@ -123,6 +144,10 @@ class ResyncResult(WireModel):
     """
 
 
+class PodCapabilities(WireModel):
+    hermes_desktop_web: DesktopWebCapability | None = None
+
+
 class CreateGateway(WireModel):
     instance_id: Annotated[int, Field(ge=1, le=9007199254740991)]
     user_id: Annotated[int, Field(ge=1, le=9007199254740991)]
@@ -159,3 +184,12 @@ class CreateGateway(WireModel):
     """
     Like `environment`, which wins over it.
     """
+
+
+class PodHealth(WireModel):
+    status: Literal["ready", "draining"] | str
+    confinement_gap: str | None = None
+    """
+    What this kernel cannot keep a tenant from, if anything. The server ignores it.
+    """
+    capabilities: PodCapabilities | None = None

@@ -212,7 +212,7 @@ class Gateway:
     async def _probe(self) -> str | None:
         """What is wrong, if anything. Any status below 500 passes, a login's 401 included."""
         try:
-            reply = await self._get("/")
+            reply = await self._get("/", f"Origin: {self._pod.settings.backend_url}")
         except TimeoutError:
             return "the gateway does not answer"
         except OSError:
@@ -225,9 +225,9 @@ class Gateway:
         self._tenant.health_at = datetime.now(UTC)
         return None
 
-    async def _get(self, path: str) -> bytes:
+    async def _get(self, path: str, *more_headers: str) -> bytes:
         settings, reply = self._pod.settings, b""
-        headers = f"Host: 127.0.0.1:{self._port}\r\nOrigin: {settings.backend_url}"
+        headers = "\r\n".join([f"Host: 127.0.0.1:{self._port}", *more_headers])
         async with asyncio.timeout(min(5, settings.stall_seconds)):
             reader, writer = await connect_to(settings.gateway_host, self._port, self._tenant.uid)
             with closing(writer):

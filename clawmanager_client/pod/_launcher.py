@@ -58,6 +58,14 @@ class Launcher(ABC):
         """Variables that a request cannot override. The folder is `<workspace>/home/.<name>`."""
         return {}
 
+    def capabilities(self) -> Mapping[str, object]:
+        """What the pod offers in its `/v1/health`, by name.
+
+        It is called on a thread when the pod starts, so it may take a while to check them. If it
+        raises `ClawManagerError`, that is logged, and it is called again after a pause.
+        """
+        return {}
+
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
         """Where a tenant's skills are. By default, in `skills` in that folder."""
         return SkillLayout([persistent_dir / "skills"])

@@ -2,11 +2,14 @@
 
 import asyncio
 import hmac
+import itertools
 import logging
 import resource
 import secrets
 import signal
-from collections.abc import Awaitable, Callable
+import threading
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -19,6 +22,7 @@ from aiohttp import web
 from clawmanager_client._base.errors import ClawManagerError, SettingsError, describe_invalid
 from clawmanager_client._base.text import mask_secrets, one_line
 from clawmanager_client.models import pod_control as wire
+from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._clients import CONTROL_HEADER
 from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._launcher import Launcher
@@ -49,6 +53,8 @@ class Server:
         self._reports = Reports(settings, launcher, self._pool)
         self._stop = asyncio.Event()
         self._epoch = secrets.token_hex(16)
+        self._launcher = launcher
+        self._capabilities: Mapping[str, object] = {}
 
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -73,6 +79,8 @@ class Server:
                 "POD_UID is not set, so ClawManager of November 2026 or later cannot stop, restart "
                 "or recover this pod's instances; set it from metadata.uid"
             )
+        # A daemon, so that a slow check does not hold up the pod's end.
+        threading.Thread(target=self._find_capabilities, name="capabilities", daemon=True).start()
         loops = asyncio.gather(*self._reports.loops(), self._pool.feed_watchdog())
         await self._stop.wait()
 
@@ -87,6 +95,15 @@ class Server:
         await runner.cleanup()
         await self._reports.client.aclose()
         log.info("stopped")
+
+    def _find_capabilities(self) -> None:
+        for failures in itertools.count(1):
+            try:
+                self._capabilities = self._launcher.capabilities()
+                return
+            except ClawManagerError as error:
+                log.warning("%s", error)
+                time.sleep(_restarts.pause_after(failures))
 
     async def _listen(self) -> web.AppRunner:
         app = web.Application(middlewares=[self._guard])
@@ -143,8 +160,12 @@ class Server:
 
     async def _health(self, request: web.Request) -> web.Response:
         await self._make_root()
-        status = "draining" if self._pool.draining else "ready"
-        return _json(wire.PodHealth(status=status, confinement_gap=confinement_gap() or None))
+        health = {
+            "status": "draining" if self._pool.draining else "ready",
+            "confinement_gap": confinement_gap() or None,
+            "capabilities": self._capabilities or None,
+        }
+        return _json(wire.PodHealth.model_validate(health))
 
     async def _make_root(self) -> None:
         root = self._settings.workspace_root

@@ -5,6 +5,7 @@ how each turn ended, and passes tool calls on.
 """
 
 import asyncio
+import importlib
 import json
 import os
 import socket
@@ -44,8 +45,15 @@ _current: ContextVar[_Turn | None] = ContextVar("team_turn", default=None)
 def register(ctx: Any) -> None:
     hint = "You work for a Team, with no person present. Deliver with the team tools."
     ctx.register_platform(_NAME, "ClawManager Team", _Adapter, lambda: True, platform_hint=hint)
-    for schema in json.loads(Path(__file__).with_name("team_tools.json").read_bytes()):
+    schemas = json.loads(Path(__file__).with_name("team_tools.json").read_bytes())
+    for schema in schemas:
         ctx.register_tool(schema["name"], "team", schema, partial(_call_tool, schema["name"]))
+    # Since 0.22, the model must search for any tool that is not in this list, and may never do so.
+    toolsets = vars(importlib.import_module("toolsets"))
+    toolsets["_HERMES_CORE_TOOLS"] = [
+        *toolsets.get("_HERMES_CORE_TOOLS", ()),
+        *(schema["name"] for schema in schemas),
+    ]
     ctx.register_hook("post_api_request", _note_request)
     ctx.register_hook("api_request_error", _note_request)
 

@@ -8,6 +8,7 @@ variable that we write, so that much is repeated here.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from hermes_agent import installation
 from hermes_agent.config.channels import MappedChannel
 from hermes_agent.config.platforms import Platform, is_true
 from hermes_agent.policy.sources import Sources
@@ -18,6 +19,8 @@ _VARIABLE_WINS = {
     "MATTERMOST_REQUIRE_MENTION",
     "SIGNAL_GROUP_ALLOWED_USERS",
 }
+# Since 0.22, the variable wins in all adapters but these.
+_KEY_STILL_WINS = ("qqbot", "wecom", "yuanbao")
 # An adapter drops any sender who is not in this list of its own.
 _OWN_LISTS = {"telegram": "allow_from", "dingtalk": "allowed_users", "wecom": "allow_from"}
 _GROUP_KEYS = ("group_allow_from", "groupAllowFrom")
@@ -60,10 +63,10 @@ def broken_rules(
         _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
     )
     for key, how in found["trusted_lists"].items():
-        where = sources.of_key(platform, key) or f"the setting {key}"
-        # Hermes turns some of these lists into variables.
-        if not (found["culprits"] or any(rule.startswith(where) for rule in of_adapter)):
-            yield f"{where}: Hermes {how}"
+        where = sources.of_key(platform, key)
+        # Hermes turns some of these lists into variables, and some variables into these lists.
+        if not (found["culprits"] or any(rule.startswith(where or "") for rule in of_adapter)):
+            yield f"{where or f'the setting {key}'}: Hermes {how}"
     if count := found["paired_strangers"]:
         yield f"pairing/{platform.name}-approved.json admits {count} whom the payload does not"
     yield from of_adapter
@@ -80,6 +83,9 @@ class _Adapter:
     ) -> None:
         self._access, self._platform, self._sources = channel.access, platform, sources
         self._wanted, self._extra, self._variables = channel.variables, extra, variables
+        self._prefers_variables = not (
+            installation.is_before(0, 22) or platform.name in _KEY_STILL_WINS
+        )
 
     def broken(self) -> Iterator[str]:
         prefix, rooms = self._platform.prefix, self._platform.rooms
@@ -142,7 +148,10 @@ class _Adapter:
     def _setting(self, variable: str) -> tuple[Any, str]:
         """The value that the adapter will use, and where that is written."""
         key = variable.removeprefix(f"{self._platform.prefix}_").lower()
-        value = None if variable in _VARIABLE_WINS else self._extra.get(key)
+        wins = variable in _VARIABLE_WINS or (
+            self._prefers_variables and self._variables.get(variable)
+        )
+        value = None if wins else self._extra.get(key)
         if value is not None and (value or not key.endswith("_policy")):
             return value, self._where(key)
         return self._variables.get(variable), self._sources.of_variable(self._platform, variable)

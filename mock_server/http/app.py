@@ -13,7 +13,7 @@ from aiohttp import web
 
 from mock_server import contract
 from mock_server.common import Refusal, failure
-from mock_server.http import lite_proxy, reference
+from mock_server.http import desktop_web, lite_proxy, reference
 from mock_server.http.agent_routes import AgentRoutes
 from mock_server.http.faults import Fault, Faults
 from mock_server.http.operator_actions import Operator
@@ -125,6 +125,9 @@ class Mock:
             served = pipeline.around_user_route(operation, _for_own_site(user_handler))
             app.router.add_route(operation.method, operation.path, served)
         app.router.add_route("*", lite_proxy.ROUTE, self._proxy.serve)
+        if self.state.rules.has_desktop_web:
+            page = desktop_web.DesktopWeb(self.state, self._proxy)
+            app.router.add_route("*", desktop_web.ROUTE, page.serve)
         app.router.add_route("*", "/_mock/{action}", self._operate)
         for file in contract.FOLDER.iterdir():
             app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))

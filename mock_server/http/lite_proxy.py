@@ -1,6 +1,6 @@
 """The proxy through which a browser reaches a Lite gateway, as it was in July 2026.
 
-Later servers still send the bearer token. Their login by password is not modelled.
+Later servers still send the bearer token. `desktop_web` has November's login by password.
 """
 
 import asyncio
@@ -31,19 +31,19 @@ class LiteProxy:
         self._state = state
 
     def open_gateway(self, fields: Json) -> Json:
-        binding = self._running(fields["instance_id"])
+        binding = self.running(fields["instance_id"])
         url = f"{self._state.url}{_prefix(binding)}/chat/?token={binding.access_token}"
         return {"url": url, "token": binding.access_token}
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         if request.method == "OPTIONS":
             return web.Response(status=204)
-        binding = self._running(path_id(request, "Invalid instance ID"))
+        binding = self.running(path_id(request, "Invalid instance ID"))
         cookie, query = f"instance_access_{binding.instance_id}", request.query.get("token", "")
-        if not _is_token(request.cookies.get(cookie, ""), binding):
+        if not is_token(request.cookies.get(cookie, ""), binding):
             if not query:
                 raise Refusal(400, "Access token required")
-            if not _is_token(query, binding):
+            if not is_token(query, binding):
                 raise Refusal(401, "Access token expired or invalid")
         url, headers = self._target(request, binding), _headers_for(request, binding)
         try:
@@ -52,7 +52,11 @@ class LiteProxy:
             ) as session:
                 if request.headers.get("Upgrade", "").lower() == "websocket":
                     headers["Origin"] = self._state.url
-                    return await _relay_socket(request, session, url, headers)
+                    offered = re.findall(
+                        r"[^,\s]+", request.headers.get("Sec-WebSocket-Protocol", "")
+                    )
+                    async with session.ws_connect(url, headers=headers, protocols=offered) as peer:
+                        return await relay_socket(request, peer)
                 body = await request.read() or None
                 async with session.request(
                     request.method, url, headers=headers, data=body, allow_redirects=False
@@ -60,11 +64,11 @@ class LiteProxy:
                     response = _rewrite(request, reply, await reply.read(), _prefix(binding))
         except (aiohttp.ClientError, TimeoutError):
             raise Refusal(502, "the instance's gateway does not answer") from None
-        if _is_token(query, binding):
+        if is_token(query, binding):
             response.set_cookie(cookie, query, path=_prefix(binding), httponly=True)
         return response
 
-    def _running(self, instance_id: int) -> Binding:
+    def running(self, instance_id: int) -> Binding:
         if not self._state.rules.proxies_with_bearer_token:
             raise Refusal(404, "this dialect has no Lite proxy")
         binding = self._state.pods.bindings.get(instance_id)
@@ -72,12 +76,15 @@ class LiteProxy:
             raise Refusal(503, "instance gateway is not available")
         return binding
 
-    def _target(self, request: web.Request, binding: Binding) -> URL:
+    def pod_url(self, binding: Binding) -> URL:
         pod = URL(self._state.pods.by_id[binding.pod_id or 0].fields["agent_endpoint"])
         self._state.check_may_call(pod.host)
+        return pod
+
+    def _target(self, request: web.Request, binding: Binding) -> URL:
         path = "/" + "/".join(request.rel_url.raw_parts[6:])
         query = [pair for pair in request.query.items() if pair != ("token", binding.access_token)]
-        base = URL.build(scheme="http", host=pod.host or "", port=binding.port)
+        base = URL.build(scheme="http", host=self.pod_url(binding).host or "", port=binding.port)
         return base.with_path(path, encoded=True).with_query(query)
 
 
@@ -85,7 +92,7 @@ def _prefix(binding: Binding) -> str:
     return f"/api/v1/instances/{binding.instance_id}/proxy"
 
 
-def _is_token(text: str, binding: Binding) -> bool:
+def is_token(text: str, binding: Binding) -> bool:
     return secrets.compare_digest(text.encode(errors="replace"), binding.access_token.encode())
 
 
@@ -119,31 +126,29 @@ def _rewrite(
     return web.Response(status=reply.status, headers=headers, body=body)
 
 
-async def _relay_socket(
-    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
+async def relay_socket(
+    request: web.Request, gateway: aiohttp.ClientWebSocketResponse
 ) -> web.WebSocketResponse:
     """Only messages pass. Neither side learns the other's closing code."""
-    offered = re.findall(r"[^,\s]+", request.headers.get("Sec-WebSocket-Protocol", ""))
-    async with session.ws_connect(url, headers=headers, protocols=offered) as gateway:
-        chosen = [gateway.protocol] if gateway.protocol else []
-        browser = web.WebSocketResponse(protocols=chosen, compress=False)
-        await browser.prepare(request)
+    chosen = [gateway.protocol] if gateway.protocol else []
+    browser = web.WebSocketResponse(protocols=chosen, compress=False)
+    await browser.prepare(request)
 
-        async def pipe(from_browser: bool) -> None:
-            sink = gateway if from_browser else browser
-            with suppress(ConnectionError):
-                async for message in browser if from_browser else gateway:
-                    if message.type == aiohttp.WSMsgType.TEXT:
-                        await sink.send_str(message.data)
-                    elif message.type == aiohttp.WSMsgType.BINARY:
-                        await sink.send_bytes(message.data)
+    async def pipe(from_browser: bool) -> None:
+        sink = gateway if from_browser else browser
+        with suppress(ConnectionError):
+            async for message in browser if from_browser else gateway:
+                if message.type == aiohttp.WSMsgType.TEXT:
+                    await sink.send_str(message.data)
+                elif message.type == aiohttp.WSMsgType.BINARY:
+                    await sink.send_bytes(message.data)
 
-        pipes = [asyncio.create_task(pipe(from_browser)) for from_browser in (True, False)]
-        try:
-            await asyncio.wait(pipes, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in pipes:
-                task.cancel()
-            if request.transport:
-                request.transport.close()
+    pipes = [asyncio.create_task(pipe(from_browser)) for from_browser in (True, False)]
+    try:
+        await asyncio.wait(pipes, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in pipes:
+            task.cancel()
+        if request.transport:
+            request.transport.close()
     return browser

@@ -1,5 +1,6 @@
 """The rules of November's server, which is known only from its source."""
 
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 from tests.support import wait_for, write_tree
+from tests.support.real_hermes import NOVEMBERS_STAMP
 
 pytestmark = pytest.mark.clawmanager(dialect="later")
 
@@ -110,3 +112,21 @@ def test_a_stop_is_confirmed_only_for_that_very_gateway_and_once_it_has_ended(po
         assert receipt.items() >= {**ids, "pid": pid, "confirmed": True}.items()
         assert not psutil.pid_exists(pid)
     pod.wait_bound(1, "stopped")
+
+
+def test_the_page_is_not_offered_while_hermes_fails_its_calls(pod, http):
+    root = write_tree(
+        pod.root.with_name("root"), {"install-stamp.json": json.dumps(NOVEMBERS_STAMP)}
+    )
+    pod.start(HERMES_INSTALL_ROOT=str(root))
+    wait_for(lambda: pod.process.output().count("page will show no chat") > 1, "a second trial")
+    assert "capabilities" not in http.get("/v1/health").json()
+    pod.schedule(1)
+    pod.wait_bound(1, "running")
+    token = pod.mock.operate("open_gateway", instance_id=1)["token"]
+    url = f"{pod.mock.url}/api/v1/instances/1/hermes-desktop/api/sessions"
+    replies = [httpx.get(url, params={"token": t}, trust_env=False) for t in ("wrong", token)]
+    assert [reply.json()["error"] for reply in replies] == [
+        "desktop_session_required",
+        "runtime_capability_unsupported",
+    ]

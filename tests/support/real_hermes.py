@@ -5,9 +5,12 @@ import os
 import subprocess
 import threading
 import time
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
+from hermes_agent import installation
 from mock_server.launch import clean_environment
 from tests.support import write_tree
 from tests.support.shared_python import shared_python
@@ -18,15 +21,48 @@ security: {tirith_enabled: false, allow_lazy_installs: false}
 model_catalog:
   enabled: false
 """
+# Otherwise a Hermes that finds itself below pytest refuses the home's database and its logins.
+UNDER_PYTEST = {"HERMES_STATE_DB_GUARD_BYPASS": "1", "PYTEST_CURRENT_TEST": ""}
+NOVEMBERS_STAMP = {
+    "baseVersion": "0.22.5",
+    "commit": "bf0203a794a07aac3ff764972ab9087baa4e4f4e",
+    "distance": 0,
+}
 
 
 def venv():
     return Path(os.environ["REAL_HERMES"])
 
 
+@cache
+def version():
+    with mock.patch.dict(os.environ, HERMES_BIN=str(venv() / "bin/hermes")):
+        return installation.version()
+
+
+def is_the_pinned_one():
+    """`REAL_HERMES` may name another."""
+    return version() == "0.19.0"
+
+
+def has_sound_policy(health):
+    """Hermes's loader was asked, and nothing is wrong. Only on the pinned release is that `ok`."""
+    if is_the_pinned_one():
+        return health.get("access_policy") == "ok"
+    return health.get("access_policy") == "unknown" and was_asked(health)
+
+
+def was_asked(health):
+    return (health.get("access_policy_detail") or "we know").startswith("we know")
+
+
+def has_web_pages():
+    return any(venv().glob("lib/*/site-packages/hermes_cli/web_dist/index.html"))
+
+
 def shared_hermes(folder):
     """A `hermes` that other uids can run."""
-    python, _ = shared_python(folder, next(venv().glob("lib/*/site-packages")))
+    python, _ = shared_python(folder, venv())
     write_tree(folder, {"bin/hermes": f"#!{python}\nfrom hermes_cli.main import main\nmain()\n"})
     (folder / "bin/hermes").chmod(0o755)
     return folder / "bin/hermes"
@@ -44,6 +80,7 @@ def run(home, program, *arguments, env=None):
         **clean_environment(),
         "HOME": str(home.parent),
         "HERMES_HOME": str(home),
+        **UNDER_PYTEST,
         **(env or {}),
     }
     command = [venv() / "bin" / program, *arguments]

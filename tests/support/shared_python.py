@@ -3,14 +3,17 @@
 import os
 import shutil
 import sys
-import sysconfig
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import check_output
 
 from tests.support import ROOT
 
-_LIB = f"lib/python{sys.version_info[0]}.{sys.version_info[1]}"
+_WHERE = """
+import sys, sysconfig
+print(sys.base_prefix, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), sep="\\n")
+"""
 
 
 def _link_or_copy(source, target):
@@ -41,19 +44,22 @@ def shared_node(folder):
     return folder / "bin"
 
 
-def shared_python(folder, packages=None):
-    """Returns the interpreter, and the variables that it needs. By default it has our packages."""
-    base, site = Path(sys.base_prefix), folder / _LIB / "site-packages"
-    _copy(sysconfig.get_path("stdlib"), folder / _LIB, "site-packages", "test", "config-*")
+def shared_python(folder, venv=None):
+    """Returns the interpreter, and the variables that it needs. By default it is ours."""
+    python = (venv or Path(sys.prefix)) / "bin/python"
+    base, stdlib, packages = map(Path, check_output([python, "-c", _WHERE], text=True).splitlines())
+    lib = folder / "lib" / stdlib.name
+    site = lib / "site-packages"
+    _copy(stdlib, lib, "site-packages", "test", "config-*")
     (folder / "bin").mkdir()
-    _link_or_copy(sys.executable, folder / "bin/python")
+    _link_or_copy(python, folder / "bin/python")
     # A Python from conda brings its own OpenSSL and more.
     for library in filter(Path.is_file, (base / "lib").glob("*.so*")):
         _link_or_copy(library, folder / "lib" / library.name)
     large = ("mypy", "playwright", "hypothesis", "schemathesis", "rich", "pygments", "*.pth")
-    _copy(packages or sysconfig.get_path("purelib"), site, *(() if packages else large))
-    for package in () if packages else ("clawmanager_client", "hermes_agent"):
+    _copy(packages, site, *(() if venv else large))
+    for package in () if venv else ("clawmanager_client", "hermes_agent"):
         _copy(ROOT / package, site / package)
-    if not (dist := folder / _LIB / "dist-packages").exists():  # Debian's Python looks there.
+    if not (dist := lib / "dist-packages").exists():  # Debian's Python looks there.
         dist.symlink_to(site)
     return folder / "bin/python", {"LD_LIBRARY_PATH": str(folder / "lib")}

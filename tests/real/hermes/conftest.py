@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.real_hermes import FakeLlm, quieten, venv
+from tests.support.real_hermes import UNDER_PYTEST, FakeLlm, quieten, venv
 
 
 @pytest.fixture
@@ -13,5 +13,11 @@ def llm():
 @pytest.fixture
 def world(world):
     quieten(world.home)
-    world.env["HERMES_BIN"] = str(venv() / "bin/hermes")
+    world.env.update(UNDER_PYTEST, HERMES_BIN=str(venv() / "bin/hermes"))
     return world
+
+
+@pytest.fixture
+def pod(pod):
+    pod.process.env.update(UNDER_PYTEST)
+    return pod

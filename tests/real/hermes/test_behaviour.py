@@ -13,7 +13,7 @@ import pytest
 
 from mock_server.launch import AgentProcess, clean_environment
 from tests.support import AGENT, LLM_KEY, ROOT, free_ports, injected, llm_env, wait_for, write_tree
-from tests.support.real_hermes import ask, loads, run
+from tests.support.real_hermes import ask, is_the_pinned_one, loads, run, version
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -148,7 +148,7 @@ def test_the_users_own_job_runs_on_under_a_new_default_model(world, llm):
     assert world.cli("apply", env=llm_env(llm.url, ["old"])).returncode == 0
     code = "from cron.jobs import create_job; answer = create_job('own-job', 'every 1h')"
     job = ask(world.home, code)
-    assert job["model_snapshot"] == "old"
+    assert job.get("model_snapshot") == ("old" if is_the_pinned_one() else None)
     assert world.cli("apply", env=llm_env(llm.url, ["new"])).returncode == 0
     ask(world.home, f"from cron.jobs import trigger_job; answer = trigger_job('{job['id']}')")
     run(world.home, "hermes", "cron", "tick")
@@ -201,7 +201,10 @@ def test_a_gateway_is_started_seen_restarted_killed_and_stopped(world, llm, supe
     world.start(llm_env(llm.url))
     first = finish(world, "start_openclaw")["pid"]
     runtime = world.wait_status("running")
-    assert (runtime["openclaw_pid"], runtime["openclaw_version"]) == (first, "hermes-0.19.0")
+    assert (runtime["openclaw_pid"], runtime["openclaw_version"]) == (
+        first,
+        f"hermes-{version()}",
+    )
     assert json.loads((world.home / "gateway.pid").read_text())["pid"] == first
     assert (psutil.Process(first).parent().name() == "s6-supervise") == supervised
     assert not [name for name in psutil.Process(first).environ() if name.startswith("CLAWMANAGER_")]

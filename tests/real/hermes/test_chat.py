@@ -7,7 +7,7 @@ import pytest
 
 from tests.real.hermes.test_behaviour import finish
 from tests.support import LLM_KEY, injected, llm_env, wait_for, write_tree
-from tests.support.real_hermes import run
+from tests.support.real_hermes import has_sound_policy, is_the_pinned_one, run
 from tests.support.web import BotApi, Receiver
 
 pytestmark = pytest.mark.timeout(600)
@@ -67,7 +67,8 @@ def test_messages_tasks_and_a_new_skill(world, llm, bot):
         wait_for(lambda: hook.bodies[1:], "the webhook's second attempt", 60)
         assert hook.bodies == [{"text": "pong", "task": "hook", "status": "ok"}] * 2
     assert (bot.sent_to(666), "from 666" in json.dumps(llm.requests)) == ([], False)
-    health = world.wait_health("access_policy", "ok")
+    wait_for(lambda: has_sound_policy(world.runtime()["health"]))
+    health = world.runtime()["health"]
     assert (health["channels"]["telegram"]["status"], health["llm"]["status"]) == (
         "connected",
         "ok",
@@ -102,9 +103,7 @@ def test_doctor_finds_a_rejected_token_a_401_a_failing_task_and_a_broken_plugin(
         config.write("plugins: {enabled: [diary]}\nmcp: {header: an-odd-place-for-a-secret}\n")
     world.start(env)
     world.mock.enqueue("start_openclaw")
-    wait_for(
-        lambda: world.runtime()["health"]["channels"]["telegram"]["status"] == "error", timeout=120
-    )
+    wait_for(lambda: "reject" in str(world.runtime()["health"]["problems"]), timeout=120)
     run(world.home, "hermes", "cron", "tick")
     wait_for(
         lambda: world.runtime()["health"]["scheduled_tasks"]["report"]["status"] == "error",
@@ -117,7 +116,8 @@ def test_doctor_finds_a_rejected_token_a_401_a_failing_task_and_a_broken_plugin(
     assert all(finding["remedy"] for finding in errors)
     said = "\n".join(f"{finding['check']}: {finding['detail']}" for finding in errors)
     for expected in (
-        "channel: telegram: ",
+        # Since 0.22, the gateway ends if it can connect no channel.
+        "channel: telegram: " if is_the_pinned_one() else "it refused to start: telegram: ",
         "llm: the LLM gateway refuses the injected key (401)",
         "llm: Hermes's last request to a model was refused with 401",
         "task: report: its last run failed",
@@ -145,5 +145,5 @@ def test_a_removed_line_is_an_error_until_the_gateway_restarts(world, llm, bot):
     bot.say(666, "hello")
     wait_for(lambda: "pong" in bot.sent_to(666), "an answer to the stranger", 120)
     finish(world, "restart_openclaw")
-    world.wait_health("access_policy", "ok")
+    wait_for(lambda: has_sound_policy(world.runtime()["health"]))
     finish(world, "stop_openclaw")

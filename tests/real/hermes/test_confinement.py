@@ -126,7 +126,7 @@ def test_the_tools_work_at_home_and_nowhere_else(pod, llm):
                 ("write_file", {"path": f"{folder}/file-by-{number}", "content": "Mine."}),
             ]
         *foreign, terminal, read, _ = use_tools(pod, llm, number, calls)
-        assert [answer.count("Permission denied") for answer in foreign[::3]] == [3, 3]
+        assert [json.loads(a)["output"].count("Permission denied") for a in foreign[::3]] == [3, 3]
         assert f"plan-of-{other}" not in str(foreign)
         assert not [*pod.team_folder(other).glob(f"*by-{number}"), *pod.home(other).glob("*by-*")]
         assert f"plan-of-{number}" in terminal

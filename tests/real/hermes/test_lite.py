@@ -7,6 +7,7 @@ import re
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import aiohttp
 import httpx
@@ -14,9 +15,17 @@ import psutil
 import pytest
 
 from tests.real.hermes.test_chat import ON_LOOPBACK, channel
-from tests.support import injected, llm_env, wait_for, write_tree
+from tests.support import chat, injected, llm_env, wait_for, write_tree
 from tests.support.pod import AS_ROOT, ids_of, is_gone
-from tests.support.real_hermes import QUIET_CONFIG, quieten, shared_hermes
+from tests.support.real_hermes import (
+    NOVEMBERS_STAMP,
+    QUIET_CONFIG,
+    has_sound_policy,
+    has_web_pages,
+    is_the_pinned_one,
+    quieten,
+    shared_hermes,
+)
 from tests.support.web import BotApi
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.skipif(not AS_ROOT, reason="it needs two uids")]
@@ -38,7 +47,8 @@ def check_the_login(http, token, other_token):
         assert http.get("/chat/", headers=headers).headers["Location"].startswith(f"{prefix}/login")
 
     bearer = {"Authorization": f"Bearer {token}"}
-    assert f'src="{prefix}/assets/' in http.get("/chat/", headers=bearer).text
+    if has_web_pages():
+        assert f'src="{prefix}/assets/' in http.get("/chat/", headers=bearer).text
     assert "clawmanager" in http.get("/api/config", headers=bearer).json()["providers"]
     assert http.post("/api/auth/ws-ticket", headers=bearer).json()["ticket"]
 
@@ -100,7 +110,7 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
         bot.say(666, "hello")
         bot.say(42, "hello")
         wait_for(lambda: "pong" in bot.sent_to(42), "an answer", 120)
-        wait_for(lambda: health()["access_policy"] == "ok", "Hermes's word on the policy", 120)
+        wait_for(lambda: has_sound_policy(health()), "Hermes's word on the policy", 120)
         assert (health()["channels"]["telegram"]["status"], health()["messaging"]["status"]) == (
             "connected",
             "running",
@@ -111,6 +121,9 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
 
 @pytest.mark.clawmanager(dialect="2026-07")
 def test_the_dashboard_opens_through_julys_proxy(pod):
+    if not has_web_pages():
+        pytest.skip("this Hermes has no web pages")
+
     async def use(opened, other_token):
         prefix = opened["url"].partition("/chat/")[0]
         async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
@@ -207,3 +220,32 @@ def test_a_turn_that_outlives_its_connection_keeps_the_dashboard_awake(pod, llm)
     assert idle_status() == 409
     answer.set()
     wait_for(lambda: idle_status() == 204, timeout=60)
+
+
+@pytest.mark.clawmanager(dialect="later")
+def test_novembers_page_chats_even_with_a_sleeper_or_is_not_offered(pod, llm):
+    def call(path):
+        return httpx.get(f"{url}/api/{path}", params={"token": token}, trust_env=False, timeout=60)
+
+    hermes = shared_hermes(pod.root.with_name("hermes"))
+    (code,) = hermes.parents[1].glob("lib/*/site-packages")
+    write_tree(code, {"install-stamp.json": json.dumps(NOVEMBERS_STAMP)})  # Whichever it really is.
+    quick = {"RUNTIME_GATEWAY_IDLE_SECONDS": "2", "RUNTIME_GATEWAY_PROBE_INTERVAL": "200ms"}
+    pod.start(HERMES_BIN=str(hermes), RUNTIME_GATEWAY_HOST="0.0.0.0", **quick)
+    wait_for(lambda: "November's page" in pod.process.output(), "the trial", 120)
+    quieten(pod.home(1), ids_of(1)["uid"])
+    pod.schedule(1, environment=llm_env(llm.url))
+    pod.wait_state(1, "running", timeout=120)
+    url = f"{pod.mock.url}/api/v1/instances/1/hermes-desktop"
+    token = pod.mock.operate("open_gateway", instance_id=1)["token"]
+    if is_the_pinned_one():  # It takes a ticket only in the query.
+        assert "failed a trial: /api/ws answers 403" in pod.process.output()
+        assert call("sessions").json()["error"] == "runtime_capability_unsupported"
+        return
+    for sleeps in (1, 2):  # The server first has no login, and then one from before the sleep.
+        wait_for(lambda n=sleeps: pod.process.output().count("is asleep") >= n, "its sleep", 120)
+        assert call("sessions").json()["total"] == sleeps - 1
+        assert chat.say(partial(chat.on_novembers_page, url, token), "ping") == "pong"
+    assert "clawmanager" in call("config").json()["providers"]
+    assert "GPT 4.1" in call("model/options").text
+    assert all(call(path).is_success for path in ("status", "skills", "cron/jobs", "model/info"))

@@ -12,7 +12,7 @@ from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.runtime import Hermes
 from hermes_agent.unused_platforms import without_unused_platforms
 from tests.support import injected, wait_for, write_tree
-from tests.support.real_hermes import ask
+from tests.support.real_hermes import ask, is_the_pinned_one, was_asked
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -66,14 +66,17 @@ config = load_gateway_config()
 assert not _own_policy_open_startup_violation(config)
 answer = {p.value: getattr(config.get_home_channel(p), "chat_id", None) for p in config.get_connected_platforms()}
 """
-    assert ask(world.home, code) == {name: p.home and "7" for name, p in PLATFORMS.items()}
+    lacks = () if is_the_pinned_one() else ("homeassistant",)  # Since 0.22, a plugin to install.
+    homes = {name: p.home and "7" for name, p in PLATFORMS.items() if name not in lacks}
+    assert ask(world.home, code) == homes
     assert len(PLATFORMS) == 20
     health = examine(world, monkeypatch, env)
-    assert not health["access_policy_detail"]
+    assert was_asked(health)
     errors = {k: c["reason"][:21] for k, c in health["channels"].items() if c["status"] == "error"}
     assert errors == {
         **dict.fromkeys(("home-assistant", "api", "hooks"), "Hermes cannot enforce"),
         "whatsapp": "Hermes lacks its What",
+        **({"home-assistant": "Hermes lacks its plug"} if lacks else {}),
     }
 
 
@@ -114,6 +117,8 @@ answer = {p.value: getattr(config.get_home_channel(p), "chat_id", None) for p in
     ids=range(6),
 )
 def test_a_line_that_wins_is_named_in_the_running_agents_health(world, fields, files, named):
+    if "=abcTELEGRAM" in str(files) and not is_the_pinned_one():
+        pytest.skip("since 0.22, Hermes does not split a line that ran together")
     world.start(injected({"telegram": {**CREDENTIALS["telegram"], **fields}}))
     for name, text in files.items():
         before = (world.home / name).read_text() if (world.home / name).exists() else ""
@@ -302,7 +307,7 @@ def test_health_is_an_error_just_when_hermes_departs_from_the_payload(world, mon
     for variable, value in process.items():
         monkeypatch.setenv(variable, value)
     health, real = examine(world, monkeypatch, env), ask(world.home, BEHAVIOUR, env=process)
-    assert not health["access_policy_detail"]
+    assert was_asked(health)
     for name, key in KEYS.items():
         channel, story = (
             health["channels"][key],
@@ -383,5 +388,6 @@ import sys
 from gateway.config import load_gateway_config
 answer = [[p.value for p in load_gateway_config().get_connected_platforms()], "lark_oapi" in sys.modules]
 """
-    expected = [["feishu"], True] if key == "lark" else [["telegram"], False]
+    # Since 0.22, Hermes imports it only when it connects.
+    expected = [["feishu"], is_the_pinned_one()] if key == "lark" else [["telegram"], False]
     assert ask(world.home, code, env=without_unused_platforms(world.home)) == expected

@@ -3,7 +3,7 @@
 import json
 
 from tests.support import cli, write_tree
-from tests.support.real_hermes import ask, quieten
+from tests.support.real_hermes import ask, is_the_pinned_one, quieten
 
 FINE = {
     "plain": "name: plain\ndescription: A",
@@ -62,6 +62,7 @@ def test_our_verdict_is_hermess(tmp_path):
         ask(tmp_path, USABLE),
     )
     assert listing["problems"].keys() == {*UNUSABLE, *MISREAD}
-    assert usable.keys() - MISREAD.keys() == {*FINE, "windows"}
+    since_0_22 = () if is_the_pinned_one() else ("needs", "twin-a", "twin-b", "shadowed")
+    assert usable.keys() - MISREAD.keys() == {*FINE, "windows", *since_0_22}
     standard = next(skill for skill in listing["skills"] if skill["name"] == "standard")
     assert (standard["version"], standard["author"]) == ("2.1", "Ann")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import llm_env, wait_for
 from tests.support.pod import AS_ROOT, ids_of
-from tests.support.real_hermes import FakeLlm, quieten, run, shared_hermes, venv
+from tests.support.real_hermes import UNDER_PYTEST, FakeLlm, quieten, run, shared_hermes, venv
 from tests.support.team import Team, play
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.clawmanager(dialect="2026-07")]
@@ -72,7 +72,7 @@ def check_each_case(team, llm):
 
 def test_pro(world, team, llm):
     quieten(world.home)
-    world.env.update(llm_env(llm.url), HERMES_BIN=str(venv() / "bin/hermes"))
+    world.env.update(llm_env(llm.url), **UNDER_PYTEST, HERMES_BIN=str(venv() / "bin/hermes"))
     world.start()
     world.succeed("start_openclaw", timeout_seconds=120)
     check_each_case(team, llm)
@@ -96,7 +96,7 @@ def test_pro(world, team, llm):
 @pytest.mark.skipif(not AS_ROOT, reason="it needs a tenant's uid")
 def test_lite(pod, redis_server, llm):
     team = Team(pod.mock, redis_server, pod.root / "teams/user-1/team-1-shared")
-    pod.start(HERMES_BIN=str(shared_hermes(pod.root.with_name("hermes"))))
+    pod.start(HERMES_BIN=str(shared_hermes(pod.root.with_name("hermes"))), **UNDER_PYTEST)
     quieten(pod.home(1), ids_of(1)["uid"])
     fields = {"uid": ids_of(1)["uid"], "gid": 1000, "environment": llm_env(llm.url) | team.env}
     pod.mock.operate("start_gateway", instance_id=1, instance_agent=True, **fields)
