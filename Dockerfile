@@ -2,11 +2,16 @@
 #
 #   docker build -t hermes-pro .                  the Webtop desktop
 #   docker build -t hermes-lite --target lite .   many gateways in one pod, with no desktop
+#
+# Those two hold Hermes 0.19.0. The targets pro-on-hermes and lite-on-hermes put our agent on an
+# image that has a Hermes, in place of that image's own agent.
 
 ARG BASE_IMAGE=lscr.io/linuxserver/webtop:ubuntu-kde-69d6819f-ls176
 # The base's own Python is too new for Hermes 0.19.0. This one is copied in, as Node is.
 ARG PYTHON_IMAGE=python:3.11.14-slim-bookworm
 ARG NODE_IMAGE=node:22.22.3-bookworm-slim
+ARG HERMES_PRO_IMAGE=ghcr.io/yuan-lab-llm/agentsruntime/hermes:latest
+ARG HERMES_LITE_IMAGE=ghcr.io/yuan-lab-llm/agentsruntime/hermes-lite:latest
 # Any of: browser ffmpeg node whatsapp
 ARG LEAVE_OUT=""
 
@@ -29,15 +34,11 @@ RUN /tmp/gather-programs
 
 # Hermes has a script called hermes-agent too, so the two never share a venv.
 FROM builder AS hermes
-COPY requirements/hermes.txt requirements/nox.txt image/build/install-hermes /tmp/
+COPY requirements/hermes.txt image/build/install-hermes /tmp/
 ARG LEAVE_OUT
-ARG HERMES_SOURCE=""
 # The commit of Hermes 0.19.0. Its packages on PyPI lack the WhatsApp bridge.
 ARG WHATSAPP_SOURCE=https://github.com/NousResearch/hermes-agent.git#3ef6bbd201263d354fd83ec55b3c306ded2eb72a
 RUN /tmp/install-hermes
-COPY hermes_agent/plugin /tmp/home/plugins/clawmanager
-COPY image/build/check_plugin.py /tmp/
-RUN HERMES_HOME=/tmp/home /opt/hermes/venv/bin/python /tmp/check_plugin.py
 
 FROM builder AS wheel
 COPY requirements/build.txt /tmp/
@@ -70,8 +71,8 @@ COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
 COPY image/lite/ /
-RUN ln -s /opt/hermes/venv/bin/hermes /opt/clawmanager/bin/clawmanager-hermes /opt/clawmanager/bin/clawmanager-fleet /usr/local/bin/ \
- && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent
+COPY image/build/link-agent image/build/check_plugin.py /tmp/build/
+RUN ln -s /opt/hermes/venv/bin/hermes /usr/local/bin/ && /tmp/build/link-agent && rm -r /tmp/build
 # Chromium's sandbox needs privileges that most containers lack. Hermes sees that only in Docker.
 # Tenants cannot install into Hermes's venv, and each attempt would hold up their chat.
 ENV AGENT_BROWSER_ARGS=--no-sandbox,--disable-dev-shm-usage \
@@ -82,6 +83,32 @@ EXPOSE 19090
 # tini reaps what tenants orphan.
 ENTRYPOINT ["tini", "--", "/usr/local/bin/hermes-agent", "runtime-pod"]
 
+FROM ${HERMES_LITE_IMAGE} AS lite-on-hermes
+COPY --from=python /opt/python /opt/python
+COPY --from=agent /opt/clawmanager /opt/clawmanager
+COPY image/lite/ /
+COPY image/build/ /tmp/build/
+RUN /tmp/build/remove-official-agent && /tmp/build/link-agent && tini --version && rm -r /tmp/build
+ENV HERMES_DISABLE_LAZY_INSTALLS=1
+EXPOSE 19090
+ENTRYPOINT ["tini", "--", "/usr/local/bin/hermes-agent", "runtime-pod"]
+
+FROM ${HERMES_PRO_IMAGE} AS pro-on-hermes
+COPY --from=python /opt/python /opt/python
+COPY --from=agent /opt/clawmanager /opt/clawmanager
+COPY image/build/ /tmp/build/
+COPY image/root/ /tmp/build/root/
+# The base's first folder for skills lies outside the home, so an export would miss new ones.
+ENV PUID=1000 \
+    PGID=1000 \
+    HERMES_HOME=/config/.hermes \
+    HERMES_BIN=/usr/local/libexec/hermes \
+    HERMES_LAZY_INSTALL_TARGET=/config/.cache/hermes-packages \
+    HERMES_SKILL_DIRS=""
+RUN /tmp/build/remove-official-agent && /tmp/build/add-services \
+ && /tmp/build/link-agent && rm -r /tmp/build
+HEALTHCHECK --interval=60s --timeout=15s --start-period=60s CMD ["clawmanager-hermes", "status", "--alive"]
+
 FROM ${BASE_IMAGE} AS pro
 COPY image/build/install-packages /tmp/
 ARG LEAVE_OUT
@@ -91,11 +118,10 @@ COPY --from=programs /programs/ /
 COPY --from=hermes /opt/hermes /opt/hermes
 COPY --from=agent /opt/clawmanager /opt/clawmanager
 COPY image/root/ /
-# The import fails the build if the base lacks a library that this Python needs.
+COPY image/build/link-agent image/build/check_plugin.py /tmp/build/
 RUN /etc/s6-overlay/scripts/join-startup-list \
- && ln -s /opt/clawmanager/bin/clawmanager-hermes /opt/clawmanager/bin/clawmanager-fleet /usr/local/bin/ \
- && ln -s /opt/clawmanager/bin/clawmanager-hermes /usr/local/bin/hermes-agent \
- && /opt/python/bin/python3 -B -c "import bz2, ctypes, lzma, sqlite3, ssl, zlib"
+ && install -d /usr/local/libexec && ln -s /opt/hermes/venv/bin/hermes /usr/local/libexec/ \
+ && HERMES_BIN=/usr/local/libexec/hermes /tmp/build/link-agent && rm -r /tmp/build
 # The official image's volumes and ClawManager's Team folders belong to 1000.
 ENV PUID=1000 \
     PGID=1000 \

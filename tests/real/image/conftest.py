@@ -1,6 +1,3 @@
-import os
-import shutil
-import subprocess
 import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -9,9 +6,8 @@ from threading import Thread
 import pytest
 
 from tests.real.image.engines import Buildah, Docker, has_docker
-from tests.real.image.shell import run
 from tests.real.image.stand_ins import NEW_LIST
-from tests.support import free_ports, wait_for, write_tree
+from tests.support import write_tree
 
 
 @pytest.fixture(scope="session")
@@ -44,38 +40,6 @@ def bridge(engine, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def repository(tmp_path_factory):
-    """Hermes's source in git, with the tags `newer` and `incompatible`."""
-    folder = tmp_path_factory.mktemp("git") / "hermes"
-    left_out = shutil.ignore_patterns("tests", "*.egg-info", "PKG-INFO")
-    shutil.copytree(os.environ["REAL_HERMES_SOURCE"], folder, ignore=left_out)
-    git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    run(*git, "init")
-    for tag, name, old, new in (
-        ("newer", "pyproject.toml", 'version = "0.19.0"', 'version = "0.19.99"'),
-        ("incompatible", "hermes_cli/plugins.py", '"post_api_request"', '"after_request"'),
-    ):
-        (folder / name).write_text((folder / name).read_text().replace(old, new))
-        run(*git, "add", "--force", ".")
-        run(*git, "commit", "-m", tag)
-        run(*git, "tag", tag)
-    (port,) = free_ports(1)
-    options = [
-        "--listen=127.0.0.1",
-        f"--port={port}",
-        "--export-all",
-        f"--base-path={folder.parent}",
-    ]
-    with subprocess.Popen([f"{run('git', '--exec-path')}/git-daemon", *options]) as daemon:
-        url = f"git://127.0.0.1:{port}/hermes"
-        wait_for(
-            lambda: not subprocess.run(["git", "ls-remote", url], capture_output=True).returncode
-        )
-        yield url
-        daemon.terminate()
-
-
-@pytest.fixture(scope="session")
 def pro(engine, bridge):
     return engine.build("pro", "pro", **bridge)
 
@@ -86,9 +50,9 @@ def lite(engine, bridge):
 
 
 @pytest.fixture(scope="session")
-def lean(engine, repository):
-    """Every other choice at once: a newer base, another Hermes, and none of the heavy parts."""
-    arguments = {"HERMES_SOURCE": f"{repository}#newer", "LEAVE_OUT": "browser ffmpeg node"}
+def lean(engine):
+    """Every other choice at once: a newer base, and none of the heavy parts."""
+    arguments = {"LEAVE_OUT": "browser ffmpeg node whatsapp"}
     return engine.build("pro", "lean", NEW_LIST, **arguments)
 
 

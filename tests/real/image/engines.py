@@ -5,7 +5,8 @@ import json
 import shutil
 import subprocess
 import uuid
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -103,9 +104,8 @@ class Buildah(_Engine):
                 assert libc.setns(outside.fileno(), _CLONE_NEWNET) == 0
 
     def boot(self, image, env, volume, at, log):
-        self._container = run(*self._buildah, "from", "--pull-never", image)
-        root = run(*self._buildah, "mount", self._container)
-        config = json.loads(run(*self._buildah, "inspect", self._container))["Docker"]["config"]
+        self._mount = ExitStack()
+        root, config = self._mount.enter_context(self.mounted(image))
         self._env = [*config["Env"], *(f"{name}={value}" for name, value in env.items())]
         unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
         command = [*unshare, "sh", "-ec", _ENTER, "sh", root, volume, at]
@@ -127,30 +127,38 @@ class Buildah(_Engine):
             self._process.wait(90)
         finally:
             self._process.kill()
-            run(*self._buildah, "rm", self._container)
+            self._mount.close()
 
     def close(self):
         run(*self._buildah, "rm", "--all")
         run(*self._buildah, "rmi", "--all", "--force")
         subprocess.run(["umount", self._folder / "root/overlay"], capture_output=True)
 
-    def _make_stand_ins(self):
-        with self._image("debian", "scratch") as root:
-            stand_ins.make_debian(root)
-        with self._image("python", "stand-in-debian") as root:
-            stand_ins.add_python(root)
-        with self._image("node", "scratch") as root:
-            stand_ins.add_node(root)
-        with self._image("webtop", "stand-in-debian") as root:
-            stand_ins.add_webtop(root)
-        for startup_list in (stand_ins.OLD_LIST, stand_ins.NEW_LIST):
-            with self._image(startup_list, "stand-in-webtop") as root:
-                stand_ins.add_services(root, startup_list)
-
-    @contextmanager
-    def _image(self, name, base):
+    def add_base(self, name, base, fill, entrypoint=("/init",), env=stand_ins.ENV):
+        """Makes `stand-in-NAME` unless the store has it. `fill` writes into its root folder."""
+        if f"/stand-in-{name} " in run(*self._buildah, "images", "--format={{.Name}} {{.Tag}}"):
+            return
         container = run(*self._buildah, "from", "--pull-never", base)
-        yield Path(run(*self._buildah, "mount", container))
-        options = [*flags("--env", stand_ins.ENV), "--entrypoint", '["/init"]']
+        fill(Path(run(*self._buildah, "mount", container)))
+        options = [*flags("--env", env), "--entrypoint", json.dumps(entrypoint)]
         run(*self._buildah, "config", *options, container)
         run(*self._buildah, "commit", "--rm", "--format=docker", container, f"stand-in-{name}")
+
+    @contextmanager
+    def mounted(self, image):
+        """Yields a copy of the image's root folder, and its config."""
+        container = run(*self._buildah, "from", "--pull-never", image)
+        try:
+            config = json.loads(run(*self._buildah, "inspect", container))["Docker"]["config"]
+            yield Path(run(*self._buildah, "mount", container)), config
+        finally:
+            run(*self._buildah, "rm", container)
+
+    def _make_stand_ins(self):
+        self.add_base("debian", "scratch", stand_ins.make_debian)
+        self.add_base("python", "stand-in-debian", stand_ins.add_python)
+        self.add_base("node", "scratch", stand_ins.add_node)
+        self.add_base("webtop", "stand-in-debian", stand_ins.add_webtop)
+        for name in (stand_ins.OLD_LIST, stand_ins.NEW_LIST):
+            fill = partial(stand_ins.add_services, startup_list=name)
+            self.add_base(name, "stand-in-webtop", fill)

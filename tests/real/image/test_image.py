@@ -82,6 +82,9 @@ def test_the_desktop_image(engine, pro, config, clawmanager):
         assert mock.run("install_skill", mock.add_skill(skill_zip("wx")))["status"] == "succeeded"
         assert engine.inside("stat -c %U /config/.hermes/skills/wx/SKILL.md") == "abc"
         engine.inside("hermes cron list")  # As root.
+        export = shlex.quote(script_for("/config", "export"))
+        exported = engine.inside(f"sh -lc {export} | tar tzf -").splitlines()
+        assert (".hermes/state.db" in exported, ".hermes/state.db-wal" in exported) == (True, False)
         assert engine.inside("find /config/.hermes ! -user abc") == ""
 
         environ = engine.inside(f"tr '\\0' '\\n' </proc/{gateway}/environ")
@@ -216,10 +219,9 @@ def test_hermes_has_its_tools(engine, pro, config, clawmanager):
 
 
 @pytest.mark.variant
-def test_the_heavy_parts_can_be_left_out_and_hermes_replaced(engine, lean, config, clawmanager):
+def test_the_heavy_parts_can_be_left_out(engine, lean, config, clawmanager):
     with engine.booted(lean, variables(clawmanager), config):
         running_pid(clawmanager)
-        assert clawmanager.inspect()["runtime"]["openclaw_version"] == "hermes-0.19.99"
         found = engine.inside("command -v node npx agent-browser ffmpeg rg")
         assert found == "/usr/bin/rg"
         wait_for(lambda: len(clawmanager.inspect()["skills"]) >= 73, "the bundled skills", 60)

@@ -9,15 +9,15 @@ import pytest
 from tests.real.image.shell import run
 from tests.real.image.stand_ins import NEW_LIST, OLD_LIST, add_services
 from tests.support import ROOT
-from tests.support.transfer import PROFILE
+from tests.support.transfer import LITE_PROFILE, PRO_PROFILE
 
 
 def test_scripts_pass_shellcheck():
     files = [path for path in (ROOT / "image").rglob("*") if path.is_file()]
     scripts = [path for path in files if path.read_bytes().startswith(b"#!")]
-    assert len(scripts) == 12
+    assert len(scripts) == 15
     assert all(os.access(script, os.X_OK) for script in scripts)
-    others = [ROOT / ".ci/run", ROOT / "tests/real/image/stand-in-init", PROFILE]
+    others = [ROOT / ".ci/run", ROOT / "tests/real/image/stand-in-init", LITE_PROFILE, PRO_PROFILE]
     subprocess.run(["shellcheck", *scripts, *others], check=True)
 
 
