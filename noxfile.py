@@ -160,20 +160,46 @@ def hermes(session: nox.Session) -> None:
     session.run("pytest", "-q", "-n", "2", "tests/real/hermes", *session.posargs)
 
 
+def _prepare_for_binary(session: nox.Session) -> None:
+    binary = os.environ.get("LIVE_SERVER_BINARY", "")
+    if not (os.path.isabs(binary) and shutil.which(binary)):
+        session.error(f"LIVE_SERVER_BINARY is not the absolute path of a program: {binary!r}")
+    _install(session)
+    _from_conda_forge(session, "kube-apiserver", *LIVE_SERVICES, "nodejs=22")
+
+
+def _in_own_network(session: nox.Session, *command: str) -> None:
+    """It has only loopback, and mounts of its own. The server's port is also an open proxy."""
+    unshare = ["unshare", "--net", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    script = 'ip link set lo up && exec "$@"'
+    session.run(*unshare, "sh", "-c", script, "sh", *command, external=True)
+
+
+@nox.session
+def cluster(session: nox.Session) -> None:
+    """Run both images in real pods, under a real ClawManager. See docs/live-suite.md."""
+    if not os.path.isfile(os.environ.get("LIVE_SERVER_MANIFEST", "")):
+        session.error("LIVE_SERVER_MANIFEST must name ClawManager's single-node clawmanager.yaml")
+    tools = ("buildah", "debootstrap", "ip", "mkfs.ext4", "qemu-system-x86_64")
+    if os.geteuid() or not all(map(shutil.which, tools)):
+        session.error(f"this needs root, and these programs: {', '.join(tools)}")
+    _prepare_for_binary(session)
+    _from_conda_forge(session, "kubectl", "kubernetes-client")
+    disks = str(Path(session.virtualenv.location).with_name("node-disks"))
+    session.env["LIVE_NODE_DISKS"] = disks
+    session.run("python", "-m", "tests.live.node.disks", disks)
+    pytest = ["pytest", "-v", "--durations=0", "--timeout=2400", "-m", "cluster", "tests/live"]
+    _in_own_network(session, *pytest, *session.posargs)
+
+
 @nox.session
 def live(session: nox.Session) -> None:
     """Test against a real ClawManager: a binary, or a running one. See docs/live-suite.md."""
     pytest = ["pytest", "-v", "-rs", "--timeout=900", "tests/live", *session.posargs]
-    if binary := os.environ.get("LIVE_SERVER_BINARY"):
-        if not (os.path.isabs(binary) and shutil.which(binary)):
-            session.error(f"LIVE_SERVER_BINARY is not the absolute path of a program: {binary}")
-        _install(session)
+    if os.environ.get("LIVE_SERVER_BINARY"):
+        _prepare_for_binary(session)
         _real_hermes(session)
-        _from_conda_forge(session, "kube-apiserver", *LIVE_SERVICES, "nodejs=22")
-        # A network of its own, with only loopback: the server's port is also an open proxy.
-        unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-        script = 'ip link set lo up && exec "$@"'
-        session.run(*unshare, "sh", "-c", script, "sh", *pytest, external=True)
+        _in_own_network(session, *pytest)
     elif missing := [name for name in RUNNING_SERVER if not os.environ.get(name)]:
         session.error(
             "there is no server to test. Set LIVE_SERVER_BINARY to a ClawManager binary, or for "

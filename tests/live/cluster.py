@@ -6,7 +6,7 @@ import secrets
 import ssl
 import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -26,7 +26,12 @@ _MYSQL, _REDIS, _MINIO, _ETCD, _KUBE, _SERVER = 3306, 6379, 9000, 2379, 6443, 90
 
 
 class Cluster:
+    """Its kubelet is a stand-in. `node.cluster` has one with a real node."""
+
     url = f"http://127.0.0.1:{_SERVER}"
+    address = "127.0.0.1"
+    """Where pods reach its services."""
+    pro_image = "hermes-pro"
 
     def __init__(self, binary, folder):
         self._binary = binary
@@ -39,17 +44,18 @@ class Cluster:
         routes = Path("/proc/net/route").read_text().splitlines()[1:]
         assert not routes, "a binary is run only in a network namespace of its own; use ./dev live"
         with ExitStack() as self._stack:
+            self._prepare()
             self._start_storage()
-            kube = self._start_kubernetes()
+            self._start_kubernetes()
             self.pool_env = {
                 "CLAWMANAGER_BACKEND_URL": self.url,
                 "RUNTIME_AGENT_CONTROL_TOKEN": secrets.token_hex(16),
                 "RUNTIME_AGENT_REPORT_TOKEN": secrets.token_hex(16),
-                "RUNTIME_WORKSPACE_ROOT": str(self._stack.enter_context(open_folder())),
+                "RUNTIME_WORKSPACE_ROOT": str(self.workspaces),
             }
-            kube.post("/api/v1/namespaces", json={"metadata": {"name": "clawmanager-system"}})
+            self.kube.post("/api/v1/namespaces", json={"metadata": {"name": "clawmanager-system"}})
+            self._start_node()
             self._start_server()
-            self.kubelet = self._stack.enter_context(Kubelet(kube, self._folder / "pods"))
             self._stack = self._stack.pop_all()
         return self
 
@@ -62,6 +68,31 @@ class Cluster:
         self._server.start()
         self._wait_for_port(self._server, _SERVER)
 
+    def _prepare(self):
+        self.workspaces = self._stack.enter_context(open_folder())
+
+    def _api_server_options(self):
+        return {
+            "service-cluster-ip-range": "127.96.0.0/16",
+            "disable-admission-plugins": "ServiceAccount,StorageObjectInUseProtection",
+        }
+
+    def _start_node(self):
+        # The server makes a Deployment. These controllers make its pod, and delete it again.
+        self._start_controller(
+            "kube-controller-manager", "--controllers=deployment,replicaset,garbagecollector"
+        )
+        self.kubelet = self._stack.enter_context(Kubelet(self.kube, self._folder / "pods"))
+
+    def _server_settings(self):
+        return {
+            "SERVER_ADDRESS": f"127.0.0.1:{_SERVER}",
+            "CLAWMANAGER_LEADER_ELECTION": "false",
+            "CLAWMANAGER_AGENT_CONTROL_BASE_URL": self.url,
+            "CLAWMANAGER_LLM_GATEWAY_BASE_URL": f"{self.url}/api/v1/gateway/llm",
+            "CLAWMANAGER_EGRESS_PROXY_URL": self.url,
+        }
+
     def _start_storage(self):
         mysqld = ["mysqld", "--no-defaults", f"--datadir={self._folder}/mysql"]
         mysqld.append(f"--user={getpass.getuser()}")
@@ -73,7 +104,8 @@ class Cluster:
         )
         mysqld += ["--bind-address=127.0.0.1", "--mysqlx=off", "--socket=mysql.sock"]
         self._start([*mysqld, f"--init-file={script}"], _MYSQL)
-        self._start(["redis-server", "--bind", "127.0.0.1", "--save", ""], _REDIS)
+        redis = ["redis-server", "--bind", *{"127.0.0.1", self.address}, "--protected-mode", "no"]
+        self._start([*redis, "--save", ""], _REDIS)
         minio = ["minio", "server", "--address", f"127.0.0.1:{_MINIO}", "--console-address"]
         minio += ["127.0.0.1:9002", f"{self._folder}/minio"]
         login = {"MINIO_ROOT_USER": "live", "MINIO_ROOT_PASSWORD": self._password}
@@ -81,12 +113,12 @@ class Cluster:
 
     def _start_kubernetes(self):
         folder, authority = self._folder, trustme.CA()
-        certificate = authority.issue_cert("127.0.0.1")
+        certificate = authority.issue_cert(self.address)
         authority.cert_pem.write_to_path(folder / "ca.pem")
         certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
         certificate.private_key_pem.write_to_path(folder / "key.pem")
         (folder / "tokens.csv").write_text(f"{self._password},admin,admin,system:masters\n")
-        url = f"https://127.0.0.1:{_KUBE}"
+        url = f"https://{self.address}:{_KUBE}"
         config = {
             "current-context": "live",
             "contexts": [{"name": "live", "context": {"cluster": "live", "user": "live"}}],
@@ -99,20 +131,19 @@ class Cluster:
         self._start(["etcd", f"--data-dir={folder}/etcd"], _ETCD)  # It defaults to loopback.
         options = {
             "etcd-servers": f"http://127.0.0.1:{_ETCD}",
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.address,
+            "advertise-address": self.address,
             "endpoint-reconciler-type": "none",
-            "service-cluster-ip-range": "127.96.0.0/16",
             "tls-cert-file": folder / "cert.pem",
             "tls-private-key-file": folder / "key.pem",
             "token-auth-file": folder / "tokens.csv",
             "service-account-issuer": url,
             "service-account-key-file": folder / "key.pem",
             "service-account-signing-key-file": folder / "key.pem",
-            "disable-admission-plugins": "ServiceAccount,StorageObjectInUseProtection",
+            **self._api_server_options(),
         }
-        self._start(["kube-apiserver", *(f"--{k}={v}" for k, v in options.items())], _KUBE)
-        kube = httpx.Client(
+        self._start(["kube-apiserver", *(f"--{k}={v}" for k, v in options.items())], None)
+        self.kube = kube = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {self._password}"},
             verify=ssl.create_default_context(cafile=folder / "ca.pem"),
@@ -120,12 +151,16 @@ class Cluster:
             timeout=30,
         )
         self._stack.enter_context(kube)
-        wait_for(lambda: kube.get("/readyz").is_success, "the Kubernetes API server", 120)
-        # The server makes a Deployment. These controllers make its pod, and delete it again.
-        controllers = "--controllers=deployment,replicaset,garbagecollector"
-        manager = ["kube-controller-manager", f"--kubeconfig={folder}/kubeconfig", controllers]
-        self._start([*manager, "--leader-elect=false", "--secure-port=0"], None)
-        return kube
+
+        def is_ready():
+            with suppress(httpx.ConnectError):
+                return kube.get("/readyz").is_success
+
+        wait_for(is_ready, "the Kubernetes API server", 120, interval=0.25)
+
+    def _start_controller(self, program, *options):
+        common = [f"--kubeconfig={self._folder}/kubeconfig", "--leader-elect=false"]
+        self._start([program, *common, "--secure-port=0", *options], None)
 
     def _start_server(self):
         scanner = ThreadingHTTPServer(("127.0.0.1", 0), _Scanner)
@@ -135,7 +170,7 @@ class Cluster:
             self._stack.enter_context(stand_in)
             self._stack.callback(stand_in.shutdown)
         env = {
-            "SERVER_ADDRESS": f"127.0.0.1:{_SERVER}",
+            **self._server_settings(),
             "JWT_SECRET": self._password,
             "DB_HOST": "127.0.0.1",
             "DB_USER": "root",
@@ -148,11 +183,7 @@ class Cluster:
             "OBJECT_STORAGE_BUCKET": "skills",
             "K8S_MODE": "outofcluster",
             "KUBECONFIG": f"{self._folder}/kubeconfig",
-            "CLAWMANAGER_LEADER_ELECTION": "false",
-            **self.pool_env,
-            "CLAWMANAGER_AGENT_CONTROL_BASE_URL": self.url,
-            "CLAWMANAGER_LLM_GATEWAY_BASE_URL": f"{self.url}/api/v1/gateway/llm",
-            "CLAWMANAGER_EGRESS_PROXY_URL": self.url,
+            **{k: v for k, v in self.pool_env.items() if k.startswith("RUNTIME_")},
             "SKILL_SCANNER_ENABLED": "true",
             "SKILL_SCANNER_BASE_URL": f"http://127.0.0.1:{scanner.server_port}",
         }

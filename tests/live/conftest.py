@@ -8,17 +8,21 @@ import pytest
 from mock_server import MockServer
 from tests.live.cluster import Cluster
 from tests.live.lite_pod import LitePod
+from tests.live.node.cluster import ClusterWithNode
 from tests.live.platforms import OnBinary, OnMock, OnRunningServer
+from tests.live.user import PATIENCE
 from tests.support import QUIET_BROWSER, free_ports
 from tests.support.shared_python import open_folder
 
 IS_LIVE = bool(os.environ.get("LIVE_SERVER_BINARY") or os.environ.get("LIVE_SERVER_URL"))
+HAS_NODE = bool(os.environ.get("LIVE_NODE_DISKS"))
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     binary = Path(os.environ["LIVE_SERVER_BINARY"])
-    with Cluster(binary, tmp_path_factory.mktemp("cluster")) as cluster:
+    kind = ClusterWithNode if HAS_NODE else Cluster
+    with kind(binary, tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
 
 
@@ -55,6 +59,11 @@ def platform(request, tmp_path):
 def lite_pod(request, platform):
     if os.geteuid() or not isinstance(platform, OnBinary | OnMock):
         pytest.skip("it starts a Lite pod, so it needs root, and a server of its own")
+    if HAS_NODE:
+        pod = request.getfixturevalue("cluster").lite_pool()
+        yield pod
+        print(pod.output()[-8000:])
+        return
     if platform.is_real:
         yield (pod := request.getfixturevalue("real_lite_pod"))
     else:
@@ -114,7 +123,11 @@ def create(platform, user):
     def create(**choices):
         page = user.create_instance(platform.image, **choices)
         platform.schedule(page)
-        page.wait(lambda: page.runtime().get("openclaw_status") == "running", "Hermes to run", 300)
+        page.wait(
+            lambda: page.runtime().get("openclaw_status") == "running",
+            "Hermes to run",
+            2.5 * PATIENCE,
+        )
 
         def all_are_reported():
             rows, count = page.rows(), page.runtime().get("summary", {}).get("skill_count")

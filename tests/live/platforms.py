@@ -88,7 +88,7 @@ class OnRunningServer:
 
 class OnBinary(OnRunningServer):
     def __init__(self, cluster):
-        self.image = "hermes-pro"
+        self.image = cluster.pro_image
         self.restart_server = cluster.restart_server
         self._cluster = cluster
 

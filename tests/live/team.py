@@ -14,13 +14,17 @@ _LEADER = {"member_id": "leader", "role": "leader", "is_leader": True, "runtime_
 
 
 class LiveTeam:
-    def __init__(self, user):
+    def __init__(self, user, redis_url=_REDIS_URL):
         members = [{**_MEMBER, **_LEADER}, {**_MEMBER, "member_id": "writer", "role": "developer"}]
-        request = {"name": user.name("team"), "redis_url": _REDIS_URL, "members": members}
+        request = {
+            "name": f"team-{secrets.token_hex(3)}",
+            "redis_url": redis_url,
+            "members": members,
+        }
         self.id = user.call("POST", "/teams", json=request)["team"]["id"]
         user.created.append(f"/teams/{self.id}")
         self.bus, self.prefix = (
-            redis.Redis.from_url(_REDIS_URL, protocol=2),
+            redis.Redis.from_url(redis_url, protocol=2),
             f"claw:team:{self.id}:",
         )
         payload = {"title": "Release", "prompt": "Prepare the release."}

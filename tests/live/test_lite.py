@@ -119,6 +119,7 @@ def test_after_the_servers_restarts_each_instance_has_one_copy(lite_pod, platfor
         assert moves, "otherwise this has shown nothing"
 
 
+@pytest.mark.cluster
 def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user, create_lite):
     script = {"run.sh": "#!/bin/sh\necho ran\n", ".env.example": "KEY="}
     first, second = (user.import_skill(user.name(word), **script) for word in ("first", "second"))
@@ -135,7 +136,7 @@ def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user, create_l
             scripts_run = all(os.access(folder / "run.sh", os.X_OK) for folder in folders)
             return scripts_run and (home / ".env").stat().st_mode & 0o777 == 0o600
 
-        wait_for(modes_are_right, "the modes")
+        wait_for(modes_are_right, "the modes", PATIENCE / 4)
         print(f"The modes were right after {time.monotonic() - began:.1f} s")
         page.wait(lambda: all((f / ".env.example").exists() for f in folders), "the hidden files")
         page.settle()

@@ -1,14 +1,17 @@
 """A person at ClawManager's web page, through the routes that the page calls."""
 
+import os
 import secrets
+from functools import partial
 
 import httpx
 
 from clawmanager_client import content_md5
 from mock_server.packages import make_zip
-from tests.support import skill_zip, wait_for
+from tests.support import chat, skill_zip, wait_for
 
-PATIENCE = 120
+# Under software emulation, Python is about 12 times slower.
+PATIENCE = 480 if os.environ.get("LIVE_NODE_DISKS") else 120
 
 
 class User:
@@ -109,6 +112,20 @@ class InstancePage:
         token = access.json()["data"]["token"]
         url = f"{self._user.url}/api/v1{self.path}/proxy/api/auth/me"
         return httpx.get(url, params={"token": token}, trust_env=False, timeout=PATIENCE).is_success
+
+    def chat(self, text):
+        """Says it to a Lite instance through the proxy, and returns the answer."""
+        token = self._user.call("POST", f"{self.path}/access")["token"]
+        url = f"{self._user.url}/api/v1{self.path}/proxy"
+        return chat.say(partial(chat.through_proxy, url, token), text, PATIENCE)
+
+    def export_home(self):
+        reply = self._user.request("GET", f"{self.path}/hermes/export")
+        assert reply.is_success, reply.text
+        return reply.content
+
+    def import_home(self, archive):
+        self._user.call("POST", f"{self.path}/hermes/import", files={"file": ("a.tar.gz", archive)})
 
     def details(self):
         return self._user.call("GET", f"{self.path}/runtime")
