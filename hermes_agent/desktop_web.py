@@ -17,8 +17,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http.client import HTTPException
 from http.cookies import SimpleCookie
 from pathlib import Path
+from subprocess import SubprocessError
 from typing import Any
 
 from clawmanager_client import ClawManagerError
@@ -69,37 +71,45 @@ def try_calls(env: Variables) -> None:
     login = {"provider": "basic", "username": "clawmanager", "password": password, "next": "/chat"}
     try:
         with _scratch_server(password, origin) as port:
-            reply, _ = _call(port, "/auth/password-login", headers, login)
+            reply, _ = _post(port, "/auth/password-login", headers, login)
             cookies = SimpleCookie("; ".join(reply.get_all("Set-Cookie", ())))
             headers["Cookie"] = "; ".join(f"{c.key}={c.coded_value}" for c in cookies.values())
-            ticket = json.loads(_call(port, "/api/auth/ws-ticket", headers, {})[1])["ticket"]
-            headers |= {
-                "Connection": "Upgrade",
-                "Upgrade": "websocket",
-                "Sec-WebSocket-Version": "13",
-                "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
-                "Sec-WebSocket-Protocol": f"{_PROTOCOL}, hermes-gateway-ticket.{ticket}",
-            }
-            if _call(port, "/api/ws", headers)[0]["Sec-WebSocket-Protocol"] != _PROTOCOL:
-                raise ValueError(f"/api/ws does not choose the subprotocol {_PROTOCOL}")
-    except (OSError, ValueError, LookupError, http.client.HTTPException) as error:
+            ticket = json.loads(_post(port, "/api/auth/ws-ticket", headers, {})[1])["ticket"]
+            _open_socket(port, headers, ticket)
+    except (OSError, ValueError, LookupError, HTTPException, SubprocessError) as error:
         raise ClawManagerError(f"{_NO_CHAT}, since Hermes failed a trial: {error}") from None
 
 
-def _call(
-    port: int, path: str, headers: dict[str, str], body: object = None
+def _post(
+    port: int, path: str, headers: dict[str, str], body: object
 ) -> tuple[http.client.HTTPMessage, bytes]:
-    """A POST, or with no body the handshake of a WebSocket."""
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_SECONDS)) as connection:
-        if body is None:
-            connection.request("GET", path, headers=headers)
-        else:
-            headers = {**headers, "Content-Type": "application/json"}
-            connection.request("POST", path, json.dumps(body), headers)
-        reply = connection.getresponse()
-        if reply.status != (101 if body is None else 200):
+        headers = {**headers, "Content-Type": "application/json"}
+        connection.request("POST", path, json.dumps(body), headers)
+        if (reply := connection.getresponse()).status != 200:
             raise ValueError(f"{path} answers {reply.status}")
         return reply.headers, reply.read()
+
+
+def _open_socket(port: int, headers: dict[str, str], ticket: str) -> None:
+    handshake = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
+        "Sec-WebSocket-Protocol": f"{_PROTOCOL}, hermes-gateway-ticket.{ticket}",
+    }
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_SECONDS)) as connection:
+        connection.request("GET", "/api/ws", headers=headers | handshake)
+        if (reply := connection.getresponse()).status != 101:
+            raise ValueError(f"/api/ws answers {reply.status}")
+        if reply.headers["Sec-WebSocket-Protocol"] != _PROTOCOL:
+            raise ValueError(f"/api/ws does not choose the subprotocol {_PROTOCOL}")
+        received = b""
+        while b'"gateway.ready"' not in received:  # A server's frames hold their text as it is.
+            if not (more := reply.fp.read1()):
+                raise ValueError("/api/ws closes before Hermes is ready")
+            received += more
 
 
 @contextmanager
@@ -121,7 +131,7 @@ def _scratch_server(password: str, origin: str) -> Iterator[int]:
             options |= {"stdout": output, "stderr": output}
             apply = [sys.executable, "-P", "-m", "hermes_agent", "apply"]
             for step in filter(None, (apply, dashboard.store_setup_command())):
-                subprocess.call(step, **options)
+                subprocess.run(step, check=True, timeout=_SECONDS, **options)
             # Hermes asks for a login only beyond loopback.
             with subprocess.Popen(dashboard.command("0.0.0.0", str(port)), **options) as server:
                 try:

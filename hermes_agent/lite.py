@@ -13,7 +13,7 @@ from clawmanager_client.agent import SkillLayout
 from clawmanager_client.cli import Context
 from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
 from clawmanager_client.toolkit import PodGateway, Variables
-from hermes_agent import dashboard, installation, skills
+from hermes_agent import dashboard, installation, official_lite, skills
 from hermes_agent.gateway import become_gateway, launch_environment
 from hermes_agent.messaging import Messaging
 from hermes_agent.newer_home import REMEDY
@@ -28,7 +28,7 @@ class HermesLite(Launcher):
     joins_teams = True
     preload = ("hermes_agent.cli", "hermes_agent.lite", "hermes_agent.warm_up")
     idle_path = "/clawmanager/idle"  # Our plugin answers there.
-    settings_files = ("config.yaml", ".env", "plugins")
+    settings_files = ("config.yaml", ".env", "plugins", official_lite.MARKER)
 
     def command(self) -> Sequence[str]:
         return [*_OURSELVES, "tenant"]
@@ -55,6 +55,8 @@ class HermesLite(Launcher):
 def become_dashboard(context: Context) -> NoReturn:
     """The pod agent runs this as a tenant. It configures the home, and execs the dashboard."""
     with preparing_gateway():
+        if why := official_lite.why_not_upgraded(context.runtime.home):
+            raise ClawManagerError(why)
         problems, hermes, bootstrap = context.apply().problems, context.runtime, context.bootstrap
         assert isinstance(hermes, Hermes)
         start_instance_agent([*_OURSELVES, "instance"])  # It can tell what is wrong.

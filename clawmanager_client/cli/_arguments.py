@@ -1,6 +1,7 @@
 """The options of the built-in subcommands."""
 
 from argparse import SUPPRESS, ArgumentParser
+from pathlib import Path
 from typing import Any
 
 _TRUST_LEVELS = ("community", "trusted", "builtin")
@@ -22,6 +23,10 @@ def _add_instance(parser: ArgumentParser) -> ArgumentParser:
 
 def for_transfer(parser: ArgumentParser) -> None:
     parser.add_argument("script")
+
+
+def for_export(parser: ArgumentParser) -> None:
+    parser.add_argument("home", type=Path)
 
 
 def for_team(team: ArgumentParser) -> None:

@@ -90,7 +90,7 @@ def main(
             _arguments.for_team,
         ),
         # A desktop image's login profile runs this in place of ClawManager's export.
-        Command("export-home", "", _export_home),
+        Command("export-home", "", _export_home, _arguments.for_export),
         *commands,
     ]
     by_name = {command.name: command for command in every}
@@ -150,7 +150,7 @@ def _export_home(context: Context) -> int:
     from clawmanager_client.agent._home.export import export_home
 
     with tempfile.TemporaryDirectory() as scratch:
-        return export_home(context.runtime.home, Path(scratch, "snapshot"))
+        return export_home(context.arguments.home, Path(scratch, "snapshot"))
 
 
 def _transfer(launcher: "Callable[[], Launcher]", context: Context) -> int:

@@ -212,7 +212,7 @@ class Gateway:
     async def _probe(self) -> str | None:
         """What is wrong, if anything. Any status below 500 passes, a login's 401 included."""
         try:
-            reply = await self._get("/", f"Origin: {self._pod.settings.backend_url}")
+            reply = await self._get("/", f"Origin: {self._pod.settings.page_origin}")
         except TimeoutError:
             return "the gateway does not answer"
         except OSError:

@@ -23,6 +23,8 @@ class PodSettings:
     report_token: str = field(repr=False)
     proxy: str | None = field(repr=False)
     backend_url: str
+    page_origin: str
+    """What the server sends to a gateway as `Origin`."""
     ca_file: Path | None
     identity: PodRegistration
     listen_host: str
@@ -73,6 +75,7 @@ class PodSettings:
             ),
             report_token=env.token("RUNTIME_AGENT_REPORT_TOKEN", "CLAWMANAGER_AGENT_REPORT_TOKEN"),
             backend_url=backend_url,
+            page_origin=env.text("CLAWMANAGER_CONTROL_UI_ORIGIN", default=backend_url),
             proxy=proxy_for(backend_url, env),
             ca_file=ca_file_for(backend_url, env),
             identity=_identity(env, runtime_type, public_port),

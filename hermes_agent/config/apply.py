@@ -19,6 +19,7 @@ from clawmanager_client.toolkit import (
     Variables,
     YamlFile,
 )
+from hermes_agent import official_lite
 from hermes_agent.config import wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_values import why_unfit
@@ -94,6 +95,7 @@ class _Run:
         )
         self._overrides = Overrides.read(Variables(target.environ))
         self._official = OfficialHome.find(target.home) if bootstrap.is_present else None
+        self._is_from_official_lite = bool(official_lite.written_for(target.home))
         self._llm = bootstrap.llm
         self._keeps_llm = False
         self._outcome = map_resources(bootstrap)
@@ -161,8 +163,11 @@ class _Run:
 
     def _config(self) -> tuple[YamlFile, wanted.Settings]:
         config, llm = YamlFile(self._target.home / "config.yaml"), self._llm
-        if self._official:
-            self._keys.adopt(config, self._official.keys_in_config(config))
+        theirs = self._official.keys_in_config(config) if self._official else {}
+        if llm and self._is_from_official_lite:
+            theirs |= dict.fromkeys(official_lite.keys_in_config(config, llm.base_url), wanted.LLM)
+        if theirs or self._official:
+            self._keys.adopt(config, theirs)
         if llm and isinstance(model := config.get(("model",)), str) and model:
             config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
         disabled = config.get(("skills", "disabled"))
@@ -173,6 +178,7 @@ class _Run:
         twin = bool(self._official and urls[0] and urls[0] == urls[1])
         return config, {
             **(wanted.provider_settings(llm, self._overrides, config, twin=twin) if llm else {}),
+            **wanted.key_settings(official_lite.providers(config, llm.base_url) if llm else ()),
             **wanted.root_settings(self._target.skill_roots, self._target.home),
             **wanted.skill_settings(self._overrides),
             **(wanted.plugin_settings() if self._target.with_plugin else {}),
@@ -185,9 +191,12 @@ class _Run:
             EnvFile(self._target.home / ".env"),
             wanted.channel_variables(self._outcome.channels),
         )
-        if self._official:
-            llm = self._bootstrap.llm
-            self._keys.adopt(env, self._official.keys_in_env(env, llm.api_key if llm else None))
+        key = self._bootstrap.llm.api_key if self._bootstrap.llm else None
+        theirs = self._official.keys_in_env(env, key) if self._official else {}
+        if self._llm and self._is_from_official_lite:
+            theirs |= dict.fromkeys(official_lite.keys_in_env(env), wanted.LLM)
+        if theirs or self._official:
+            self._keys.adopt(env, theirs)
         if self._llm:
             keys[wanted.KEY_VARIABLE,] = ManagedValue(self._llm.api_key, wanted.LLM, essential=True)
         return env, keys

@@ -56,6 +56,14 @@ def provider_settings(llm: Llm, overrides: Overrides, config: YamlFile, *, twin:
     return wanted
 
 
+def key_settings(providers: Sequence[str]) -> Settings:
+    """For providers at the LLM gateway that another agent has made."""
+    ours = ManagedValue(KEY_VARIABLE, LLM, essential=True, public=True)
+    return {
+        ("providers", name, key): ours for name in providers for key in ("key_env", "api_key_env")
+    }
+
+
 def _model_settings(llm: Llm, model: str) -> dict[str, ManagedValue]:
     """A window that is too small is raised, or Hermes would not run at all. Health says so."""
     known = llm.context_windows.get(model)

@@ -69,8 +69,10 @@ def _harmless(hook: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
 
 def _keep_secrets_from_terminal(event: dict[str, Any]) -> None:
     """Hermes has a list of the variables that a command must not inherit, and it lacks these."""
-    terminal = importlib.import_module("tools.environments.local")
-    vars(terminal)["_HERMES_PROVIDER_ENV_BLOCKLIST"] |= _UNLISTED_SECRETS
+    importlib.import_module("tools.environments.local")
+    for name in ("local", "local_env_policy"):  # Since 0.22, the second has its own copy.
+        if module := sys.modules.get(f"tools.environments.{name}"):
+            vars(module)["_HERMES_PROVIDER_ENV_BLOCKLIST"] |= _UNLISTED_SECRETS
 
 
 def _name_session(**event: Any) -> dict[str, Any] | None:

@@ -63,10 +63,10 @@ def broken_rules(
         _Adapter(channel, platform, found["extra"], answer["variables"], sources).broken()
     )
     for key, how in found["trusted_lists"].items():
-        where = sources.of_key(platform, key)
+        place = sources.of_key(platform, key)
         # Hermes turns some of these lists into variables, and some variables into these lists.
-        if not (found["culprits"] or any(rule.startswith(where or "") for rule in of_adapter)):
-            yield f"{where or f'the setting {key}'}: Hermes {how}"
+        if not (found["culprits"] or any(rule.startswith(place or "") for rule in of_adapter)):
+            yield f"{place or f'the setting {key}'}: Hermes {how}"
     if count := found["paired_strangers"]:
         yield f"pairing/{platform.name}-approved.json admits {count} whom the payload does not"
     yield from of_adapter

@@ -51,7 +51,8 @@ def test_a_chat_uses_the_injected_gateway_and_its_counts_reach_the_mock(world, l
     with (world.home / "config.yaml").open("a") as config:  # As Hermes's own example file has it.
         config.write("model:\n  provider: auto\n  base_url: http://127.0.0.1:9/not-this-one\n")
     world.start({**llm_env(llm.url), **injected(agents={"pirate": {"prompt": "Arr."}})})
-    assert "pong" in run(world.home, "hermes", "chat", "-Q", "-q", "run: env")
+    proxy = {"DISCORD_PROXY": "http://me:planted@127.0.0.1:9"}  # Hermes's own list lacks it.
+    assert "pong" in run(world.home, "hermes", "chat", "-Q", "-q", "run: env", env=proxy)
     assert {(request["authorization"], request["model"]) for request in llm.requests} == {
         (f"Bearer {LLM_KEY}", "auto")
     }
@@ -59,7 +60,7 @@ def test_a_chat_uses_the_injected_gateway_and_its_counts_reach_the_mock(world, l
         m["content"] for r in llm.requests for m in r["messages"] if m["role"] == "tool"
     )
     assert "HOME=" in tool_output
-    assert "CLAWMANAGER" not in tool_output
+    assert ("CLAWMANAGER" in tool_output, "DISCORD_PROXY" in tool_output) == (False, False)
     usage = world.health()["usage"]
     assert (usage["models"]["auto"]["total_tokens"], usage["tools"], usage["sessions"]) == (
         214,

@@ -50,7 +50,9 @@ class Boundary:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
         peer, origin = ipaddress.ip_address(scope["client"][0]), dict(scope["headers"]).get(b"origin")
-        if origin not in (None, self.origin) or not any(peer in net for net in self.trusted):
+        origins = (self.origin, None) if scope.get("method") == "GET" else (self.origin,)
+        if origin not in origins or not any(peer in net for net in self.trusted):
+            print("The boundary has refused", scope["path"], flush=True)
             await send({"type": "http.response.start", "status": 403})
             return await send({"type": "http.response.body"})
         if offered := scope.get("subprotocols"):

@@ -65,6 +65,7 @@ def test_lite_serves_novembers_page(engine, bases, tmp_path):
     ):
         env = {
             **mock.pod_env(),
+            "CLAWMANAGER_BACKEND_URL": mock.url.replace("127.0.0.1", "127.1"),  # Another origin.
             "CLAWMANAGER_CONTROL_UI_ORIGIN": mock.url,
             "CLAWMANAGER_TRUSTED_PROXY_CIDRS": "10.42.0.0/16",
             "RUNTIME_GATEWAY_CGROUPS": "0",
@@ -79,7 +80,7 @@ def test_lite_serves_novembers_page(engine, bases, tmp_path):
             assert chat.say(partial(chat.on_novembers_page, url, token), "ping") == "pong"
             assert (home / "store-was-prepared").exists()
             assert "has accepted the login" in engine.inside("clawmanager-hermes check-page")
-            assert engine.inside(TRACES) == ""
+            assert (engine.inside(TRACES), "has refused" in log.read_text()) == ("", False)
         llm.shutdown()
 
 
