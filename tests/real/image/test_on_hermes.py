@@ -21,7 +21,8 @@ TRACES = "find /tmp /usr/local/lib /opt -name 'official-*' -o -name redis_team"
 
 
 @pytest.fixture(scope="module")
-def bases(engine, lite):
+def bases(engine):
+    lite = engine.build("lite", "lean-lite", LEAVE_OUT="browser ffmpeg whatsapp")
     with engine.mounted(lite) as (hermes, _):
         fill = partial(official.add_pro, hermes=hermes)
         engine.add_base("official-pro", f"stand-in-{OLD_LIST}", fill, env=official.PRO_ENV)
