@@ -10,6 +10,8 @@ from clawmanager_client._base import landlock
 from clawmanager_client._base.user import become_user
 
 _POD_SECRETS = "/var/run/secrets"  # Kubernetes mounts the service account's token here.
+# The pod agent goes first: after 10 s without its heartbeat, the server restarts every tenant.
+TENANT_NICE = 5
 _MOST_THREADS = 2048
 _LEAST_FILE_BYTES = 64 << 20  # Under a tiny quota, the runtime's own database must still work.
 
@@ -36,6 +38,7 @@ class Confinement:
             landlock.hide(hidden, but=own)
         if self.disk_limit_bytes:  # One `fallocate` could take the volume before anyone looks.
             _lower(resource.RLIMIT_FSIZE, max(self.disk_limit_bytes, _LEAST_FILE_BYTES))
+        os.nice(TENANT_NICE)
         become_user(self.uid, self.gid)
         if self.owns_uid:
             _lower(resource.RLIMIT_NPROC, _MOST_THREADS)

@@ -111,7 +111,7 @@ def test_three_runaways_harm_no_fourth(pod):
 
     def are_lowered():
         with suppress(psutil.NoSuchProcess):
-            return [p.nice() >= 6 for p in pod.processes(spinner) if p.name() == "perl"]
+            return [p.nice() >= 11 for p in pod.processes(spinner) if p.name() == "perl"]
 
     with ThreadPoolExecutor() as threads:
         try:
@@ -133,7 +133,7 @@ def test_three_runaways_harm_no_fourth(pod):
     assert "may take 100 MB" in filled.result()
     assert ("unharmed" in allocated.result(), filled.result().endswith("all\n")) == (False, False)
     assert {number: item["gateway_pid"] for number, item in pod.reported().items()} == dashboards
-    assert {psutil.Process(pid).nice() for pid in dashboards.values()} == {os.nice(0)}
+    assert {psutil.Process(pid).nice() for pid in dashboards.values()} == {os.nice(0) + 5}
     beats = [request["at"] for request in pod.mock.requests("podHeartbeat")] + [time.time()]
     assert max(later - earlier for earlier, later in pairwise(beats)) < 10
 

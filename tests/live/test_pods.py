@@ -86,16 +86,15 @@ def test_a_lite_instance_chats_sleeps_is_restored_and_outlives_its_pod(
 def test_a_tenant_reaches_no_other_teams_folder_and_its_runaway_ends_nobody_else(
     cluster, lite_pod, user
 ):
-    def worker_of(team):
+    def start_team():
+        team = LiveTeam(user, cluster.redis_url)
         members = user.call("GET", f"/teams/{team.id}")["members"]
         (writer,) = (member for member in members if member["member_key"] == "writer")
-        return InstancePage(user, writer["instance_id"])
-
-    teams = [LiveTeam(user, cluster.redis_url) for _ in range(2)]
-    first, second = map(worker_of, teams)
-    for page in (first, second):
+        page = InstancePage(user, writer["instance_id"])
         page.wait(page.opens, "the dashboard")
-    own, other = (next(cluster.workspaces.glob(f"teams/*/team-{t.id}-shared")) for t in teams)
+        return page, next(cluster.workspaces.glob(f"teams/*/team-{team.id}-shared"))
+
+    (first, own), (second, other) = start_team(), start_team()
     for folder, text in ((own, "our plan"), (other, "their plan")):
         (folder / "plan").write_text(text)
     token = "/var/run/secrets/kubernetes.io/serviceaccount/token"

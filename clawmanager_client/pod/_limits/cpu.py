@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import Executor, Future
 
+from clawmanager_client.pod._confinement import TENANT_NICE
 from clawmanager_client.pod._limits.usage import Usage
 from clawmanager_client.pod._tenant import run_shell_as
 
@@ -26,7 +27,7 @@ class CpuShare:
         busy = min(before, self._busy)  # A moment's burst does not count.
         if busy < 2 or (self._lowering and not self._lowering.done()):
             return
-        nice = min(round(math.log(busy, _WEIGHT_PER_STEP)), _LOWEST)
+        nice = min(TENANT_NICE + round(math.log(busy, _WEIGHT_PER_STEP)), _LOWEST)
         # Idle ones too, since what they start inherits it.
         threads = [t for process in programs if process.nice < nice for t in process.threads()]
         if threads:  # Without CAP_SYS_NICE, only their own user may do this.

@@ -17,7 +17,7 @@ pytestmark = [
     pytest.mark.timeout(1800),
     pytest.mark.skipif(has_docker(), reason="the stand-ins are made with buildah"),
 ]
-TRACES = "find /tmp /usr/local/lib /opt -name 'official-*' -o -name redis_team"
+TRACES = "find /tmp -name 'official-*'; find /usr/local/lib /opt -name redis_team"
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +93,7 @@ def test_the_build_fails_if_our_plugin_does_not_work_there(engine, bases):
     engine.add_base("changed", "stand-in-official-lite", rename_a_hook, env=official.LITE_ENV)
     for base, cause in (
         ("changed", "in this Hermes: Hermes never calls post_api_request"),
-        ("python", "This image has no `hermes`"),
+        ("python", "This image has no Hermes"),
     ):
         with pytest.raises(AssertionError, match=cause):
             engine.build("lite-on-hermes", "none", HERMES_LITE_IMAGE=f"localhost/stand-in-{base}")
