@@ -9,7 +9,6 @@ from tests.support import real_hermes, write_skill
 TELEGRAM = {"botToken": "123456:" + "t" * 35, "dmPolicy": "allowlist", "allowFrom": ["42"]}
 
 
-@pytest.mark.cluster
 def test_it_comes_online_with_two_skills_and_a_channel(user, create):
     skills = [user.import_skill(user.name(word)) for word in ("weather", "notes")]
     page = create(skills=skills, resources=[user.add_channel("telegram", TELEGRAM)])

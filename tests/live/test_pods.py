@@ -49,6 +49,44 @@ def with_files(archive, files):
     return buffer.getvalue()
 
 
+def test_a_pro_instance_has_true_figures_takes_an_import_and_keeps_its_volume(
+    cluster, user, create
+):
+    def figures(part):
+        return page.runtime()["system_info"][part]
+
+    def cgroup(script):
+        return int(pod.run(f"cd /sys/fs/cgroup; echo $(({script}))"))
+
+    skill, imported = user.import_skill(user.name("weather")), user.name("imported")
+    pod = pod_of(cluster, page := create(skills=[skill]))
+    try:
+        page.wait_listed(skill["name"])
+        assert page.details()["agent"]["status"] == "online"
+        assert (figures("cpu")["cores"], figures("memory")["total_bytes"]) == (1, 2 << 30)
+        in_use = "$(cat memory.current) - $(sed -n 's/^inactive_file //p' memory.stat)"
+        page.wait(lambda: 0.8 < figures("memory")["used_bytes"] / cgroup(in_use) < 1.2, "memory")
+        page.wait(lambda: figures("cpu")["usage_percent"] < 50, "a quiet container")
+        busy = pod.run("while :; do :; done &>/dev/null & echo $!")
+        page.wait(lambda: figures("cpu")["usage_percent"] > 70, "its one core to be in use")
+        pod.run(f"kill {busy}")
+
+        files = {f"skills/{imported}/SKILL.md": skill_md(imported, user.tag)}
+        page.import_home(with_files(page.export_home(), files))
+        page.wait_listed(skill["name"], imported)
+        page.wait(lambda: health(page).get("bootstrap_config") == "ok", "its settings")
+        pod.run("hermes cron list")
+        assert pod.run("find /config/.hermes ! -user abc") == ""
+    finally:
+        print(pod.output())
+
+    user.call("POST", f"{page.path}/restart")
+    page.wait(lambda: pod_of(cluster, page).uid != pod.uid, "its new pod")
+    assert page.run("health-check")["status"] == "succeeded"
+    assert user.tag in pod_of(cluster, page).run(f"cat /config/.hermes/skills/{imported}/SKILL.md")
+    page.wait_listed(skill["name"], imported)
+
+
 def test_a_lite_instance_chats_sleeps_is_restored_and_outlives_its_pod(
     cluster, lite_pod, create_lite
 ):
@@ -156,41 +194,3 @@ def test_two_pods_on_nfs_never_both_run_one_tenant(cluster, platform, user):
             assert history() == [{first.uid}, {second.uid}, {first.uid}]
     finally:
         print(pool.output())
-
-
-def test_a_pro_instance_has_true_figures_takes_an_import_and_keeps_its_volume(
-    cluster, user, create
-):
-    def figures(part):
-        return page.runtime()["system_info"][part]
-
-    def cgroup(script):
-        return int(pod.run(f"cd /sys/fs/cgroup; echo $(({script}))"))
-
-    skill, imported = user.import_skill(user.name("weather")), user.name("imported")
-    pod = pod_of(cluster, page := create(skills=[skill]))
-    try:
-        page.wait_listed(skill["name"])
-        assert (figures("cpu")["cores"], figures("memory")["total_bytes"]) == (1, 2 << 30)
-        in_use = "$(cat memory.current) - $(sed -n 's/^inactive_file //p' memory.stat)"
-        page.wait(lambda: 0.8 < figures("memory")["used_bytes"] / cgroup(in_use) < 1.2, "memory")
-        page.wait(lambda: figures("cpu")["usage_percent"] < 50, "a quiet container")
-        busy = pod.run("while :; do :; done &>/dev/null & echo $!")
-        page.wait(lambda: figures("cpu")["usage_percent"] > 70, "its one core to be in use")
-        pod.run(f"kill {busy}")
-
-        archives = [page.export_home() for _ in range(7)]  # A file that changes fails an export.
-        files = {f"skills/{imported}/SKILL.md": skill_md(imported, user.tag)}
-        page.import_home(with_files(archives[-1], files))
-        page.wait_listed(skill["name"], imported)
-        page.wait(lambda: health(page).get("bootstrap_config") == "ok", "its settings")
-        pod.run("hermes cron list")
-        assert pod.run("find /config/.hermes ! -user abc") == ""
-    finally:
-        print(pod.output())
-
-    user.call("POST", f"{page.path}/restart")
-    page.wait(lambda: pod_of(cluster, page).uid != pod.uid, "its new pod")
-    assert page.run("health-check")["status"] == "succeeded"
-    assert user.tag in pod_of(cluster, page).run(f"cat /config/.hermes/skills/{imported}/SKILL.md")
-    page.wait_listed(skill["name"], imported)
