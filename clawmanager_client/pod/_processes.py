@@ -133,12 +133,15 @@ class Processes:
         kill_at = time.monotonic() + patience
         alive = await asyncio.to_thread(find)
         _signal(alive, signal.SIGTERM, signal.SIGCONT)  # A stopped process takes no SIGTERM.
+        killed: set[ProcessId] = set()
         while alive:
-            if time.monotonic() >= kill_at:
+            # Only once: a killed process stays for as long as its file server is away.
+            if time.monotonic() >= kill_at and not alive <= killed:
+                killed = alive
                 _signal(alive, signal.SIGKILL)
                 if of_uid:
                     await self.kill_strays()
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.05 if time.monotonic() < kill_at + 2 else 1)
             alive = {process for process in alive if process.is_alive()}
             if not alive:  # Any that were forked since.
                 _signal(alive := await asyncio.to_thread(find), signal.SIGTERM)

@@ -150,14 +150,17 @@ def test_a_tenant_reaches_no_other_teams_folder_and_its_runaway_ends_nobody_else
 @contextmanager
 def watching_copies(cluster, page):
     """Yields a function that gives the sets of pods which have run the tenant, in order."""
-    # A killed process that waits for a file server has given up its memory, and runs no more.
-    look = f"ps -o rss=,cgroup:200= -u {200_000 + page.id} | grep -v '^ *0 ' | grep -o '/pod[^/]*'"
-    loop = f"while sleep 0.5; do echo pods $({look} | sort -u); done"
+    # A killed process that waits for its file server has no memory left, and runs no more. The pod
+    # kills with a shell of the tenant's uid.
+    running = f"ps -o rss=,cgroup:200=,args= -u {200_000 + page.id} | grep -v '^ *0 \\|kill -KILL'"
+    loop = (
+        f"while sleep 0.5; do echo pods $({running} | grep -o '/pod[0-9a-f-]\\+/' | sort -u); done"
+    )
     pid = cluster.on_node(f"({loop}) &>/tmp/copies & echo $!")
 
     def history():
         lines = cluster.on_node("uniq /tmp/copies").splitlines()
-        sets = ({word.removeprefix("/pod") for word in line.split()[1:]} for line in lines)
+        sets = ({word[4:-1] for word in line.split()[1:]} for line in lines)
         return [pods for pods, _ in groupby(filter(None, sets))]
 
     try:
