@@ -95,9 +95,11 @@ def test_the_tools_work_at_home_and_nowhere_else(pod, llm):
     pod.start(HERMES_BIN=str(hermes), RUNTIME_GATEWAY_HOST="0.0.0.0", PATH=f"{node}:/usr/bin:/bin")
     for number in (1, 2):
         quieten(pod.home(number), ids_of(number)["uid"])
-        servers = {"local": {"command": "node", "args": [mcp]}}
+        servers = {"local": {"command": str(node / "node"), "args": [mcp]}}
         settings = {
-            "config.yaml": f"{QUIET_CONFIG}mcp_servers: {json.dumps(servers)}\n",
+            "config.yaml": f"{QUIET_CONFIG}mcp_servers: {json.dumps(servers)}\n"
+            # Since 0.22, the model would have to search for the server's tools first.
+            "tools: {tool_search: {enabled: false}}\n",
             ".env": "HERMES_GATEWAY_ENABLED=false\n"
             + "".join(f"{name}=planted-secret\n" for name in secrets),
         }

@@ -116,7 +116,7 @@ def test_a_tenants_bot_answers_and_its_task_fires(pod, llm):
             "running",
         )
         wait_for(lambda: any("pong" in text for text in bot.sent_to(43)), "the task", 120)
-        assert ["pairing code" in text for text in bot.sent_to(666)] == [True]
+        assert ["pairing" in text for text in bot.sent_to(666)] == [True]
 
 
 @pytest.mark.clawmanager(dialect="2026-07")

@@ -73,6 +73,8 @@ answer = {p.value: getattr(config.get_home_channel(p), "chat_id", None) for p in
     health = examine(world, monkeypatch, env)
     assert was_asked(health)
     errors = {k: c["reason"][:21] for k, c in health["channels"].items() if c["status"] == "error"}
+    if lacks:  # Another Hermes may have been installed with fewer extras.
+        errors = {key: why for key, why in errors.items() if why != "Hermes lacks its extr"}
     assert errors == {
         **dict.fromkeys(("home-assistant", "api", "hooks"), "Hermes cannot enforce"),
         "whatsapp": "Hermes lacks its What",
