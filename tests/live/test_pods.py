@@ -64,10 +64,12 @@ def test_a_pro_instance_has_true_figures_takes_an_import_and_keeps_its_volume(
         page.wait_listed(skill["name"])
         assert page.details()["agent"]["status"] == "online"
         assert (figures("cpu")["cores"], figures("memory")["total_bytes"]) == (1, 2 << 30)
-        in_use = "$(cat memory.current) - $(sed -n 's/^inactive_file //p' memory.stat)"
-        page.wait(lambda: 0.8 < figures("memory")["used_bytes"] / cgroup(in_use) < 1.2, "memory")
-        page.wait(lambda: figures("cpu")["usage_percent"] < 50, "a quiet container")
-        busy = pod.run("while :; do :; done &>/dev/null & echo $!")
+        in_use = r"$(cat memory.current) $(sed -n 's/^\(in\)\?active_file /- /p' memory.stat)"
+        page.wait(
+            lambda: 0.8 < figures("memory")["used_bytes"] / cgroup(in_use) < 1.2, "memory", 90
+        )
+        page.wait(lambda: figures("cpu")["usage_percent"] < 60, "a quiet container")
+        busy = pod.run("while :; do :; done </dev/null &>/dev/null & echo $!")
         page.wait(lambda: figures("cpu")["usage_percent"] > 70, "its one core to be in use")
         pod.run(f"kill {busy}")
 

@@ -25,7 +25,8 @@ def runs(case, start, end):
     zone, dice = ZoneInfo(case["hermesZone"]), random.Random(case["number"])
     job, now, found = {"id": task.job_id, **task.job}, start, []
     hermes._hermes_now = lambda: datetime.fromtimestamp(now, zone)
-    hermes.load_jobs, hermes.save_jobs, hermes._jobs_lock = lambda: [job], len, nullcontext
+    hermes.load_jobs, hermes._jobs_lock = lambda: [job], nullcontext
+    hermes.save_jobs = lambda *_, **__: None
     next_runs.start(job, now, zone)
     while shown := next_runs.next_run_of(job, now, zone):
         announced = datetime.fromisoformat(shown).timestamp()
@@ -42,6 +43,7 @@ def runs(case, start, end):
         assert hermes.get_due_jobs(), case
         found.append(round(due * 1000))
         hermes.advance_next_run(job["id"])
+        job.pop("pending_slot", None)  # As 0.22 does when it starts the run.
         next_runs.unpark(job, now, zone)
         assert not hermes.get_due_jobs(), case
         now += dice.uniform(0, 25)
