@@ -143,7 +143,8 @@ def test_what_the_server_writes_into_the_home_is_mended(lite_pod, user, create_l
         page.wait_listed(*(skill["name"] for skill in skills))
         for folder in folders:
             assert subprocess.check_output([folder / "run.sh"]) == b"ran\n"
-        assert not list(home.glob("hermes-agent/shelf/*"))
+        # A place for a backup is reserved during a swap.
+        wait_for(lambda: not any(home.glob("hermes-agent/shelf/*")), "no backup to be kept", 30)
 
     check(first)
     page.attach(second)
