@@ -1,6 +1,6 @@
 """Runs in Hermes's Python. Prints each case's runs under Hermes's scheduler, or why we refuse it.
 
-Only the clock and the file are replaced. Between Hermes's steps, the agent does its part.
+Only the clock and the files are replaced. Between Hermes's steps, the agent does its part.
 """
 
 import json
@@ -8,6 +8,8 @@ import random
 import sys
 from contextlib import nullcontext
 from datetime import datetime
+from importlib import import_module
+from importlib.util import find_spec
 from zoneinfo import ZoneInfo
 
 from cron import jobs as hermes
@@ -54,6 +56,10 @@ def runs(case, start, end):
 
 
 if __name__ == "__main__":
+    # At each tick, 0.22 reads its settings and its database of runs, and both are empty here.
+    hermes._cron_config_number = lambda _key, default, *_, **__: default
+    if find_spec("cron.occurrences"):
+        import_module("cron.occurrences").completed_occurrence = lambda *_, **__: False
     request = json.load(sys.stdin)
     span = request["start"] / 1000, request["end"] / 1000
     print(json.dumps([runs(case, *span) for case in request["cases"]]))
