@@ -78,9 +78,11 @@ _INSTALLERS = (
     "sh.rustup.rs",
     "x.ai/cli/install.sh",
 )
-_KNOWN_INSTALLER = re.compile(
-    rf"{_FETCH}(?: -[a-z-]{{1,8}}){{0,4}} https://(?:{'|'.join(map(re.escape, _INSTALLERS))}) ?\|"
-)
+# No option here changes what is fetched, or from whom, as `--resolve`, `-x` and `-K` would.
+_OPTION = r"(?: (?:-[fslq]{1,6}(?:o ?-)?|-o ?-|--(?:fail|silent|show-error|location|quiet|https-only|tlsv1\.[23]|retry \d{1,2}|proto(?:-redir)? [\"']?=https[\"']?)))"
+_FETCH_INSTALLER = rf"{_FETCH}{_OPTION}{{0,8}} [\"']?https://(?:{'|'.join(map(re.escape, _INSTALLERS))})/?[\"']?{_OPTION}{{0,8}}"
+_KNOWN_INSTALLER = re.compile(rf"{_FETCH_INSTALLER} ?\||(?<=[$<]\(){_FETCH_INSTALLER}(?=\))")
+_OPEN_FETCH = re.compile(rf"{_FETCH}[^|`;&./]*[./][^|`;&]*$")
 _FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _HIDDEN = re.compile(
     "[\U000e0000-\U000e007f\u202d\u202e]"  # Tags spell ASCII unseen; overrides reorder text.
@@ -134,7 +136,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
             plain = re.sub(
                 r"\s+", " ", unicodedata.normalize("NFKC", _INVISIBLE.sub("", piece)).lower()
             )
-            plain = _KNOWN_INSTALLER.sub("<known installer>", plain)
+            plain = _KNOWN_INSTALLER.sub(_excuse_installer, plain)
             # A sentence may be wrapped. A command goes on only after a backslash or a cut.
             joined = (tail + (plain.lstrip() if tail.endswith(" ") else plain)).rstrip()
             for rule, kind, blocking, pattern in _RULES:
@@ -146,3 +148,9 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
             tail = (joined.removesuffix("\\").rstrip() + " " * plain.endswith(" "))[-_OVERLAP:]
             tail = tail if continues else plain.lstrip()[-_OVERLAP:]
             number += ended
+
+
+def _excuse_installer(found: re.Match[str]) -> str:
+    """Unless it only ends a command that fetches something else too."""
+    is_tail = _OPEN_FETCH.search(found.string, max(0, found.start() - 300), found.start())
+    return found[0] if is_tail else "<known installer>"
