@@ -122,7 +122,9 @@ def test_more_than_a_page_and_only_what_changed_is_downloaded(s3, tmp_path, monk
     store, downloads = SkillStore(SkillLayout([tmp_path / "skills"]), tmp_path / "state", 1), []
     get, list_objects = Minio.get_object, Minio.list_objects
     monkeypatch.setattr(
-        Minio, "get_object", lambda self, *names: downloads.append(names[1]) or get(self, *names)
+        Minio,
+        "get_object",
+        lambda self, **at: downloads.append(at["object_name"]) or get(self, **at),
     )
 
     def sync():

@@ -47,27 +47,30 @@ class Bucket:
             from minio.error import S3Error
 
             try:  # Unlike a HEAD, a listing that fails says why.
-                next(self._client.list_objects(self.name), None)
+                next(self._client.list_objects(bucket_name=self.name), None)
             except S3Error as error:
                 if error.code != "NoSuchBucket":
                     raise
                 try:
-                    self._client.make_bucket(self.name)
+                    self._client.make_bucket(bucket_name=self.name)
                 except S3Error as refusal:  # A bucket that is yet to be made cannot be asked.
                     if self._region or not (region := _region_in(refusal)):
                         raise
-                    self._client.make_bucket(self.name, region)
+                    self._client.make_bucket(bucket_name=self.name, location=region)
 
     def folders(self) -> list[str]:
         with self._own_errors():
-            names = (item.object_name or "" for item in self._client.list_objects(self.name))
+            items = self._client.list_objects(bucket_name=self.name)
+            names = (item.object_name or "" for item in items)
             return [name.removesuffix("/") for name in names if name.endswith("/")]
 
     def objects(self, prefix: str, deadline: Deadline) -> dict[str, Object]:
         """By key, without the prefix."""
         objects = {}
         with self._own_errors():  # The client follows the pages.
-            for item in self._client.list_objects(self.name, prefix, recursive=True):
+            for item in self._client.list_objects(
+                bucket_name=self.name, prefix=prefix, recursive=True
+            ):
                 deadline.check()
                 key = item.object_name or ""
                 if key.startswith(prefix) and not key.endswith("/"):
@@ -76,7 +79,7 @@ class Bucket:
 
     def read(self, key: str) -> Iterator[bytes]:
         with self._own_errors():
-            response = self._client.get_object(self.name, key)
+            response = self._client.get_object(bucket_name=self.name, object_name=key)
             try:
                 yield from response.stream(CHUNK)
             finally:
@@ -85,11 +88,11 @@ class Bucket:
 
     def upload(self, key: str, file: Path) -> None:
         with self._own_errors():
-            self._client.fput_object(self.name, key, str(file))
+            self._client.fput_object(bucket_name=self.name, object_name=key, file_path=str(file))
 
     def delete(self, key: str) -> None:
         with self._own_errors():
-            self._client.remove_object(self.name, key)
+            self._client.remove_object(bucket_name=self.name, object_name=key)
 
     def write_if_unchanged(self, key: str, data: bytes, known: Object | None) -> bool:
         """False if another writer came first. A store with no conditional writes just writes."""
@@ -97,14 +100,18 @@ class Bucket:
         with self._own_errors():
             status = self._put(key, data, condition)
             if status == 501:
-                self._client.put_object(self.name, key, io.BytesIO(data), len(data))
+                self._client.put_object(
+                    bucket_name=self.name, object_name=key, data=io.BytesIO(data), length=len(data)
+                )
             return status in (200, 501)
 
     def _put(self, key: str, data: bytes, condition: Mapping[str, str]) -> int:
         """The client cannot send a condition, so it only signs."""
         from minio.error import S3Error
 
-        url = self._client.presigned_put_object(self.name, key, timedelta(minutes=15))
+        url = self._client.presigned_put_object(
+            bucket_name=self.name, object_name=key, expires=timedelta(minutes=15)
+        )
         kind = "application/json" if key.endswith(".json") else "text/markdown"
         # urllib3 logs the URL of a request that it repeats, and this one holds the access key.
         response = self._pool.request(
@@ -134,8 +141,15 @@ class Bucket:
         from minio import Minio
 
         scheme, _, host = self._url.partition("://")
-        secure = scheme == "https"
-        return Minio(host, *self._keys, secure=secure, region=self._region, http_client=self._pool)
+        # Version 7.2.19 takes every argument by name only.
+        return Minio(
+            endpoint=host,
+            access_key=self._keys[0],
+            secret_key=self._keys[1],
+            secure=scheme == "https",
+            region=self._region,
+            http_client=self._pool,
+        )
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
