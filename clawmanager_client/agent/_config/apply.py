@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from clawmanager_client.agent._runtime import Applied, Runtime
 from clawmanager_client.models.bootstrap import Resource
 from clawmanager_client.skills._archive import write_file
 from clawmanager_client.skills._model import CONFIG, Origin, SkillError, describe_os_error
-from clawmanager_client.skills._store.store import SkillStore
+from clawmanager_client.skills._store.store import Install, SkillStore
 
 _Step = tuple[str, Callable[[], object]]
 
@@ -80,44 +80,76 @@ def _without_disabled(value: Any) -> Any:
 
 
 def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
+    """The first step of a kind does the work of all, since each change of the store scans it."""
     wanted = {resource.key: _skill_files(resource) for resource in bootstrap.skills}
     present = {skill.path: skill for skill in store.scan(())}
-    adopted = store.layout.injected_earlier() if bootstrap.is_present else ()
-    for skill in present.values():
-        key = skill.path.name
-        dropped = key not in wanted and not bootstrap.is_unreadable("skills", key)
-        if dropped and (
-            skill.source == CONFIG or (skill.source == "local" and skill.path in adopted)
-        ):
-            yield f"remove the config skill {key}", partial(store.remove, skill.path)
+    adopted = set(store.layout.injected_earlier() if bootstrap.is_present else ())
+    dropped = [
+        path
+        for path, skill in present.items()
+        if path.name not in wanted
+        and not bootstrap.is_unreadable("skills", path.name)
+        and (skill.source == CONFIG or (skill.source == "local" and path in adopted))
+    ]
+    withdraw_unedited = cache(partial(store.withdraw, dropped, CONFIG))
+
+    def remove(path: Path) -> None:
+        if path not in withdraw_unedited():
+            store.remove(path)
+        elif error := withdraw_unedited()[path]:
+            raise error
+
+    for path in dropped:
+        yield f"remove the config skill {path.name}", partial(remove, path)
+
+    is_switched_off, outdated = store.switched_off(), {}
     for key, files in wanted.items():
         path = store.layout.roots[0] / key
-        digest = hashlib.sha256(json.dumps(files).encode()).hexdigest()[:12]
-        origin = Origin(CONFIG, skill_version=digest)
-        if (known := present.get(path)) and known.origin == origin:
+        if (known := present.get(path)) and known.origin == _origin(files):
             # The user's edits stay until the payload changes, but a file that has gone comes back.
             if all((path / name).exists() for name in files):
                 continue
-        elif not known and store.switched_off()(path):
+        elif not known and is_switched_off(path):
             continue
-        yield (
-            f"install the config skill {key}",
-            partial(_install, store, key, files, origin, deadline),
-        )
+        outdated[key] = files
+    install_all = cache(partial(_install_all, store, outdated, deadline))
+
+    def install(key: str) -> None:
+        if error := install_all().get(key):
+            raise error
+
+    for key in outdated:
+        yield f"install the config skill {key}", partial(install, key)
 
 
-def _install(
-    store: SkillStore, key: str, files: dict[str, str], origin: Origin, deadline: Deadline
-) -> None:
-    target = store.target_for(key)
-    if (known := store.at(target)) and known.source not in (CONFIG, "local"):
-        raise SkillError(f"{target} holds a skill from the {known.source} source")
+def _origin(files: dict[str, str]) -> Origin:
+    return Origin(CONFIG, skill_version=hashlib.sha256(json.dumps(files).encode()).hexdigest()[:12])
 
-    def stage(folder: Path) -> None:
+
+def _install_all(
+    store: SkillStore, skills: dict[str, dict[str, str]], deadline: Deadline
+) -> dict[str, ClawManagerError]:
+    """Returns why each one failed that did."""
+
+    def stage(files: dict[str, str], folder: Path) -> None:
         for name, text in files.items():
             write_file(folder / name, [text.encode()], deadline.check)
 
-    store.install(target, origin, stage)
+    present, installs = {skill.path: skill for skill in store.scan()}, []
+    failures: dict[str, ClawManagerError] = {}
+    for key, files in skills.items():
+        try:
+            target = store.target_for(key)
+            if (known := present.get(target)) and known.source not in (CONFIG, "local"):
+                raise SkillError(f"{target} holds a skill from the {known.source} source")
+            installs.append(Install(target, _origin(files), partial(stage, files)))
+        except SkillError as error:
+            failures[key] = error
+    try:
+        results = store.install_all(installs)
+    except SkillError as error:
+        results = {install.target: error for install in installs}
+    return failures | {p.name: r for p, r in results.items() if isinstance(r, ClawManagerError)}
 
 
 def _skill_files(resource: Resource) -> dict[str, str]:
