@@ -1,6 +1,7 @@
 """Where Hermes looks for skills, and what it takes for one."""
 
 import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -51,7 +52,29 @@ def layout(home: Path) -> SkillLayout:
         find_problem=partial(_find_problem, home),
         bundled_folder=_shipped("HERMES_BUNDLED_SKILLS", "skills"),
         optional_folder=_shipped("HERMES_OPTIONAL_SKILLS", "optional-skills"),
+        find_soul_problem=_find_soul_problem,
     )
+
+
+def _find_soul_problem(text: str) -> str:
+    """Hermes drops the whole file if its own scan finds anything, so that scan is asked."""
+    if (python := installation.python()) is None:
+        return ""
+    script = (
+        "import sys; from tools.threat_patterns import scan_for_threats as scan; "
+        "print(*scan(sys.stdin.buffer.read().decode(), scope='context'), sep=', ')"
+    )
+    with suppress(OSError, subprocess.SubprocessError):
+        found = subprocess.check_output(
+            [python, "-c", script],
+            input=text.strip().encode(),
+            stderr=subprocess.DEVNULL,
+            cwd=installation.code_folder(),
+            timeout=60,
+        )
+        if rules := found.decode().strip():
+            return f"would not be loaded, since Hermes takes it for prompt injection ({rules})"
+    return ""
 
 
 def _official_skills(home: Path) -> list[Path]:

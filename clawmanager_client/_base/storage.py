@@ -46,7 +46,7 @@ def replacing(
     finally:
         os.close(descriptor)
     if durable:
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
 
 
 def _locked_temporary(folder: Path) -> tuple[int, str]:
@@ -65,13 +65,24 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o600) -> None:
         file.write(content)
 
 
-def _sync_folder(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     with suppress(OSError):  # Not every file system can.
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    """Put a new folder's content on the disk, so that a power cut leaves no empty file in it."""
+    for path, status in walk_status(folder):
+        if stat.S_ISDIR(status.st_mode):
+            sync_folder(Path(path))
+        elif stat.S_ISREG(status.st_mode):
+            with open(path, "rb") as file:
+                os.fsync(file.fileno())
+    sync_folder(folder)
 
 
 def sweep_temporaries(folder: Path) -> None:

@@ -75,6 +75,9 @@ class SkillLayout:
     optional_folder: Path | None = None
     """Skills that come with it, but are not installed. `skills search` and `add` find them."""
 
+    find_soul_problem: Callable[[str], str] | None = None
+    """Why the runtime would not load that text as its personality, if it would not."""
+
 
 @dataclass(frozen=True, slots=True)
 class Manifest:

@@ -242,12 +242,24 @@ class Sync:
             offer.write_to(staged := scratch / "soul", self.deadline.check)
             warnings = [str(finding) for finding in scan(staged)]
             content = (staged / "SOUL.md").read_bytes()
+        if why := self._why_unusable(content):
+            return "skipped", f"it {why}", warnings
         if not self.dry_run:
             sha256 = hashlib.sha256(content).hexdigest()
             self._manifest.next_soul = Entry(source, sha256, dict(offer.versions))
             self._manifest.save()
             write_atomically(path, content)
         return "updated" if entry else "installed", "", warnings
+
+    def _why_unusable(self, soul: bytes) -> str:
+        try:
+            text = soul.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return "is not UTF-8; save it as UTF-8"
+        if "\0" in text or not text.strip():
+            return "is empty, or is not text"
+        find_problem = self.store.layout.find_soul_problem
+        return find_problem(text) if find_problem else ""
 
     def _note(self, *events: SyncEvent) -> None:
         for event in events:

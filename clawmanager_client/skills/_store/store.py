@@ -173,9 +173,12 @@ class SkillStore:
     @contextmanager
     def package(self, skill: Skill, check: Callable[[], None]) -> Iterator[tuple[IO[bytes], str]]:
         """The skill as a zip in a temporary file, and the hash of what went into it."""
+        files = self._files_of(skill)
+        if skill.manifest.file and skill.manifest.file not in files:
+            raise SkillError(f"its {skill.manifest.file} is a link, which a package cannot hold")
         with self.scratch_folder() as folder, tempfile.TemporaryFile(dir=folder) as file:
             # The top folder goes into an object's name, so it must be ASCII. The key always is.
-            yield file, pack(self._files_of(skill), skill.key, file, check)
+            yield file, pack(files, skill.key, file, check)
 
     def target_for(self, name: str) -> Path:
         """Where a skill called `name` is installed. The name may come from outside."""

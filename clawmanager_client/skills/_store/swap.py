@@ -14,7 +14,13 @@ from typing import Any, Self
 
 from clawmanager_client._base.libc import libc
 from clawmanager_client._base.state_file import StateFile
-from clawmanager_client._base.storage import make_folder, remove_tree, try_lock
+from clawmanager_client._base.storage import (
+    make_folder,
+    remove_tree,
+    sync_folder,
+    sync_tree,
+    try_lock,
+)
 from clawmanager_client.skills._files import tree_sha256
 from clawmanager_client.skills._model import Provenance
 from clawmanager_client.skills._store.ledger import Ledger, parse_provenance
@@ -67,6 +73,9 @@ class Workspace:
     def swap(self, swaps: Sequence[Swap]) -> dict[str, OSError]:
         """Returns those that failed, by target. Call `settle` next, even if it raises."""
         swaps = [replace(swap, new_inode=_inode(self.staged(swap.slot))) for swap in swaps]
+        for swap in swaps:
+            if not (staged := self.staged(swap.slot)).is_symlink():
+                sync_tree(staged)
         self._intent.save([asdict(swap) for swap in swaps])
         failures = {}
         for swap in swaps:
@@ -74,6 +83,8 @@ class Workspace:
                 self._swap(swap)
             except OSError as error:
                 failures[swap.target] = error
+        for root in {Path(swap.target).parent for swap in swaps}:
+            sync_folder(root)
         return failures
 
     def settle(self, ledger: Ledger, shelf: Path) -> None:
@@ -123,7 +134,10 @@ class Workspace:
                 move(displaced, keep_at)
         elif ours and swapped and swap.keep_at and os.path.lexists(displaced):
             os.rename(displaced, trash)  # In one step, so that no half of it is ever kept.
-        remove_tree(trash)  # On a disk that is nearly full, this makes room for the ledger.
+        # On a disk that is nearly full, this makes room for the ledger. NFS keeps a file that is
+        # open, and a later recovery deletes it with the workspace.
+        with suppress(OSError):
+            remove_tree(trash)
 
     def close(self) -> None:
         """Delete it, unless it still has to be settled."""
