@@ -22,6 +22,7 @@ MODELS = {
 }
 HERMES = "hermes-agent==0.19.0"
 CRONER = "croner@10.0.1"  # What OpenClaw 2026.9 reads cron expressions with.
+NPX_SKILLS = "skills@1.7.4"
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
 SLOW_TESTS = (
@@ -219,6 +220,17 @@ def s3(session: nox.Session) -> None:
     _from_conda_forge(session, "minio", "minio-server")
     tests = ["tests/real/test_s3.py", "tests/real/test_tenants.py"]
     session.run("pytest", "-q", "-n", "2", "--dist", "loadfile", *tests, *session.posargs)
+
+
+@nox.session(name="npx-skills")
+def npx_skills(session: nox.Session) -> None:
+    """Compare `skills add` with npm's `skills`, address by address. It needs micromamba."""
+    _install(session)
+    _from_conda_forge(session, "node", "nodejs=22")
+    prefix = Path(session.create_tmp()).absolute()
+    session.run("npm", "install", "--silent", "--prefix", prefix, NPX_SKILLS, external=True)
+    session.env["PATH"] = f"{prefix / 'node_modules/.bin'}:{session.env['PATH']}"
+    _in_own_network(session, "pytest", "-q", "tests/real/test_npx_skills.py", *session.posargs)
 
 
 @nox.session

@@ -67,8 +67,8 @@ def for_skills(skills: ArgumentParser) -> None:
     add.add_argument(
         "address",
         metavar="ADDRESS",
-        help="an optional skill's name, owner/repo, a GitHub or git URL, or the URL or path of a "
-        "folder, zip, tarball, SKILL.md or .well-known/skills index",
+        help="an optional skill's name, owner/repo, a repository's URL, a site with an index of "
+        "skills, or the URL or path of a folder, zip, tarball or SKILL.md",
     )
     add.add_argument(
         "names",
@@ -76,6 +76,9 @@ def for_skills(skills: ArgumentParser) -> None:
         nargs="*",
         default=[],
         help="a folder's or a skill's name; by default, all",
+    )
+    add.add_argument(
+        "-s", "--skill", metavar="NAME", nargs="+", action="extend", default=[], help="the same"
     )
     search = _action(actions, "search", "search the sources by name, description and tag")
     search.add_argument("words", metavar="WORD", nargs="*", default=[])

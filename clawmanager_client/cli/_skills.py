@@ -21,7 +21,6 @@ from clawmanager_client.cli import _tenants
 from clawmanager_client.cli._context import Context
 from clawmanager_client.skills._archive import write_file
 from clawmanager_client.skills._files import File, read_chunks
-from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import CONFIG, LIBRARY, Skill, SkillError
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Offer, Source
@@ -109,7 +108,8 @@ class _Actions:
         return self._conclude(self._sync().run(sources), ("error",))
 
     def run_add(self) -> int:
-        address, names, trust = (getattr(self._arguments, a) for a in ("address", "names", "trust"))
+        address, trust = self._arguments.address, self._arguments.trust
+        names = [*self._arguments.names, *self._arguments.skill]
         if not re.fullmatch(r"\w[\w-]*", address) or os.path.lexists(address):
             hub = Hub(address, trust or "community")
         elif optional := self._optional_skills(trust or "builtin"):
@@ -268,7 +268,7 @@ def _describe(skill: Skill) -> dict[str, Any]:
 
 
 def _advertise(offer: Offer, source: Source) -> dict[str, Any]:
-    manifest = parse_manifest("SKILL.md", offer.start())
+    manifest = offer.manifest()
     return {
         "name": offer.name,
         "description": manifest.description,

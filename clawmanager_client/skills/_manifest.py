@@ -51,6 +51,15 @@ def parse_manifest(file: str, start: bytes) -> Manifest:
     )
 
 
+def is_internal(start: bytes) -> bool:
+    """Whether its publisher marks it as one that is installed only by name."""
+    try:
+        metadata = _front_matter(_decode(start)[0]).get("metadata") if b"internal" in start else {}
+    except _Broken:
+        return False
+    return isinstance(metadata, dict) and str(metadata.get("internal")).lower() == "true"
+
+
 def _decode(start: bytes) -> tuple[str, str]:
     problem = ""
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -11,11 +11,17 @@ from clawmanager_client.skills._model import SkillError
 GIT_PROTOCOLS = ("https", "http", "ssh", "file")
 _SUFFIX = re.compile(r"\.(git|zip|md|json|skill|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _SCP = re.compile(r"(\w[\w.-]*@\w[\w.-]*|\w[\w-]*(\.[\w-]+)+):(?!//)[^@]+")
-_SHORT = re.compile(r"([A-Za-z0-9][A-Za-z0-9-]*/\w[\w.-]*?)(?:\.git)?(?:/(.*))?", re.ASCII)
+_SHORT = re.compile(
+    r"(?P<repository>[A-Za-z0-9][A-Za-z0-9-]*/\w[\w.-]*?)(?:\.git)?(?:/(?P<path>.*)|@(?P<skill>.+))?",
+    re.ASCII,
+)
 _GITHUB = re.compile(
     r"https://(?:www\.)?github\.com/(?P<repository>[\w-]+/[\w.-]+)"
     r"(?:/(?:tree|blob|commit|releases/tag)/(?P<place>[^?]+?))?/?(?:\?.*)?"
 )
+_GITLAB_PAGE = re.compile(r"(https?://[^?]+?)(?:\.git)?/-/(?:tree|blob)/([^?]+?)/?(?:\?.*)?")
+_GITLAB = re.compile(r"(https://gitlab\.com/(?!api/|.*/-/|.*/uploads/)[^/?]+/[^?]+?)(?:\.git)?/?")
+_AZURE = re.compile(r"(https?://[^?]+/_git/[^/?]+)/?(?:\?(.*))?")
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,9 @@ class Address:
     ref: str = "HEAD"
     path: str = ""
     ref_and_path: str = ""
-    """From a GitHub URL, where only the repository can tell a branch's slashes from a path's."""
+    """From a page's URL, where only the repository can tell a branch's slashes from a path's."""
+    skill: str = ""
+    """The only one that is wanted."""
 
     @property
     def name(self) -> str:
@@ -44,43 +52,70 @@ class Address:
         return _SUFFIX.sub("", re.split("[/:]", path.removesuffix("/SKILL.md").rstrip("/"))[-1])
 
 
+def has_file_suffix(path: str) -> bool:
+    return bool(_SUFFIX.search(path)) and not path.endswith(".git")
+
+
 def parse_address(text: str) -> Address:
-    """`[git+]LOCATION[#ref=REF&path=PATH]`. What exists on disk is never taken for a repository."""
+    """`[git+]LOCATION[#ref=REF&path=PATH&skill=NAME]`, or a form that `npx skills add` takes."""
     if text.removeprefix("git+").startswith("-"):
         raise SkillError("a hub's address cannot begin with a dash")
     location, _, fragment = (text, "", "") if os.path.exists(text) else text.partition("#")
     is_git = location.startswith("git+") or location.rstrip("/").endswith(".git")
-    location = location.removeprefix("git+")
-    if "://" not in location:
-        is_local = os.path.lexists(location)
-        if not is_local and re.match(r"(www\.)?github\.com/", location):
-            location = f"https://{location}"
-        elif not is_local and _SCP.fullmatch(location):
-            is_git = True
-        elif not is_local and (short := _SHORT.fullmatch(location)) and not _is_file(location):
-            location, is_git = f"https://github.com/{short[1]}", True
-            fragment = "&".join(filter(None, (fragment, short[2] and f"path={quote(short[2])}")))
-        else:
-            location = os.path.abspath(location)
-    github = _GITHUB.fullmatch(location)
-    if github and "=" not in fragment and text.startswith("https://"):
+    location, implied = _spell_out(location.removeprefix("git+"))
+    repository, place = _on_a_forge(location)
+    if repository and "=" not in fragment and (place or "?" in location or fragment == "readme"):
         fragment = ""  # It points at a line or a heading.
-    fragment = "&".join(p if "=" in p else f"ref={p}" for p in fragment.split("&") if p)
-    is_git = is_git or bool(github)
+    given = [pair for part in fragment.split("&") if part for pair in _spell_out_option(part)]
+    fragment = "&".join([*given, *(f"{k}={quote(v)}" for k, v in implied.items() if v)])
+    is_git = is_git or bool(repository or _SCP.fullmatch(location))
     stored = "git+" * is_git + location + (f"#{fragment}" if fragment else "")
-    if github:
-        location = f"https://github.com/{github['repository']}"
     options = dict(parse_qsl(fragment.replace("+", "%2B")))
-    ref = options.pop("ref", "HEAD")
-    place = unquote(github["place"] or "") if github else ""
-    address = Address(stored, location, is_git, ref, options.pop("path", ""), place)
+    ref, path, skill = options.pop("ref", "HEAD"), options.pop("path", ""), options.pop("skill", "")
+    address = Address(stored, repository or location, is_git, ref, path, place, skill)
     _check(address, has_other_options=bool(options))
     return address
 
 
-def _is_file(location: str) -> bool:
-    """A mistyped file name is not worth a request to GitHub."""
-    return bool(_SUFFIX.search(location)) and not location.endswith(".git")
+def _spell_out(location: str) -> tuple[str, dict[str, str]]:
+    """The whole location, and the options that a short form holds. What is on disk comes first."""
+    if azure := _AZURE.fullmatch(location):
+        query = dict(parse_qsl(azure[2] or ""))
+        ref = re.sub("^G[BTC]", "", query.get("version", ""), flags=re.IGNORECASE)
+        return azure[1], {"ref": ref, "path": query.get("path", "").strip("/")}
+    if "://" in location:
+        return location, {}
+    if os.path.lexists(location):
+        return os.path.abspath(location), {}
+    if re.match(r"(www\.)?(github|gitlab)\.com/", location):
+        return f"https://{location}", {}
+    if location.startswith("gitlab:"):
+        return location.replace("gitlab:", "https://gitlab.com/", 1), {}
+    if _SCP.fullmatch(location):
+        return location, {}
+    # A mistyped name of a file in a folder that is here is not worth a request to GitHub.
+    is_file = has_file_suffix(location) and os.path.isdir(location.partition("/")[0])
+    if not is_file and (short := _SHORT.fullmatch(location.removeprefix("github:"))):
+        options = short.groupdict("")
+        return f"https://github.com/{options.pop('repository')}", options
+    return os.path.abspath(location), {}
+
+
+def _spell_out_option(part: str) -> list[str]:
+    """`REF` and `REF@SKILL` need no `=`."""
+    ref, _, skill = part.partition("@")
+    return [part] if "=" in part else [f"ref={ref}"] * bool(ref) + [f"skill={skill}"] * bool(skill)
+
+
+def _on_a_forge(url: str) -> tuple[str, str]:
+    """For a page of GitHub, GitLab or Azure Repos: its repository, and its ref and path."""
+    if github := _GITHUB.fullmatch(url):
+        return f"https://github.com/{github['repository']}", unquote(github["place"] or "")
+    if page := _GITLAB_PAGE.fullmatch(url):
+        return f"{page[1]}.git", unquote(page[2])
+    if gitlab := _GITLAB.fullmatch(url):
+        return f"{gitlab[1]}.git", ""
+    return url if _AZURE.fullmatch(url) else "", ""
 
 
 def _check(address: Address, *, has_other_options: bool) -> None:
@@ -93,7 +128,7 @@ def _check(address: Address, *, has_other_options: bool) -> None:
     if url.netloc.startswith("-"):
         raise SkillError("a hub's address cannot begin with a dash")
     if has_other_options:
-        raise SkillError(f"{address.name}: only ref= and path= may follow the #")
+        raise SkillError(f"{address.name}: only ref=, path= and skill= may follow the #")
     if address.is_url and url.scheme not in (
         GIT_PROTOCOLS if address.is_git else ("https", "http")
     ):

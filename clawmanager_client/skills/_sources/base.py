@@ -8,6 +8,8 @@ from pathlib import Path
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._archive import check_limits, safe_parts, write_file
 from clawmanager_client.skills._files import read_chunks
+from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.skills._model import Manifest
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,19 @@ class Offer:
     """A lone file with no front matter, which could as well be a server's error message."""
     is_built_in: bool = False
     """A copy of a skill that comes with the runtime, or is meant to."""
+    listed: Manifest | None = None
+    """What an index says of it."""
+    fetch: "Callable[[], Offer] | None" = None
+    """For one whose files are unknown until it is downloaded. It gives the offer that has them."""
+
+    def manifest(self) -> Manifest:
+        return self.listed or parse_manifest("SKILL.md", self.start())
+
+    def other_names(self) -> tuple[str, ...]:
+        return (*self.aliases, self.manifest().name)
+
+    def answers_to(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, (self.name, *self.other_names()))
 
     def start(self) -> bytes:
         """The first bytes of its `SKILL.md`."""
@@ -38,6 +53,9 @@ class Offer:
         self, folder: Path, check: Callable[[], None], copies: Mapping[str, Path] | None = None
     ) -> None:
         """Create `folder`. The files that we have `copies` of are not fetched."""
+        if self.fetch:
+            self.fetch().write_to(folder, check)
+            return
         paths = {name: safe_parts(name) for name in self.versions}
         levels = max(map(len, paths.values()), default=0)
         check_limits(len(paths), self.size_bytes, levels, folder.parent)

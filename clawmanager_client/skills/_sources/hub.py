@@ -4,22 +4,25 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._files import CHUNK
 from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.skills._model import SkillError
-from clawmanager_client.skills._sources.address import parse_address
+from clawmanager_client.skills._sources.address import has_file_suffix, parse_address
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Catalogue, Source
 from clawmanager_client.skills._sources.git import read_repository
+from clawmanager_client.skills._sources.index import Index, find_index, starts_as_json
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of, why_not_a_skill
 from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
 from clawmanager_client.skills._sources.web import Download, Web
 
-_WELL_KNOWN = re.compile(r"([^?]*/\.well-known/skills)(?:/(?!index\.json)([^/?]+))?/?")
+_WELL_KNOWN = re.compile(r"([^?]*/\.well-known/(?:agent-)?skills)(?:/([^/?]+))?/?")
 
 
 class BuiltIn(Source):
@@ -41,6 +44,16 @@ class Hub(Source):
         self.address, self.name = self._address.text, self._address.name
 
     def catalogue(self, scratch: Path, deadline: Deadline) -> Catalogue:
+        catalogue, skill = self._read(scratch, deadline), self._address.skill
+        if not catalogue.offers:
+            raise SkillError("; ".join(["it holds no SKILL.md", *catalogue.warnings[:5]]))
+        if skill and not (
+            chosen := [offer for offer in catalogue.offers if offer.answers_to(skill)]
+        ):
+            raise SkillError(f"it has no skill called {skill!r}")
+        return Catalogue(chosen) if skill else catalogue
+
+    def _read(self, scratch: Path, deadline: Deadline) -> Catalogue:
         address = self._address
         if address.is_git:
             return self._skills_in(*read_repository(address, scratch, deadline))
@@ -55,13 +68,22 @@ class Hub(Source):
 
     def _from_the_web(self, scratch: Path, deadline: Deadline) -> Catalogue:
         url, only = self._address.location, self._address.path
-        with Web(scratch, deadline, Variables(self._environ)) as web:
-            if known := _WELL_KNOWN.fullmatch(url):
-                url, only = f"{known[1]}/index.json", known[2] or only
-            with web.get(url) as download:
-                if tree := web.read_index(download, only):
-                    return self._skills_in(tree, only)
-                return self._from_a_file(download, scratch, deadline)
+        open_web = partial(Web, scratch, deadline, Variables(self._environ))
+        if (known := _WELL_KNOWN.fullmatch(url)) and not has_file_suffix(known[2] or ""):
+            url, only = f"{known[1]}/index.json", known[2] or only
+        may_be_site = "?" not in url and not has_file_suffix(urlsplit(url).path)
+        with open_web() as web:
+            if not (index := find_index(web, url) if may_be_site else None):
+                with web.get(url) as download:
+                    if not (urlsplit(url).path.endswith(".json") or starts_as_json(download.file)):
+                        return self._from_a_file(download, scratch, deadline)
+                    index = Index.read(download)
+            if not index.has_digests:
+                return self._skills_in(index.tree(web, only), only)
+        catalogue = index.catalogue(open_web, self.trust, only)
+        if only and not catalogue.offers:
+            raise SkillError(f"it has no skill called {only!r}")
+        return catalogue
 
     def _from_a_file(self, download: Download, scratch: Path, deadline: Deadline) -> Catalogue:
         file, address = download.file, self._address
@@ -73,19 +95,17 @@ class Hub(Source):
         why = why_not_a_skill(start)
         if download.is_page and not (why or is_described):
             why = "is a web page; use the raw file's URL"
+        if why and download.is_page and not has_file_suffix(urlsplit(download.url).path):
+            why += ", or a site that has .well-known/agent-skills/index.json"
         if why:
             raise SkillError(f"it is no skill and no zip or tarball: it {why}")
         is_so_named = address.location.partition("?")[0].lower().endswith("/skill.md")
         if not is_described and (not is_so_named or start.lstrip().startswith((b"{", b"<"))):
             raise SkillError("it is no skill: it has no front matter with a name or a description")
-        file.seek(0)
         tree = Tree(address.stem)
-        tree.add(["SKILL.md"], Blobs(scratch).add(iter(lambda: file.read(CHUNK), b"")))
+        tree.add(["SKILL.md"], Blobs(scratch).add(download.chunks()))
         offer = self._skills_in(tree, address.path).offers[0]
         return Catalogue([replace(offer, is_doubtful=not is_described)])
 
     def _skills_in(self, tree: Tree, path: str) -> Catalogue:
-        catalogue = catalogue_of(tree, self.trust, re.sub(r"(^|/)SKILL\.md$", "", path))
-        if not catalogue.offers:
-            raise SkillError("; ".join(["it holds no SKILL.md", *catalogue.warnings[:5]]))
-        return catalogue
+        return catalogue_of(tree, self.trust, re.sub(r"(^|/)SKILL\.md$", "", path))

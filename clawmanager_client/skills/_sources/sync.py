@@ -6,7 +6,7 @@ what the platform installed or switched off, is left alone. A source that fails 
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +14,7 @@ from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import file_lock, write_atomically
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.skills._manifest import is_internal
 from clawmanager_client.skills._model import SkillError, describe_os_error
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.hub import BuiltIn, Hub
@@ -69,7 +69,11 @@ class Sync:
         """Install from a hub, all or only `names`, and keep those in sync from now on."""
         with self._session() as stack:
             if catalogue := self._catalogue(hub, stack, set() if names else None):
-                offers = self._choose(hub, catalogue, names) if names else catalogue.offers
+                if names and "*" not in names:
+                    offers = self._choose(hub, catalogue, names)
+                else:
+                    public = [offer for offer in catalogue.offers if not is_internal(offer.start())]
+                    offers = public or catalogue.offers
                 for offer in offers:  # The user asks for it again.
                     self._manifest.blocked.pop(offer.name, None)
                     if not os.path.lexists(self.store.layout.roots[0] / offer.name):
@@ -151,7 +155,7 @@ class Sync:
         orphans = known - {offer.name for offer in offers}
         for index, offer in enumerate(offers if isinstance(source, Hub | BuiltIn) else ()):
             if orphans and offer.name not in known:
-                for name in sorted(orphans.intersection(_other_names(offer)))[:1]:
+                for name in sorted(orphans.intersection(offer.other_names()))[:1]:
                     offers[index] = replace(offer, name=name, aliases=(offer.name, *offer.aliases))
                     orphans.remove(name)
         return offers
@@ -160,7 +164,7 @@ class Sync:
         by_name, chosen = {offer.name: offer for offer in catalogue.offers}, {}
         for name in names:
             found = [by_name[name]] if name in by_name else []
-            found = found or [offer for offer in catalogue.offers if name in _other_names(offer)]
+            found = found or [offer for offer in catalogue.offers if offer.answers_to(name)]
             if len(found) == 1:
                 chosen[found[0].name] = found[0]
                 continue
@@ -265,10 +269,6 @@ class Sync:
         for event in events:
             self.events.append(event)
             self.progress(event)
-
-
-def _other_names(offer: Offer) -> Iterable[str]:
-    return (*offer.aliases, parse_manifest("SKILL.md", offer.start()).name)
 
 
 def _reason(error: ClawManagerError | OSError) -> str:

@@ -1,12 +1,10 @@
 """Every kind of hub gives the same skills, and what is no skill is never installed."""
 
 import gzip
-import io
 import itertools
 import json
 import os
 import shutil
-import tarfile
 import zipfile
 
 import pytest
@@ -16,7 +14,7 @@ from clawmanager_client.skills._sources.address import parse_address
 from clawmanager_client.skills._sources.hub import Hub
 from mock_server.packages import make_zip
 from tests.support import read_tree, skill_md, write_skill, write_tree
-from tests.support.hubs import git, make_repository, sync_for
+from tests.support.hubs import git, make_repository, sync_for, tarball
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
 PAGE = "<!-- A comment. -->\n<!DOCTYPE html>\n<html><body>Sign in</body></html>"
@@ -142,14 +140,6 @@ def test_a_submodule_is_named(tmp_path):
         assert "vendor is a submodule" in said(add(tmp_path / str(number), address))
 
 
-def tarball(files):
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
-        for name, text in files.items():
-            (member := tarfile.TarInfo(name)).size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return data.getvalue()
-
-
 TWO = tarball({"a/SKILL.md": skill_md("a"), "notes/SKILL.md": skill_md("notes", "New.")})
 NO_SKILLS = {
     "a page": PAGE,
@@ -230,6 +220,9 @@ def test_addresses_of_a_repository_on_github(tmp_path, monkeypatch):
             "team/skills": "main",
             "team/skills/office/notes": "main",
             "team/skills#v1": "tag",
+            "team/skills#v1@notes": "tag",
+            "github:team/skills@notes": "main",
+            f"{page}#fix/notes": "branch",
             f"team/skills#ref={short}&path=office": "tag",
             "github.com/team/skills": "main",
             "git@git.example:team/skills": "main",
@@ -255,3 +248,18 @@ def test_what_is_on_disk_or_looks_like_a_file_is_no_repository(tmp_path, monkeyp
         assert parse_address(text).location == os.path.abspath(text)
     with pytest.raises(SkillError, match="no login"):
         parse_address("https://token@github.com/team/skills")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    {
+        "acme/office.skill": ("https://github.com/acme/office.skill", "HEAD", ""),
+        "gitlab:a/b/c#v1": ("https://gitlab.com/a/b/c.git", "v1", ""),
+        "https://host/a/b/-/tree/v1/x?ref_type=tags": ("https://host/a/b.git", "HEAD", "v1/x"),
+        "https://host/a/_git/b?path=/c%20d&version=GBx/y": ("https://host/a/_git/b", "x/y", "c d"),
+    }.items(),
+)
+def test_other_repositories_and_their_stored_form(text, expected):
+    address = parse_address(text)
+    assert (address.location, address.ref, address.path or address.ref_and_path) == expected
+    assert (address.is_git, parse_address(address.text)) == (True, address)
