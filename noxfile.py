@@ -17,6 +17,7 @@ MODELS = {
     "bootstrap": "bootstrap",
     "pod-control": "pod_control",
     "pod-reports": "pod_reports",
+    "skills": "skills_api",
     "team": "team",
     "user": "user",
 }

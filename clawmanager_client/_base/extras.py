@@ -9,6 +9,7 @@ _MODULES = {
     "mock": ("aiohttp", "jsonschema_rs", "markdown_it", "psutil", "yaml"),
     "pod": ("aiohttp", "prometheus_client", "psutil", "yaml"),
     "s3": ("minio",),
+    "skills-api": ("aiohttp", "minio", "psutil", "yaml"),
     "team": ("redis",),
 }
 

@@ -93,22 +93,47 @@ def for_skills(skills: ArgumentParser) -> None:
         )
     text = "set up the tenants in the bucket, and keep them up to date"
     _for_tenant(actions.add_parser("tenant", help=text, description=text))
+    text = "serve the Skills API, with which tenants manage their skills"
+    _for_serve(actions.add_parser("serve", help=text, description=text))
+
+
+def _for_serve(serve: ArgumentParser) -> None:
+    serve.add_argument(
+        "--try",
+        dest="trial",
+        metavar="FOLDER",
+        nargs="?",
+        const="",
+        help="use a folder, by default a temporary one, and print commands to try",
+    )
+    serve.add_argument("--listen", metavar="HOST:PORT", default="", help="default: 127.0.0.1:8080")
+    serve.add_argument(
+        "--trust", choices=_TRUST_LEVELS[:2], default="community", help="default: community"
+    )
+    _add_soul(_add_built_in(serve))
+
+
+def _add_soul(parser: ArgumentParser) -> None:
+    parser.add_argument("--soul", metavar="FILE", help="a new SOUL.md; default: the runtime's")
+
+
+def _add_built_in(parser: ArgumentParser) -> ArgumentParser:
+    text = "default: the built-in skills"
+    parser.add_argument("--from", dest="folder", metavar="FOLDER", help=text)
+    return parser
 
 
 def _for_tenant(tenant: ArgumentParser) -> None:
     actions = tenant.add_subparsers(dest="tenant_action", metavar="ACTION", required=True)
     create = _action(actions, "create", "copy the built-in skills, and print a policy for its key")
     create.add_argument("id", metavar="ID")
-    create.add_argument("--soul", metavar="FILE", help="its SOUL.md; default: the runtime's")
+    _add_soul(_add_built_in(create))
     sync = _add_dry_run(
         _action(actions, "sync", "update the built-in skills that it has not modified")
     )
     sync.add_argument("id", metavar="ID", nargs="?")
     sync.add_argument("--all", action="store_true", help="every tenant")
-    for parser in (create, sync):
-        parser.add_argument(
-            "--from", dest="folder", metavar="FOLDER", help="default: the built-in skills"
-        )
+    _add_built_in(sync)
     _action(actions, "list", "show each tenant")
 
 

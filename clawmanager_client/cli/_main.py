@@ -79,7 +79,7 @@ def main(
         ),
         Command(
             "skills",
-            "list, restore, add, sync, scan and publish skills",
+            "list, restore, add, sync, scan, publish and serve skills",
             partial(_load, "skills"),
             _arguments.for_skills,
         ),

@@ -11,6 +11,7 @@ from typing import Any
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.extras import require_extra
 from clawmanager_client._base.state_file import read_only_state
 from clawmanager_client._base.terminal import print_json, print_table, say
 from clawmanager_client._base.text import shorten
@@ -38,6 +39,11 @@ def run(context: Context) -> int:
     action = context.arguments.action
     if action == "tenant":
         return _tenants.run(context.runtime.skill_layout(), context.arguments)
+    if action == "serve":
+        require_extra("skills-api")
+        from clawmanager_client.cli import _skills_api
+
+        return _skills_api.run(context.runtime.skill_layout(), context.arguments)
     context._prepare_to_write()
     with read_only_state() if action == "list" else nullcontext():
         store = context._store(read_only=action == "list")

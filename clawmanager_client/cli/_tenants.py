@@ -4,7 +4,7 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,12 @@ from clawmanager_client.agent._skills.source_sync import SYNC_SECONDS
 from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error
 from clawmanager_client.skills._sources.bucket import Bucket
 from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
-from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for
+from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for, provision
 from clawmanager_client.skills._sources.sync import MOST_SOUL_BYTES
-from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill
+from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill, tenants_in
 from clawmanager_client.skills._sources.tenant_manifest import NAME, Damaged
 
+_BUILT_IN = "CLAWMANAGER_SKILLS_BUILTIN_DIR"
 _PLAIN_SOUL = "You are a helpful assistant. Be accurate and brief, and say when you do not know.\n"
 
 
@@ -42,19 +43,18 @@ class _Actions:
 
     def run_create(self) -> int:
         """Standard output is the policy alone, so that it can go into a file."""
-        tenant, soul = self._tenant(self._arguments.id), self._soul()
-        deadline = Deadline(SYNC_SECONDS)
+        tenant, soul = (
+            self._tenant(self._arguments.id),
+            read_soul(self._layout, self._arguments.soul),
+        )
         with self._built_in() as skills:
             self._bucket.create_if_missing()
-            events = skills.sync(tenant, deadline, dry_run=False)
-        has_soul = SOUL in tenant.objects(deadline)
-        is_new = not has_soul and self._bucket.write_if_unchanged(tenant.prefix + SOUL, soul, None)
-        events.append(SyncEvent("installed" if is_new else "kept", tenant.id, "SOUL.md"))
+            events = provision(tenant, skills, soul, Deadline(SYNC_SECONDS))
         policy = policy_for(tenant)
         if self._arguments.json:
             print_json({"tenant": tenant.id, "events": list(map(asdict, events)), "policy": policy})
             return 0
-        state = "written" if is_new else "left as it was"
+        state = "written" if events[-1].outcome == "installed" else "left as it was"
         print(f"{tenant.id}: {count_outcomes(events[:-1])}; SOUL.md was {state}", file=sys.stderr)
         print("Attach this policy to the tenant's key:", file=sys.stderr)
         print_json(policy)
@@ -64,8 +64,8 @@ class _Actions:
         wanted, dry_run = self._arguments.id, self._arguments.dry_run
         if bool(wanted) == self._arguments.all:
             raise SkillError("give a tenant's id, or --all")
-        tenants = [self._tenant(wanted)] if wanted else self._tenants()
-        if wanted and not self._exists(tenants[0]):
+        tenants = [self._tenant(wanted)] if wanted else tenants_in(self._bucket)
+        if wanted and not tenants[0].exists():
             raise SkillError(f"there is no tenant {wanted}; see `skills tenant list`")
         events: list[SyncEvent] = []
         with self._built_in() as skills:
@@ -84,7 +84,7 @@ class _Actions:
         return int(any(event.outcome == "error" for event in events))
 
     def run_list(self) -> int:
-        tenants = list(map(_describe, self._tenants()))
+        tenants = list(map(_describe, tenants_in(self._bucket)))
         if self._arguments.json:
             print_json({"tenants": tenants})
             return 0
@@ -98,41 +98,40 @@ class _Actions:
             raise SkillError("a tenant's id may hold only letters, digits and ._-")
         return Tenant(self._bucket, tenant_id)
 
-    def _tenants(self) -> list[Tenant]:
-        """The bucket may hold other folders too."""
-        ids = filter(TENANT_ID.fullmatch, self._bucket.folders())
-        return list(filter(self._exists, map(self._tenant, ids)))
+    def _built_in(self) -> AbstractContextManager[BuiltInSkills]:
+        if not (folder := built_in_folder(self._layout, self._arguments.folder, self._env)):
+            raise SkillError(f"the built-in skills were not found: give --from, or set {_BUILT_IN}")
+        return copy_built_in(folder)
 
-    @staticmethod
-    def _exists(tenant: Tenant) -> bool:
-        objects = tenant.objects(Deadline(SYNC_SECONDS))
-        return NAME in objects or SOUL in objects or bool(by_skill(objects))
 
-    def _soul(self) -> bytes:
-        if not (path := self._arguments.soul):
-            return (self._layout.stock_soul() or _PLAIN_SOUL).encode()
-        try:
-            text = Path(path).read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            text = "\0"
-        if "\0" in text:
-            raise SkillError(f"{path} is not UTF-8; save it as UTF-8")
-        if not text.strip() or len(text.encode()) > MOST_SOUL_BYTES:
-            raise SkillError(f"{path} is empty, or over the limit of 1 MiB")
-        return text.encode()
+def read_soul(layout: SkillLayout, path: str | None) -> bytes:
+    if not path:
+        return (layout.stock_soul() or _PLAIN_SOUL).encode()
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SkillError(f"{path} is not UTF-8; save it as UTF-8")
+    if not text.strip() or len(text.encode()) > MOST_SOUL_BYTES:
+        raise SkillError(f"{path} is empty, or over the limit of 1 MiB")
+    if layout.find_soul_problem and (problem := layout.find_soul_problem(text)):
+        raise SkillError(f"{path} {problem}")
+    return text.encode()
 
-    @contextmanager
-    def _built_in(self) -> Iterator[BuiltInSkills]:
-        variable = "CLAWMANAGER_SKILLS_BUILTIN_DIR"
-        given = self._arguments.folder or self._env.text(variable, default="")
-        folder = Path(given).expanduser() if given else self._layout.bundled_folder
-        if folder is None:
-            raise SkillError(f"the built-in skills were not found: give --from, or set {variable}")
-        with tempfile.TemporaryDirectory() as scratch:
-            skills = BuiltInSkills(folder, Path(scratch), Deadline(SYNC_SECONDS))
-            for warning in skills.warnings:
-                print(f"warning: {one_line(warning)}", file=sys.stderr)
-            yield skills
+
+def built_in_folder(layout: SkillLayout, given: str | None, env: Variables) -> Path | None:
+    given = given or env.text(_BUILT_IN, default="")
+    return Path(given).expanduser() if given else layout.bundled_folder
+
+
+@contextmanager
+def copy_built_in(folder: Path) -> Iterator[BuiltInSkills]:
+    with tempfile.TemporaryDirectory() as scratch:
+        skills = BuiltInSkills(folder, Path(scratch), Deadline(SYNC_SECONDS))
+        for warning in skills.warnings:
+            print(f"warning: {one_line(warning)}", file=sys.stderr)
+        yield skills
 
 
 def _show(tenant: Tenant, events: list[SyncEvent], suffix: str) -> None:

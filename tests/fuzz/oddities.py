@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from clawmanager_client._wire.operations import UPLOAD_REFUSALS
 from mock_server.packages import make_zip
+from tests.support import skill_md
 
 FACTS = json.loads(Path("facts.json").read_text())
 REFUSED_PACKAGE = "|".join(map(re.escape, UPLOAD_REFUSALS))
@@ -40,11 +41,15 @@ EXEMPTIONS = {
     "a range must not be reversed": r"createGateway: Schema-valid request rejected: 400 port_range ends",
     "a stop must name a running gateway": r"confirmStop: Schema-valid request rejected: 409",
     "the next generation replaces a gateway": r"getGateway: Created resource not found: 404",
+    "bytes are not always a skill": r"putSkill: Schema-valid request rejected: 422 .*(SKILL.md|package)",
     "variables must suit exec": r"createGateway: Schema-valid request rejected: 400 environment has",
 }
 
 schemathesis.openapi.media_type(
     "application/zip", st.text().map(lambda text: make_zip({"top/SKILL.md": text})) | st.binary()
+)
+schemathesis.openapi.media_type(
+    "text/markdown", st.text().map(lambda text: skill_md("notes", text).encode()) | st.binary()
 )
 
 

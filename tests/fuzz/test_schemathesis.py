@@ -1,4 +1,4 @@
-"""All of schemathesis's checks and phases, against the mock and against the pod agent."""
+"""All of schemathesis's checks and phases, against the mock, the pod agent and the Skills API."""
 
 import json
 import subprocess
@@ -11,6 +11,7 @@ import yaml
 from clawmanager_client import Client, Settings
 from mock_server import contract
 from tests.support import skill_zip, write_tree
+from tests.support.skills_api import ADMINISTRATOR_KEY, SkillsApi
 
 pytestmark = [pytest.mark.timeout(280), pytest.mark.clawmanager(check_contract=False)]
 
@@ -83,3 +84,14 @@ def test_the_pod_agent(pod, tmp_path):
     reachable = contract.operations("pod-control").keys() - {"confirmStop"}
     assert fuzz(spec, pod.url, tmp_path, tokens, facts) == reachable
     assert "Traceback" not in pod.process.output()
+
+
+def test_the_skills_api(tmp_path):
+    with SkillsApi(tmp_path, "--try", tmp_path / "bucket") as api:
+        tokens = {
+            "tenantKey": f'bearer = "{api.create("fuzzed")}"',
+            "administratorKey": f'bearer = "{ADMINISTRATOR_KEY}"',
+        }
+        answered = fuzz(load("skills"), api.url, tmp_path / "fuzz", tokens, {})
+        assert answered == set(contract.operations("skills"))
+        assert "Traceback" not in api.process.output()

@@ -20,19 +20,21 @@ from clawmanager_client.skills._archive import (
 )
 from clawmanager_client.skills._files import CHUNK
 from clawmanager_client.skills._model import SkillError
-from clawmanager_client.skills._sources.tree import SPECIAL, Blobs, Link, Node, Tree
+from clawmanager_client.skills._sources.tree import SPECIAL, Blobs, Link, Node, SizeCheck, Tree
 
 _Check = Callable[[], None]
 _MOST_HEADER_BYTES = 1 << 20
 
 
-def read_archive(file: IO[bytes], name: str, scratch: Path, check: _Check) -> Tree | None:
+def read_archive(
+    file: IO[bytes], name: str, scratch: Path, check: _Check, check_size: SizeCheck | None = None
+) -> Tree | None:
     """None if it is no archive."""
-    tree = Tree(name)
+    tree, blobs = Tree(name), Blobs(scratch, check_size)
     if is_zip(file):
-        _read_zip(file, tree, scratch, check)
+        _read_zip(file, tree, blobs, check)
     elif content := _open_tar(file):
-        read_tar(content, tree, scratch, check)
+        read_tar(content, tree, blobs, check)
     else:
         return None
     if top := tree.root.only_child():  # GitHub names it after the repository and the ref.
@@ -41,11 +43,10 @@ def read_archive(file: IO[bytes], name: str, scratch: Path, check: _Check) -> Tr
     return tree
 
 
-def _read_zip(file: IO[bytes], tree: Tree, scratch: Path, check: _Check) -> None:
-    blobs = Blobs(scratch)
+def _read_zip(file: IO[bytes], tree: Tree, blobs: Blobs, check: _Check) -> None:
     with open_zip(file) as archive:
         entries = archive.infolist()
-        check_limits(len(entries), sum(info.file_size for info in entries), 0, scratch)
+        check_limits(len(entries), sum(info.file_size for info in entries), 0, blobs.folder)
         for info in entries:
             name = entry_name(info).replace("\\", "/")  # As some Windows tools write it.
             kind, parts = stat.S_IFMT(info.external_attr >> 16), safe_parts(name)
@@ -80,12 +81,12 @@ def _open_tar(file: IO[bytes]) -> Any:
     return file if start[257:263] in (b"ustar\0", b"ustar ") else None
 
 
-def read_tar(content: IO[bytes], tree: Tree, scratch: Path, check: _Check) -> None:
-    blobs, reader = Blobs(scratch), _Guarded(content, check)
+def read_tar(content: IO[bytes], tree: Tree, blobs: Blobs, check: _Check) -> None:
+    reader = _Guarded(content, check)
     try:
         with tarfile.open(fileobj=reader, mode="r:") as archive:
             for count, member in enumerate(archive, 1):
-                check_limits(max(count, tree.size), member.size, 0, scratch)
+                check_limits(max(count, tree.size), member.size, 0, blobs.folder)
                 parts = safe_parts(member.name)
                 node: Node | None
                 if member.issym():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from clawmanager_client._base.deadline import Deadline
@@ -28,6 +28,28 @@ if TYPE_CHECKING:
 class Object(NamedTuple):
     etag: str
     size: int
+
+
+class BucketError(SkillError):
+    pass
+
+
+class NoSuchObject(BucketError):
+    pass
+
+
+class ObjectStore(Protocol):
+    """A `Bucket`, or what stands in for one."""
+
+    name: str
+
+    def create_if_missing(self) -> None: ...
+    def folders(self) -> list[str]: ...
+    def objects(self, prefix: str, deadline: Deadline) -> dict[str, Object]: ...
+    def read(self, key: str) -> Iterator[bytes]: ...
+    def upload(self, key: str, file: Path) -> None: ...
+    def delete(self, key: str) -> None: ...
+    def write_if_unchanged(self, key: str, data: bytes, known: Object | None) -> bool: ...
 
 
 class Bucket:
@@ -117,7 +139,8 @@ class Bucket:
         response = self._pool.request(
             "PUT", url, body=data, headers={**condition, "Content-Type": kind}, retries=False
         )
-        if response.status not in (200, 409, 412, 501):
+        # With If-Match, 404 means that another writer has deleted it.
+        if response.status not in (200, 409, 412, 501, *[404] * ("If-Match" in condition)):
             raise S3Error.fromxml(response)
         return response.status
 
@@ -129,6 +152,7 @@ class Bucket:
             "timeout": urllib3.Timeout(connect=10, read=30),
             "retries": urllib3.Retry(2, backoff_factor=0.2, status_forcelist=(500, 502, 503, 504)),
             "ca_certs": self._ca_file,
+            "maxsize": 16,  # The Skills API has that many threads.
         }
         if not self._proxy:
             return urllib3.PoolManager(**options)
@@ -162,11 +186,12 @@ class Bucket:
             yield
         except S3Error as error:
             reason = self._wrong_region(error) or f"{error.code}: {error.message}"
-            raise SkillError(f"bucket {self.name}: {mask_secrets(reason, self._keys)}") from None
+            kind = NoSuchObject if error.code == "NoSuchKey" else BucketError
+            raise kind(f"bucket {self.name}: {mask_secrets(reason, self._keys)}") from None
         except (MinioException, HTTPError, SyntaxError, ValueError) as error:  # Bad XML too.
             cause = error.reason if isinstance(error, MaxRetryError) else error
             reason = mask_secrets(re.sub(r"<[^<>]*>:? ?", "", str(cause)), self._keys)[:300]
-            raise SkillError(f"{self._url} did not answer as it should: {reason}") from None
+            raise BucketError(f"{self._url} did not answer as it should: {reason}") from None
 
     def _wrong_region(self, error: "S3Error") -> str:
         if (

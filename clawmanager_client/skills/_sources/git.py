@@ -15,7 +15,7 @@ from clawmanager_client.skills._archive import check_limits
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.address import GIT_PROTOCOLS, Address
 from clawmanager_client.skills._sources.archives import read_tar
-from clawmanager_client.skills._sources.tree import Tree
+from clawmanager_client.skills._sources.tree import Blobs, Tree
 
 _OURS = ("CLAWMANAGER_", "MINIO_", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
@@ -32,7 +32,7 @@ def read_repository(address: Address, scratch: Path, deadline: Deadline) -> tupl
         ref, path = git.split(address.location, address.ref_and_path)
     commit, tree = git.fetch(address.location, ref), Tree(address.stem)
     with git.output("archive", "--format=tar", commit) as archive:
-        read_tar(archive, tree, scratch, deadline.check)
+        read_tar(archive, tree, Blobs(scratch), deadline.check)
     tree.mark_submodules(every_empty_folder=True)
     return tree, path
 

@@ -12,7 +12,7 @@ from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.installer import SyncEvent
 from clawmanager_client.skills._sources.manifest import now
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
-from clawmanager_client.skills._sources.tenant import Objects, Tenant, by_skill, by_top_folder
+from clawmanager_client.skills._sources.tenant import SOUL, Objects, Tenant, by_skill, by_top_folder
 from clawmanager_client.skills._sources.tenant_manifest import Entries
 from clawmanager_client.skills._sources.tree import read_folder
 
@@ -68,7 +68,7 @@ class BuiltInSkills:
                 if name in self._hashes:
                     tenant.upload(self._scratch / name, name, folders[name], deadline)
                 else:
-                    tenant.delete(name, folders[name])
+                    tenant.delete(name, folders[name], deadline)
             written = tenant.objects(deadline)
             tenant.manifest.edit(lambda e: self._finish(e, _changes(plan), written), deadline)
         return list(plan.values())
@@ -110,6 +110,16 @@ class BuiltInSkills:
             # The ETags tell of an edit that was made in the bucket, as with `mc cp`.
             etags = _etags(folders[name])
             entries[name].update(hash=self._hashes[name], etags=etags, installed_at=now())
+
+
+def provision(
+    tenant: Tenant, skills: BuiltInSkills | None, soul: bytes, deadline: Deadline
+) -> list[SyncEvent]:
+    """The last event is that of `SOUL.md`, which is written only if it is missing."""
+    events = skills.sync(tenant, deadline, dry_run=False) if skills else []
+    has_soul = SOUL in tenant.objects(deadline)
+    is_new = not has_soul and tenant.bucket.write_if_unchanged(tenant.prefix + SOUL, soul, None)
+    return [*events, SyncEvent("installed" if is_new else "kept", tenant.id, "SOUL.md")]
 
 
 def _changes(plan: Mapping[str, SyncEvent]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._model import SkillError
-from clawmanager_client.skills._sources.bucket import Bucket, Object
+from clawmanager_client.skills._sources.bucket import BucketError, Object, ObjectStore
 from clawmanager_client.skills._sources.manifest import now
 
 NAME = ".manifest.json"
@@ -21,7 +21,7 @@ class Damaged(SkillError):
 
 
 class TenantManifest:
-    def __init__(self, bucket: Bucket, prefix: str) -> None:
+    def __init__(self, bucket: ObjectStore, prefix: str) -> None:
         self._bucket = bucket
         self._key = prefix + NAME
 
@@ -43,7 +43,7 @@ class TenantManifest:
             if self._bucket.write_if_unchanged(self._key, data, listed):
                 return
             deadline.sleep(random.uniform(0, min(1, 0.05 * 2**attempt)))
-        raise SkillError(f"others keep changing the tenant's {NAME}; try again")
+        raise BucketError(f"others keep changing the tenant's {NAME}; try again")
 
     def _read(self, listed: Object | None) -> tuple[Any, Entries]:
         if listed is None:

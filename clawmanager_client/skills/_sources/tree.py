@@ -6,7 +6,7 @@ No name from outside reaches the disk here, and links are followed only inside t
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,6 +55,8 @@ class Folder:
 
 
 Node = Folder | File | Link | LeftOut
+SizeCheck = Callable[[int, int], None]
+"""A tighter limit than the usual one. It gets the files and the bytes so far."""
 
 
 class Tree:
@@ -130,19 +132,26 @@ def _link_in_folder(link: str, root: Path) -> Link | LeftOut:
 class Blobs:
     """Keeps the content of a tree in numbered files."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, check_size: SizeCheck | None = None) -> None:
+        self.folder = folder
+        self._check_size = check_size
         self._count = self._bytes = 0
 
     def add(self, chunks: Iterable[bytes]) -> File:
         self._count += 1
-        path = f"{self._folder}/blob{self._count}"
+        self._check()
+        path = f"{self.folder}/blob{self._count}"
         with open(path, "xb") as file:
             for chunk in chunks:
                 self._bytes += len(chunk)
-                check_limits(self._count, self._bytes, 0)
+                self._check()
                 file.write(chunk)
         return File(path, os.stat(path))
+
+    def _check(self) -> None:
+        check_limits(self._count, self._bytes, 0)
+        if self._check_size:
+            self._check_size(self._count, self._bytes)
 
 
 def resolve(folder: Folder, path: str) -> Folder | File | LeftOut:

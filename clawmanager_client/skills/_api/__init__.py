@@ -1,0 +1,1 @@
+"""The Skills API of `openapi/skills.yaml`. Only `skills serve` loads it."""

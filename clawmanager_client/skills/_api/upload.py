@@ -1,0 +1,71 @@
+"""Checks and scans the body of a `PUT`, as a skill from any other source is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from clawmanager_client._base.deadline import Deadline
+from clawmanager_client.skills._files import CHUNK, portable_files, read_tree
+from clawmanager_client.skills._model import Manifest, SkillError
+from clawmanager_client.skills._sources.archives import read_archive
+from clawmanager_client.skills._sources.reader import by_status, catalogue_of
+from clawmanager_client.skills._sources.tree import Blobs, Tree
+from clawmanager_client.skills._sources.trust import blocks, scan
+
+MOST_BODY_BYTES = 16 << 20
+_MOST_BYTES, _MOST_FILES = 32 << 20, 1000
+
+
+class TooLarge(SkillError):
+    pass
+
+
+@dataclass(frozen=True)
+class Upload:
+    folder: Path
+    is_archive: bool
+    manifest: Manifest
+    warnings: list[str]
+
+
+def read_upload(
+    body: IO[bytes], name: str, trust: str, scratch: Path, deadline: Deadline
+) -> Upload:
+    tree = read_archive(body, name, scratch, deadline.check, _check_size)
+    is_archive = tree is not None
+    if tree is None:
+        body.seek(0)
+        tree = Tree(name)
+        tree.add(["SKILL.md"], Blobs(scratch).add(iter(lambda: body.read(CHUNK), b"")))
+    catalogue = catalogue_of(tree, trust, version=by_status)
+    for refusal in filter(None, (offer.refusal for offer in catalogue.offers)):
+        raise SkillError(refusal)
+    if len(catalogue.offers) != 1 or catalogue.warnings:
+        count = f"the archive must hold one skill, and has {len(catalogue.offers)}"
+        raise SkillError("; ".join(catalogue.warnings[:5]) or count)
+    (offer,) = catalogue.offers
+    _check_size(len(offer.versions), offer.size_bytes)  # Links count as what they lead to.
+    manifest = offer.manifest()
+    if manifest.problem or not (manifest.name and manifest.description):
+        why = manifest.problem or "SKILL.md needs a name and a description in its front matter"
+        is_one_line = not is_archive and b"\n" not in offer.start()
+        raise SkillError(
+            why + "; curl's -d @FILE drops line ends, so use --data-binary" * is_one_line
+        )
+    offer.write_to(folder := scratch / "skill", deadline.check)
+    findings = scan(folder, deadline.check)
+    if blocks(findings, trust):
+        reasons = [str(finding) for finding in findings if finding.blocking]
+        raise SkillError(f"the trust scan blocks it: {'; '.join(reasons[:5])}")
+    stored = {file.path for file in portable_files(folder).values()}
+    hidden = [
+        f"left out: {n} is hidden" for n, file in read_tree(folder) if file.path not in stored
+    ]
+    other_name = [f"its front matter calls it {manifest.name}"] * (manifest.name != name)
+    warnings = [*other_name, *map(str, findings[:20]), *offer.left_out[:20], *hidden[:20]]
+    return Upload(folder, is_archive, manifest, warnings)
+
+
+def _check_size(files: int, size: int) -> None:
+    if files > _MOST_FILES or size > _MOST_BYTES:
+        raise TooLarge("the archive is over the limit of 1,000 files, or of 32 MiB unpacked")
