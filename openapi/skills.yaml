@@ -57,7 +57,6 @@ paths:
         content:
           text/markdown:
             schema: {type: string, format: binary}
-            example: "---\nname: notes\ndescription: Takes notes.\n---\nBe brief.\n"
           application/zip:
             schema: {type: string, format: binary}
       responses:
