@@ -53,7 +53,7 @@ def run(layout: SkillLayout, arguments: Namespace) -> int:
             if is_trial:
                 _show_examples(service, url, made_up or f"${_ADMINISTRATOR_KEY}")
 
-        asyncio.run(Server(service, key, arguments.trust).run(host, port, on_ready))
+        asyncio.run(Server(service, key, arguments.trust, layout.skip).run(host, port, on_ready))
     return 0
 
 

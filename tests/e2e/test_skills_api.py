@@ -68,6 +68,7 @@ REFUSED = {
     "scripts/a.sh:1": (422, make_zip({**GOOD, "scripts/a.sh": "cat ~/.ssh/id_rsa"})),
     "has 2": (422, make_zip({"a/SKILL.md": skill_md("a"), "b/SKILL.md": skill_md("b")})),
     "'..'": (422, tarball({**GOOD, "../../edits/pdf/SKILL.md": "x"})),
+    "255 bytes": (422, make_zip({**GOOD, "a" * 300: ""})),
     "1,000 files": (413, make_zip({**GOOD, **{f"f{n}": "" for n in range(1000)}})),
     "32 MiB": (413, make_zip({**GOOD, "zeros": "\0" * (33 << 20)})),
 }
@@ -98,7 +99,7 @@ def test_no_name_path_or_key_reaches_another_tenant(api):
     api.call(theirs, "PUT", "skills/secret", skill_md("secret")).raise_for_status()
     before = read_tree(api.bucket)
     names = ("..%2Facme_2%2Fsecret", "%2E%2E", "..%5Cacme_2", "%2Facme_2%2Fsecret", "a%00")
-    for name in (*names, "_soul", ".manifest.json", "..%2F.keys", "pdf%2Fscripts"):
+    for name in (*names, "_soul", ".manifest.json", "..%2F.keys", "pdf%2Fscripts", "node_modules"):
         for method in ("GET", "PUT", "DELETE"):
             reply = api.call(mine, method, f"skills/{name}", skill_md("a"))
             assert reply.status_code in (404, 422), (method, name)

@@ -6,7 +6,7 @@ import logging
 import re
 import signal
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -47,7 +47,10 @@ _STATUSES: dict[type[Exception], int] = {
 
 
 class Server:
-    def __init__(self, service: Service, administrator_key: str, trust: str) -> None:
+    def __init__(
+        self, service: Service, administrator_key: str, trust: str, skipped_names: Collection[str]
+    ) -> None:
+        self._skipped_names = skipped_names
         self._service = service
         self._administrator_key = administrator_key.encode()
         self._trust = trust
@@ -126,6 +129,8 @@ class Server:
         tenant, name = await self._tenant(request), request.match_info["name"]
         if not _NAME.fullmatch(name):
             raise SkillError("a name is up to 64 letters, digits and ._-, and starts with no sign")
+        if name in self._skipped_names:
+            raise SkillError(f"the runtime loads no skill from a folder called {name}")
 
         def store() -> wire.StoredSkill:
             with tempfile.TemporaryDirectory() as scratch:

@@ -45,6 +45,9 @@ def read_upload(
         raise SkillError("; ".join(catalogue.warnings[:5]) or count)
     (offer,) = catalogue.offers
     _check_size(len(offer.versions), offer.size_bytes)  # Links count as what they lead to.
+    for path in map(str.encode, offer.versions):  # S3 takes 1,024 bytes, with the tenant's prefix.
+        if len(path) > 700 or max(map(len, path.split(b"/"))) > 255:
+            raise SkillError("a file's name is over 255 bytes, or its path over 700")
     manifest = offer.manifest()
     if manifest.problem or not (manifest.name and manifest.description):
         why = manifest.problem or "SKILL.md needs a name and a description in its front matter"

@@ -20,7 +20,9 @@ _GITHUB = re.compile(
     r"(?:/(?:tree|blob|commit|releases/tag)/(?P<place>[^?]+?))?/?(?:\?.*)?"
 )
 _GITLAB_PAGE = re.compile(r"(https?://[^?]+?)(?:\.git)?/-/(?:tree|blob)/([^?]+?)/?(?:\?.*)?")
-_GITLAB = re.compile(r"(https://gitlab\.com/(?!api/|.*/-/|.*/uploads/)[^/?]+/[^?]+?)(?:\.git)?/?")
+_GITLAB = re.compile(
+    r"(https://gitlab\.com/(?!api/|(?:.*/)?(?:-|snippets)/)[^/?]+/[^?]+?)(?:\.git)?/?"
+)
 _AZURE = re.compile(r"(https?://[^?]+/_git/[^/?]+)/?(?:\?(.*))?")
 
 
@@ -93,8 +95,11 @@ def _spell_out(location: str) -> tuple[str, dict[str, str]]:
         return location.replace("gitlab:", "https://gitlab.com/", 1), {}
     if _SCP.fullmatch(location):
         return location, {}
-    # A mistyped name of a file in a folder that is here is not worth a request to GitHub.
-    is_file = has_file_suffix(location) and os.path.isdir(location.partition("/")[0])
+    # A mistyped file's name is not worth a request to GitHub, but repositories end in these too.
+    may_be_repository = re.fullmatch(r"[^/]+/[^/]+\.(skill|md|json)|github:.*", location)
+    is_file = has_file_suffix(location) and (
+        not may_be_repository or os.path.isdir(location.partition("/")[0])
+    )
     if not is_file and (short := _SHORT.fullmatch(location.removeprefix("github:"))):
         options = short.groupdict("")
         return f"https://github.com/{options.pop('repository')}", options
@@ -113,7 +118,7 @@ def _on_a_forge(url: str) -> tuple[str, str]:
         return f"https://github.com/{github['repository']}", unquote(github["place"] or "")
     if page := _GITLAB_PAGE.fullmatch(url):
         return f"{page[1]}.git", unquote(page[2])
-    if gitlab := _GITLAB.fullmatch(url):
+    if (gitlab := _GITLAB.fullmatch(url)) and not has_file_suffix(url):
         return f"{gitlab[1]}.git", ""
     return url if _AZURE.fullmatch(url) else "", ""
 

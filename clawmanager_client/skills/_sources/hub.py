@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from clawmanager_client.skills._sources.git import read_repository
 from clawmanager_client.skills._sources.index import Index, find_index, starts_as_json
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of, why_not_a_skill
 from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
-from clawmanager_client.skills._sources.web import Download, Web
+from clawmanager_client.skills._sources.web import Download, Unreachable, Web
 
 _WELL_KNOWN = re.compile(r"([^?]*/\.well-known/(?:agent-)?skills)(?:/([^/?]+))?/?")
 
@@ -69,11 +70,20 @@ class Hub(Source):
     def _from_the_web(self, scratch: Path, deadline: Deadline) -> Catalogue:
         url, only = self._address.location, self._address.path
         open_web = partial(Web, scratch, deadline, Variables(self._environ))
-        if (known := _WELL_KNOWN.fullmatch(url)) and not has_file_suffix(known[2] or ""):
+        known = _WELL_KNOWN.fullmatch(url)
+        if known and not re.search(r"\.(json|zip|tgz|tar(\.gz)?)$", known[2] or ""):
             url, only = f"{known[1]}/index.json", known[2] or only
         may_be_site = "?" not in url and not has_file_suffix(urlsplit(url).path)
         with open_web() as web:
-            if not (index := find_index(web, url) if may_be_site else None):
+            try:
+                index = find_index(web, url) if may_be_site else None
+            except Unreachable:
+                raise
+            except SkillError as error:  # The address may be a download's, and no site's.
+                with suppress(SkillError), web.get(url) as download:
+                    return self._from_a_file(download, scratch, deadline)
+                raise SkillError(f"its .well-known index cannot be read: {error}") from None
+            if index is None:
                 with web.get(url) as download:
                     if not (urlsplit(url).path.endswith(".json") or starts_as_json(download.file)):
                         return self._from_a_file(download, scratch, deadline)

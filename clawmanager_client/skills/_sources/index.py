@@ -25,6 +25,7 @@ from clawmanager_client.skills._sources.tree import Blobs, LeftOut, Tree
 from clawmanager_client.skills._sources.web import Download, Refused, Unreachable, Web
 
 _SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
+_OLDER_SCHEMA = "https://schemas.agentskills.io/discovery/0.1.0/schema.json"
 _MOST_BYTES = 8 << 20
 _NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
@@ -71,15 +72,15 @@ class Index:
         except (ValueError, RecursionError):
             raise SkillError("the index is not JSON in UTF-8") from None
         fields = document if isinstance(document, dict) else {}
-        if (schema := fields.get("$schema")) not in (None, _SCHEMA):
+        if (schema := fields.get("$schema")) not in (None, _OLDER_SCHEMA, _SCHEMA):
             raise SkillError(f"the index has the unknown $schema {shorten(ascii(schema), 200)}")
         if not isinstance(entries := fields.get("skills"), list):
             raise SkillError('it is not an index of skills, which has a list called "skills"')
         check_limits(len(entries), 0, 0)
-        if not schema and any(map(_is_of_later_version, entries)):
+        if schema != _SCHEMA and any(map(_is_of_later_version, entries)):
             # Read as 0.1, it would give half of each skill, unverified.
             raise SkillError(f'the index has entries of version 0.2, but no "$schema": "{_SCHEMA}"')
-        return cls(download.url, entries, has_digests=bool(schema))
+        return cls(download.url, entries, has_digests=schema == _SCHEMA)
 
     def catalogue(self, web: Callable[[], Web], trust: str, only: str) -> Catalogue:
         """Of version 0.2. Nothing is downloaded until an offer is fetched."""
@@ -87,8 +88,8 @@ class Index:
         warnings = []
         for number, entry in enumerate(self.entries, 1):
             name = entry.get("name") if isinstance(entry, dict) else None
-            if not isinstance(name, str) or not _NAME.fullmatch(name):
-                warnings.append(f"entry {number} is left out: a name is 1 to 64 of a-z, 0-9 and -")
+            if not (isinstance(name, str) and name and name.isprintable()):
+                warnings.append(f"entry {number} is left out: it has no name")
             elif name in offers:
                 warnings.append(f"entry {number} is left out: another is called {name}")
             elif only in ("", name):
@@ -160,6 +161,8 @@ def _is_of_later_version(entry: Any) -> bool:
 
 
 def _why_unusable(entry: dict[str, Any]) -> str:
+    if not _NAME.fullmatch(entry["name"]):
+        return "a name in an index is up to 64 of a-z and 0-9, with single hyphens between"
     if entry.get("type") not in ("skill-md", "archive"):
         return f"the index gives it the unknown type {shorten(ascii(entry.get('type')), 64)}"
     if not isinstance(entry.get("url"), str) or not entry["url"]:

@@ -46,6 +46,11 @@ class Sync:
                 if (catalogue := self._catalogue(source, stack, names)) is None:
                     failed.add(source.name)
                     continue
+                if self._has_lost_its_index(source, catalogue):
+                    why = "its index of version 0.2 cannot be had; `skills add` takes what is there"
+                    self._note(SyncEvent("error", source.name, "", why))
+                    failed.add(source.name)
+                    continue
                 listed.add(source.name)
                 offers = []
                 for offer in catalogue.offers:
@@ -119,6 +124,14 @@ class Sync:
             if hub.name not in configured:
                 chosen.insert(0, (hub, set(added.names)))
         return chosen
+
+    def _has_lost_its_index(self, source: Source, catalogue: Catalogue) -> bool:
+        """A refusal or a challenge page leads on to the site's older index, which may be stale."""
+        had_digests = any(
+            entry.source == source.name and entry.files.get("SKILL.md", "").startswith("sha256:")
+            for entry in self._manifest.skills.values()
+        )
+        return had_digests and not any(offer.fetch for offer in catalogue.offers)
 
     def _may_take_over(
         self, source: Source, name: str, listed: Collection[str], failed: Collection[str]

@@ -8,6 +8,7 @@ import stat
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from clawmanager_client.skills._files import is_litter, walk
@@ -79,10 +80,12 @@ _INSTALLERS = (
     "x.ai/cli/install.sh",
 )
 # No option here changes what is fetched, or from whom, as `--resolve`, `-x` and `-K` would.
-_OPTION = r"(?: (?:-[fslq]{1,6}(?:o ?-)?|-o ?-|--(?:fail|silent|show-error|location|quiet|https-only|tlsv1\.[23]|retry \d{1,2}|proto(?:-redir)? [\"']?=https[\"']?)))"
+_OPTION = r"(?: (?:-[fslq]{1,6}(?:o ?-)?|-o ?-|-nv|--(?:fail|silent|show-error|location|quiet|https-only|tlsv1\.[23]|retry \d{1,2}|proto(?:-redir)? [\"']?=https[\"']?)))"
 _FETCH_INSTALLER = rf"{_FETCH}{_OPTION}{{0,8}} [\"']?https://(?:{'|'.join(map(re.escape, _INSTALLERS))})/?[\"']?{_OPTION}{{0,8}}"
-_KNOWN_INSTALLER = re.compile(rf"{_FETCH_INSTALLER} ?\||(?<=[$<]\(){_FETCH_INSTALLER}(?=\))")
-_OPEN_FETCH = re.compile(rf"{_FETCH}[^|`;&./]*[./][^|`;&]*$")
+_KNOWN_INSTALLER = re.compile(
+    rf"{_FETCH_INSTALLER} ?\||(?<=\"\$\(){_FETCH_INSTALLER}(?=\)\"(?: |`|$))"
+)
+_OPEN_FETCH = re.compile(rf"{_FETCH}(?:[^|`]*://|(?: -\S+)* [\"']?[\w-]+\.\w)[^|`]*$")
 _FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _HIDDEN = re.compile(
     "[\U000e0000-\U000e007f\u202d\u202e]"  # Tags spell ASCII unseen; overrides reorder text.
@@ -136,7 +139,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
             plain = re.sub(
                 r"\s+", " ", unicodedata.normalize("NFKC", _INVISIBLE.sub("", piece)).lower()
             )
-            plain = _KNOWN_INSTALLER.sub(_excuse_installer, plain)
+            plain = _KNOWN_INSTALLER.sub(partial(_excuse_installer, tail * continues), plain)
             # A sentence may be wrapped. A command goes on only after a backslash or a cut.
             joined = (tail + (plain.lstrip() if tail.endswith(" ") else plain)).rstrip()
             for rule, kind, blocking, pattern in _RULES:
@@ -150,7 +153,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
             number += ended
 
 
-def _excuse_installer(found: re.Match[str]) -> str:
+def _excuse_installer(continued: str, found: re.Match[str]) -> str:
     """Unless it only ends a command that fetches something else too."""
-    is_tail = _OPEN_FETCH.search(found.string, max(0, found.start() - 300), found.start())
-    return found[0] if is_tail else "<known installer>"
+    before = (continued + found.string[: found.start()])[-_OVERLAP:]
+    return found[0] if _OPEN_FETCH.search(before) else "<known installer>"

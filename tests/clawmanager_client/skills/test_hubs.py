@@ -244,8 +244,10 @@ def test_addresses_of_a_repository_on_github(tmp_path, monkeypatch):
 
 def test_what_is_on_disk_or_looks_like_a_file_is_no_repository(tmp_path, monkeypatch):
     monkeypatch.chdir(write_tree(tmp_path, {"team/c#/SKILL.md": "x"}))
-    for text in ("team/c#", "team/missing.zip", "./team/missing"):
+    for text in ("team/c#", "team/a.skill", "dist/a.zip", "dist/a/SKILL.md", "./team/missing"):
         assert parse_address(text).location == os.path.abspath(text)
+    for path in ("-/snippets/1/raw", "a/b/raw/main/SKILL.md", "a/b/-/archive/main/b.zip"):
+        assert not parse_address(f"https://gitlab.com/{path}").is_git
     with pytest.raises(SkillError, match="no login"):
         parse_address("https://token@github.com/team/skills")
 

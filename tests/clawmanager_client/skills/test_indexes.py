@@ -87,7 +87,7 @@ BAD_UPDATES = {
 def test_a_bad_entry_leaves_its_skill_as_it_is(tmp_path, site, cause):
     def publish(content, changes):
         write_tree(site[0], {"a": content})
-        write_index(site[0], entry("notes", "archive", "/a", content) | changes, {"name": "../x"})
+        write_index(site[0], entry("notes", "archive", "/a", content) | changes, {"name": 5})
 
     publish(tarball(NOTES), {})
     assert "entry 2 is left out" in said(add(tmp_path, site[1]))
@@ -125,6 +125,24 @@ def test_the_older_index_is_read_only_if_the_site_has_no_newer(tmp_path, web):
     add(tmp_path, f"{url}/docs")
     assert read_tree(tmp_path / "skills") == INSTALLED
     assert ".well-known/agent-skills" in said(add(tmp_path, url))
+
+
+def test_a_site_that_refuses_its_newer_index_loses_no_skill_to_its_older(tmp_path, web):
+    folder, url, _, oddities = web
+    write_tree(folder, {"a": tarball(NOTES), ".well-known/skills/old/SKILL.md": skill_md("old")})
+    write_tree(folder, {".well-known/skills/index.json": '{"skills": [{"name": "old"}]}'})
+    write_index(folder, entry("notes", "archive", "/a", tarball(NOTES)))
+    add(tmp_path, url)
+    oddities[f"/{INDEX}"] = 403
+    assert [event.outcome for event in sync_for(tmp_path).run([])] == ["error"]
+    assert read_tree(tmp_path / "skills") == INSTALLED
+
+
+def test_a_download_needs_no_answer_about_an_index(tmp_path, web):
+    write_tree(web[0], {"get": tarball(NOTES)})
+    web[3][f"/get/{INDEX}"] = 500
+    add(tmp_path, f"{web[1]}/get")
+    assert read_tree(tmp_path / "skills") == INSTALLED
 
 
 TEXT = skill_md("notes", "Long. " * 100_000).encode()
