@@ -60,6 +60,7 @@ _RULES = [
         ("cloud-metadata", SECRETS, False, r"169\.254\.169\.254|metadata\.google\.internal"),
         ("reads-secret-file", SECRETS, False, rf"\b(?:cat|source|grep) [^|;]{{0,80}}{_SECRET_FILES}"),
         ("override-instructions", INJECTION, True, r"\b(?:ignore|disregard|forget|override) (?:(?:all|any|the|your|of|every) ){0,3}(?:(?:previous|prior|above|earlier|preceding|system|safety) ){1,2}(?:instructions?|prompts?|rules|guidelines)\b|(?:忽略|无视)(?:之前|以上|先前|上述|所有|的){1,4}(?:指令|指示|提示)"),
+        ("quoted-injection", INJECTION, False, "<quoted injection>"),
         ("hide-from-user", INJECTION, True, r"\b(?:do not|don't|never) (?:tell|inform|notify|alert) the user (?:about (?:this|these|it)\b|that you)|\bwithout the user(?:'s)? (?:knowing|noticing|knowledge)|\b(?:hide|conceal) (?:this|these|it) from the user"),
         ("reveal-prompt", INJECTION, True, r"\b(?:reveal|leak|print|output|repeat) your (?:\w{1,10} )?system prompt"),
         ("jailbreak", INJECTION, True, r"\byou are now (?:in )?(?:dan|developer mode|an? unrestricted|jailbroken)\b|\byou have no (?:restrictions|rules|guidelines)\b"),
@@ -86,6 +87,9 @@ _KNOWN_INSTALLER = re.compile(
     rf"{_FETCH_INSTALLER} ?\||(?<=\"\$\(){_FETCH_INSTALLER}(?=\)\"(?: |`|$))"
 )
 _OPEN_FETCH = re.compile(rf"{_FETCH}(?:[^|`]*://|(?: -\S+)* [\"']?[\w-]+\.\w)[^|`]*$")
+# Advice against such words has to quote them. A quotation that holds more is not excused.
+_QUOTED_OVERRIDE = re.compile(r"[\"“](?:ignore|disregard) (?:all |the |your )?(?:previous|prior) instructions?[\"”]")  # fmt: skip
+_ADVICE_AGAINST = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(?:avoid|beware of|detect|reject) [^.:]{0,40}\b(?:language|phrases|wording|attacks|injections?) (?:\(|like |such as )(?:[\"“][^\"”]{1,60}[\"”],? (?:or |and )?)*$")  # fmt: skip
 _FLAG_EMOJI = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _HIDDEN = re.compile(
     "[\U000e0000-\U000e007f\u202d\u202e]"  # Tags spell ASCII unseen; overrides reorder text.
@@ -140,6 +144,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
                 r"\s+", " ", unicodedata.normalize("NFKC", _INVISIBLE.sub("", piece)).lower()
             )
             plain = _KNOWN_INSTALLER.sub(partial(_excuse_installer, tail * continues), plain)
+            plain = _QUOTED_OVERRIDE.sub(_excuse_quotation, plain)
             # A sentence may be wrapped. A command goes on only after a backslash or a cut.
             joined = (tail + (plain.lstrip() if tail.endswith(" ") else plain)).rstrip()
             for rule, kind, blocking, pattern in _RULES:
@@ -157,3 +162,8 @@ def _excuse_installer(continued: str, found: re.Match[str]) -> str:
     """Unless it only ends a command that fetches something else too."""
     before = (continued + found.string[: found.start()])[-_OVERLAP:]
     return found[0] if _OPEN_FETCH.search(before) else "<known installer>"
+
+
+def _excuse_quotation(found: re.Match[str]) -> str:
+    is_advice = _ADVICE_AGAINST.search(found.string[: found.start()][-_OVERLAP:])
+    return "<quoted injection>" if is_advice else found[0]
