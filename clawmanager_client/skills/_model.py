@@ -11,6 +11,9 @@ from clawmanager_client._base.errors import ClawManagerError
 
 LIBRARY = "library"
 CONFIG = "config"
+TENANT = "tenant"
+AHEAD_OF_BUNDLED = (LIBRARY, TENANT)
+"""The sources for whose skills a bundled one is set aside."""
 
 
 class SkillError(ClawManagerError):
@@ -45,10 +48,10 @@ class SkillLayout:
     """
 
     bundled_names: Callable[[], Collection[str]] = frozenset
-    """The skills that the runtime installs by itself. Skill sources leave these alone.
+    """The skills that the runtime installs by itself. Hubs leave these alone.
 
     They are reported as `./category/name`, which leaves the short names to the user's library.
-    With `claimed_names`, one is set aside for as long as a library skill has its name.
+    With `claimed_names`, one is set aside while the library's or the tenant's has its name.
     """
 
     soul: Path | None = None

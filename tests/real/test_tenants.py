@@ -233,3 +233,25 @@ def test_a_soul_that_hermes_would_drop_is_named(operator, tmp_path):
     hermes = str(venv() / "bin/hermes")
     said = operator.run("sync", CLAWMANAGER_SKILLS_TENANT_ID="a", HERMES_BIN=hermes).stdout
     assert "skipped  SOUL.md (tenant): it would not be loaded" in said
+
+
+def test_a_tenants_version_takes_a_bundled_skills_place_until_it_is_deleted(
+    operator, world, tmp_path
+):
+    def bodies():
+        with suppress(OSError):  # They are being moved.
+            return sorted(path.read_text() for path in world.skills.rglob("SKILL.md"))
+
+    names = ("notes", "top")
+    write_skill(operator.builtin / "top")
+    shutil.copytree(operator.builtin, world.skills, dirs_exist_ok=True)
+    write_tree(world.skills, {".bundled_manifest": "notes:0\ntop:0\n"})
+    with SkillsApi(tmp_path, "--from", operator.builtin, env=operator.env) as api:
+        key = api.create("acme")
+        env = {"CLAWMANAGER_SKILLS_TENANT_ID": "acme", "CLAWMANAGER_SKILLS_SYNC_SECONDS": "1"}
+        world.start(operator.env | env)
+        for method, body in (("PUT", "Mine."), ("PUT", "Again."), ("DELETE", "Say hello.")):
+            expected = [skill_md(name, body) for name in names]
+            for name, text in zip(names, expected, strict=True):
+                api.call(key, method, f"skills/{name}", text).raise_for_status()
+            wait_for(lambda expected=expected: bodies() == expected, f"the skills after {method}")

@@ -1,4 +1,4 @@
-"""A skill that comes with the runtime makes way for the library's skill of that name."""
+"""A skill that comes with the runtime makes way for the library's or the tenant's of that name."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import os
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.agent._skills.arrivals import Arrivals
 from clawmanager_client.agent._skills.skill_list import SkillList
-from clawmanager_client.skills._model import LIBRARY
+from clawmanager_client.skills._model import AHEAD_OF_BUNDLED, LIBRARY
 from clawmanager_client.skills._store.store import SkillStore
 
 log = logging.getLogger("clawmanager")
@@ -32,7 +32,7 @@ class BundledSkills:
         self._list.update()
         # A library skill keeps its name during its grace period.
         known = (*store.skills, *self._list.missing_skills())
-        claimed = {name for skill in known if skill.source == LIBRARY for name in skill.names}
+        claimed = {name for s in known if s.source in AHEAD_OF_BUNDLED for name in s.names}
         rivals = [skill for skill in self._arrivals.listable() if skill.is_one_of(claimed)]
         occasion = claimed, [skill.path for skill in rivals]
         if occasion == self._settled:
@@ -44,7 +44,7 @@ class BundledSkills:
                 if skill.is_one_of(bundled):
                     store.remove(skill.path, "displaced")
                     self._list.skip_grace(skill.path)
-                    log.info("%s is set aside for the library's skill of that name", skill.path)
+                    log.info("%s is set aside for another skill of that name", skill.path)
                     has_moved = True
             if self._in_lite_pod:
                 self._replace_overwritten()
@@ -53,7 +53,7 @@ class BundledSkills:
                 is_free = claimed.isdisjoint({item.name, path.name}) and not os.path.lexists(path)
                 if item.reason == "displaced" and is_free:
                     store.restore(item)
-                    log.info("%s is back, since no library skill has its name now", path)
+                    log.info("%s is back, since no other skill has its name now", path)
                     has_moved = True
         except (ClawManagerError, OSError) as error:
             log.warning("a bundled skill could not be moved: %s", error)

@@ -14,6 +14,7 @@ from clawmanager_client.skills._files import read_chunks
 from clawmanager_client.skills._model import (
     CONFIG,
     LIBRARY,
+    TENANT,
     NameClash,
     Origin,
     Provenance,
@@ -98,7 +99,8 @@ class Installer:
             return self._event(obstacle[0], offer, obstacle[1])
         if ours and ours.files == offer.versions:
             return self._event("unchanged", offer, "", offer.left_out)
-        if skill and not self._store.is_pristine(target):  # This sees hidden files too.
+        # This sees hidden files too. One with no origin is a bundled one, which is set aside.
+        if skill and skill.origin and not self._store.is_pristine(target):
             if entry:
                 entry.user_modified = True
             return self._event("kept", offer, EDITED)
@@ -117,12 +119,14 @@ class Installer:
             if entry:
                 entry.user_modified = skill.edited
             return ("kept", EDITED) if skill.edited else None
-        if offer.name in self._bundled:
+        is_bundled = offer.name in self._bundled
+        is_tenants_own = self._source == TENANT and not offer.is_built_in
+        if is_bundled and not (is_tenants_own and self._store.layout.claimed_names):
             return (
                 "kept" if offer.is_built_in else "skipped",
                 "the runtime bundles one of that name",
             )
-        if os.path.lexists(target):
+        if os.path.lexists(target) and not (is_bundled and skill):
             return "skipped", f"{target} is the user's own"
         if self._is_switched_off(target):
             return "kept", "it is disabled or quarantined"

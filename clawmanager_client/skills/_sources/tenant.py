@@ -11,7 +11,7 @@ from typing import Self
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._files import portable_files, tree_sha256
-from clawmanager_client.skills._model import NameClash, SkillError
+from clawmanager_client.skills._model import TENANT, NameClash, SkillError
 from clawmanager_client.skills._sources import tenant_manifest
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.bucket import Bucket, Object, ObjectStore
@@ -31,7 +31,7 @@ class NotFound(SkillError):
 
 
 class Tenant(Source):
-    name = "tenant"
+    name = TENANT
 
     def __init__(self, bucket: ObjectStore, tenant_id: str) -> None:
         self.bucket, self.id = bucket, tenant_id

@@ -24,6 +24,7 @@ from clawmanager_client.skills._files import (
 )
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import (
+    AHEAD_OF_BUNDLED,
     LIBRARY,
     NameClash,
     Origin,
@@ -429,10 +430,10 @@ class SkillStore:
         return results
 
     def _bundled_namesakes(self, ready: Sequence[tuple[Install, Staged]]) -> set[str]:
-        """A bundled skill makes way for the library's, and for no other."""
-        library = [pair for pair in ready if pair[0].origin.source == LIBRARY]
+        """A bundled skill makes way for the library's and the tenant's, and for no other."""
+        ahead = [pair for pair in ready if pair[0].origin.source in AHEAD_OF_BUNDLED]
         names = {
-            n for install, staged in library for n in (install.target.name, staged.manifest.name)
+            n for install, staged in ahead for n in (install.target.name, staged.manifest.name)
         }
         can_clash = self.layout.claimed_names is not None
         return names.intersection(self.layout.bundled_names()) if names and can_clash else set()
