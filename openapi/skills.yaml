@@ -25,16 +25,15 @@ paths:
               schema: {$ref: "#/components/schemas/SkillList"}
         default: {$ref: "#/components/responses/Refused"}
   /v1/skills/{name}:
-    parameters:
-      - name: name
-        in: path
-        required: true
-        description: The skill's folder. `GET` and `DELETE` also take any other name that is listed.
-        schema: {$ref: "#/components/schemas/Name"}
-        example: notes
     get:
       operationId: getSkill
       summary: One skill, with its `SKILL.md`. Answers 404 if there is none.
+      parameters: &name
+        - name: name
+          in: path
+          required: true
+          description: The skill's folder. `GET` and `DELETE` also take any other name that is listed.
+          schema: {$ref: "#/components/schemas/Name"}
       responses:
         "200":
           description: The skill.
@@ -52,6 +51,7 @@ paths:
         Answers 413 past 16 MiB of body, 32 MiB unpacked or 1,000 files. Answers 422 if it is no
         skill with a name and a description, or if the trust scan blocks it. Answers 409 if the
         name is that of a folder of other skills. Then nothing was changed.
+      parameters: *name
       requestBody:
         required: true
         content:
@@ -72,6 +72,7 @@ paths:
     delete:
       operationId: deleteSkill
       summary: Delete a skill. A built-in one stays deleted. Answers 404 if there is none.
+      parameters: *name
       responses:
         "204": {description: It is gone.}
         default: {$ref: "#/components/responses/Refused"}
@@ -101,15 +102,11 @@ paths:
               parameters: {tenant: "$response.body#/tenant", id: "$response.body#/id"}
         default: {$ref: "#/components/responses/Refused"}
   /v1/tenants/{tenant}/keys:
-    parameters:
-      - &tenant
-        name: tenant
-        in: path
-        required: true
-        schema: {$ref: "#/components/schemas/Name"}
     get:
       operationId: listKeys
       summary: The tenant's keys. Answers 404 if there is no such tenant.
+      parameters:
+        - &tenant {name: tenant, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
       security: *administrator
       responses:
         "200":
@@ -121,20 +118,18 @@ paths:
     post:
       operationId: issueKey
       summary: Give a tenant one more key. Answers 404 if there is no such tenant.
+      parameters: [*tenant]
       security: *administrator
       responses:
         "201": *newKey
         default: {$ref: "#/components/responses/Refused"}
   /v1/tenants/{tenant}/keys/{id}:
-    parameters:
-      - *tenant
-      - name: id
-        in: path
-        required: true
-        schema: {$ref: "#/components/schemas/KeyId"}
     delete:
       operationId: revokeKey
       summary: Revoke a key, at once and on every copy of the service.
+      parameters:
+        - *tenant
+        - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/KeyId"}}
       security: *administrator
       responses:
         "204": {description: It opens nothing any more.}
@@ -178,23 +173,29 @@ components:
         tenant: {type: string}
         skills: {type: array, items: {$ref: "#/components/schemas/Skill"}}
     SkillDetails:
-      allOf:
-        - $ref: "#/components/schemas/Skill"
-        - type: object
-          required: [content, files]
-          properties:
-            content: {type: string, description: Its `SKILL.md`.}
-            files: {type: array, items: {type: string}}
+      type: object
+      required: [name, description, version, source, user_modified, content, files]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        version: {type: string}
+        source: {type: string}
+        user_modified: {type: boolean}
+        content: {type: string, description: Its `SKILL.md`.}
+        files: {type: array, items: {type: string}}
     StoredSkill:
-      allOf:
-        - $ref: "#/components/schemas/Skill"
-        - type: object
-          required: [warnings]
-          properties:
-            warnings:
-              type: array
-              items: {type: string}
-              description: What the scan found, and the files that were left out.
+      type: object
+      required: [name, description, version, source, user_modified, warnings]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        version: {type: string}
+        source: {type: string}
+        user_modified: {type: boolean}
+        warnings:
+          type: array
+          items: {type: string}
+          description: What the scan found, and the files that were left out.
     NewTenant:
       type: object
       required: [id]
@@ -207,13 +208,13 @@ components:
         id: {$ref: "#/components/schemas/KeyId"}
         created_at: {type: string, format: date-time}
     NewKey:
-      allOf:
-        - $ref: "#/components/schemas/Key"
-        - type: object
-          required: [tenant, api_key]
-          properties:
-            tenant: {type: string}
-            api_key: {type: string, format: password}
+      type: object
+      required: [id, created_at, tenant, api_key]
+      properties:
+        id: {$ref: "#/components/schemas/KeyId"}
+        created_at: {type: string, format: date-time}
+        tenant: {type: string}
+        api_key: {type: string, format: password}
     KeyList:
       type: object
       required: [keys]

@@ -30,7 +30,12 @@ class SkillList(WireModel):
     skills: list[Skill]
 
 
-class SkillDetails(Skill):
+class SkillDetails(WireModel):
+    name: str
+    description: str
+    version: str
+    source: str
+    user_modified: bool
     content: str
     """
     Its `SKILL.md`.
@@ -38,7 +43,12 @@ class SkillDetails(Skill):
     files: list[str]
 
 
-class StoredSkill(Skill):
+class StoredSkill(WireModel):
+    name: str
+    description: str
+    version: str
+    source: str
+    user_modified: bool
     warnings: list[str]
     """
     What the scan found, and the files that were left out.
@@ -57,7 +67,12 @@ class Key(WireModel):
     created_at: AwareDatetime
 
 
-class NewKey(Key):
+class NewKey(WireModel):
+    id: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+    """
+    The start of the key's SHA-256.
+    """
+    created_at: AwareDatetime
     tenant: str
     api_key: SecretStr
 

@@ -11,7 +11,17 @@ from markdown_it import MarkdownIt
 from mock_server import contract
 from mock_server.common import Json
 
-NAMES = ("agent", "commands", "bootstrap", "pod-reports", "pod-control", "team", "user", "mock")
+NAMES = (
+    "agent",
+    "commands",
+    "bootstrap",
+    "pod-reports",
+    "pod-control",
+    "team",
+    "skills",
+    "user",
+    "mock",
+)
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 _LIMITS = ("format", "minimum", "maximum", "minLength", "maxLength", "pattern", "default")
 

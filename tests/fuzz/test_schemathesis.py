@@ -1,7 +1,6 @@
 """All of schemathesis's checks and phases, against the mock, the pod agent and the Skills API."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -94,5 +93,5 @@ def test_the_skills_api(tmp_path):
             "administratorKey": f'bearer = "{ADMINISTRATOR_KEY}"',
         }
         answered = fuzz(load("skills"), api.url, tmp_path / "fuzz", tokens, {})
-        assert answered == set(re.findall(r'"operationId": "(\w+)"', json.dumps(load("skills"))))
+        assert answered == set(contract.operations("skills"))
         assert "Traceback" not in api.process.output()
