@@ -76,6 +76,8 @@ class Bucket:
                 try:
                     self._client.make_bucket(bucket_name=self.name)
                 except S3Error as refusal:  # A bucket that is yet to be made cannot be asked.
+                    if refusal.code == "BucketAlreadyOwnedByYou":  # Another process came first.
+                        return
                     if self._region or not (region := _region_in(refusal)):
                         raise
                     self._client.make_bucket(bucket_name=self.name, location=region)

@@ -79,6 +79,10 @@ class Sync:
                 else:
                     public = [offer for offer in catalogue.offers if not is_internal(offer.start())]
                     offers = public or catalogue.offers
+                if self._has_lost_its_index(hub, catalogue):  # The user takes what is there now.
+                    for entry in self._manifest.skills.values():
+                        if entry.source == hub.name:
+                            entry.files = {}
                 for offer in offers:  # The user asks for it again.
                     self._manifest.blocked.pop(offer.name, None)
                     if not os.path.lexists(self.store.layout.roots[0] / offer.name):

@@ -62,7 +62,9 @@ class Tenant(Source):
             # The manifest can lower a skill's trust. It cannot raise it: tenants write to it.
             trust = "community" if entries is None or "://" in origin else "trusted"
             offer = self._offer(folder, files, trust)
-            catalogue.offers.append(replace(offer, is_built_in=origin == "builtin"))
+            # With the manifest damaged, any may be a built-in one, so none displaces the bundle's.
+            is_built_in = entries is None or origin == "builtin"
+            catalogue.offers.append(replace(offer, is_built_in=is_built_in))
         if SOUL in objects:
             catalogue.soul = self._offer("_soul", {"SOUL.md": objects[SOUL]}, "trusted")
         return catalogue

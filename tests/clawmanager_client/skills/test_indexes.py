@@ -136,6 +136,8 @@ def test_a_site_that_refuses_its_newer_index_loses_no_skill_to_its_older(tmp_pat
     oddities[f"/{INDEX}"] = 403
     assert [event.outcome for event in sync_for(tmp_path).run([])] == ["error"]
     assert read_tree(tmp_path / "skills") == INSTALLED
+    add(tmp_path, url)
+    assert [event.outcome for event in sync_for(tmp_path).run([])] == ["unchanged", "removed"]
 
 
 def test_a_download_needs_no_answer_about_an_index(tmp_path, web):
