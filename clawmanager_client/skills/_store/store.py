@@ -97,6 +97,8 @@ class SkillStore:
         self.shelf = Shelf(state_dir / "shelf", instance_id, scratch_areas(layout))
         self.skills: tuple[Skill, ...] = ()
         """The result of the last scan. Reading it never waits."""
+        self.has_scanned = False
+        """Until then `skills` is empty, whatever is on disk."""
         self.problems: dict[str, str] = {}
         self._read_only = read_only
         self._is_importing = is_importing
@@ -110,10 +112,6 @@ class SkillStore:
         self._lock = threading.RLock()
         self._has_file_lock = False
         self._other_names: list[tuple[str, Path]] | None = None
-
-    @property
-    def has_scanned(self) -> bool:
-        return self._index.has_searched
 
     @property
     def links(self) -> set[str]:
@@ -347,6 +345,7 @@ class SkillStore:
         self.skills = tuple(
             self._describe(before.get(path) or Path(path), name) for path, name in names.items()
         )
+        self.has_scanned = self._index.has_searched
         may_be_stale = self._other_names is not None
         ambiguous = self._names().ambiguous()
         if ambiguous and may_be_stale:  # The cause may have gone.
