@@ -197,8 +197,9 @@ def test_a_full_volume_is_named_as_the_cause(pod):
 
 def test_the_writer_is_ended_be_it_slow_or_many_and_no_bystander(pod):
     def writer(name, kilobytes, pause, times):
+        """The shell may quote a job that was killed, so the last word is not in the command."""
         loop = f'syswrite F, "x" x {kilobytes << 10} and select $u, $u, $u, {pause} for 1..{times}'
-        return f"""perl -e 'open F, ">{name}"; {loop}; print "unharmed"'"""
+        return f"""perl -e 'open F, ">{name}"; {loop}; print "un", "harmed"'"""
 
     pod.start()
     number = start(pod, 1, disk_quota_mb=50)
