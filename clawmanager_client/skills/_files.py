@@ -107,27 +107,18 @@ def fingerprint(
     files: Listing,
     read: Callable[[str, File], Iterator[bytes]] = lambda _, file: read_chunks(file.path),
 ) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    for name, file in hashed_entries(files):
-        hash_entry(digest, name, file and read(name, file))
-    return digest.hexdigest()
-
-
-def hashed_entries(files: Listing) -> list[tuple[str, File | None]]:
-    """The files and their folders, in the order of the fingerprint."""
-    entries: dict[str, File | None] = {}
+    folders: dict[str, File | None] = {}
     for name in files:
-        while (name := name.rpartition("/")[0]) and name not in entries:
-            entries[name] = None
-    return sorted({**files, **entries}.items(), key=lambda entry: os.fsencode(entry[0]))
-
-
-def hash_entry(digest: "hashlib._Hash", name: str, content: Iterator[bytes] | None) -> None:
-    digest.update(os.fsencode(name) + (b"\ndir\n" if content is None else b"\nfile\n"))
-    if content is not None:
-        for chunk in content:
-            digest.update(chunk)
-        digest.update(b"\n")
+        while (name := name.rpartition("/")[0]) and name not in folders:
+            folders[name] = None
+    digest = hashlib.md5(usedforsecurity=False)
+    for name, file in sorted({**files, **folders}.items(), key=lambda entry: os.fsencode(entry[0])):
+        digest.update(os.fsencode(name) + (b"\nfile\n" if file else b"\ndir\n"))
+        if file:
+            for chunk in read(name, file):
+                digest.update(chunk)
+            digest.update(b"\n")
+    return digest.hexdigest()
 
 
 def left_out_of_upload(folder: Path) -> list[str]:

@@ -3,22 +3,18 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.skills._discovery import Discovery, discover, is_within, lineage
 from clawmanager_client.skills._files import (
-    File,
     Listing,
     fingerprint,
-    hash_entry,
-    hashed_entries,
     portable_files,
-    read_chunks,
 )
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import Manifest, SkillLayout, describe_os_error
@@ -33,23 +29,12 @@ class Reading:
     size_bytes: int
     file_count: int
     manifest: Manifest
-    changed_ns: int = 0
-    """When the last of its files changed."""
     runtime_problem: str | None = None
     """None until a process that knows the runtime has looked. A Lite pod's survey does not."""
 
     @property
     def problem(self) -> str:
         return self.manifest.problem or self.runtime_problem or ""
-
-
-@dataclass(frozen=True, slots=True)
-class _Checkpoint:
-    """The fingerprint is one MD5 over all files, so only those before a change can be skipped."""
-
-    count: int
-    signature: str
-    digest: "hashlib._Hash"
 
 
 class Index:
@@ -59,7 +44,6 @@ class Index:
         self._unsaved = False
         self._found: Discovery | None = None
         self._verified: dict[str, str] = {}
-        self._checkpoints: dict[str, _Checkpoint] = {}
         self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
         self.unreadable: dict[str, str] = {}
         self.links: set[str] = set()
@@ -108,7 +92,6 @@ class Index:
                 if os.path.isdir(path):
                     unreadable[path] = describe_os_error(error)
         self._verified = {path: found.skills[path] for path in readings}
-        self._checkpoints = {p: point for p, point in self._checkpoints.items() if p in readings}
         # Leaving out a skill that cannot be read just now would remove it from the platform.
         for folder in unreadable:
             for path, known in self.readings.items():
@@ -121,28 +104,13 @@ class Index:
 
     def _read(self, path: str, known: Reading | None) -> Reading:
         files = portable_files(Path(path))
-        if known and known.signature == _signature(files.items()):
+        if known and known.signature == _signature(files):
             return known
         # A second write within the same tick would leave the signature as it is, so let it pass.
         newest = max((file.status.st_ctime for file in files.values()), default=0)
         if abs(time.time() - newest) < _CLOCK_TICK:
             time.sleep(_CLOCK_TICK)
-        if not known:
-            return _reading(files, fingerprint(files), read_manifest(Path(path)))
-        entries, point = hashed_entries(files), self._checkpoints.pop(path, None)
-        if not point or point.signature != _signature(entries[: point.count]):
-            point = _Checkpoint(0, "", hashlib.md5(usedforsecurity=False))
-        digest = point.digest.copy()
-        for count, (name, file) in enumerate(entries[point.count :], point.count):
-            is_changed = file and file.status.st_ctime_ns > known.changed_ns
-            if is_changed and path not in self._checkpoints:  # It is likely to change again.
-                signature = _signature(entries[:count])
-                self._checkpoints[path] = _Checkpoint(count, signature, digest.copy())
-            hash_entry(digest, name, file and read_chunks(file.path))
-        if "SKILL.md" in dict(entries[: point.count]):
-            reading = _reading(files, digest.hexdigest(), known.manifest)
-            return replace(reading, runtime_problem=known.runtime_problem)
-        return _reading(files, digest.hexdigest(), read_manifest(Path(path)))
+        return _reading(files, fingerprint(files), read_manifest(Path(path)))
 
     def _judged(self, path: str, reading: Reading) -> Reading:
         if reading.runtime_problem is not None or self._layout.find_problem is None:
@@ -171,21 +139,23 @@ class _Touched:
 
 def _reading(files: Listing, content_md5: str, manifest: Manifest) -> Reading:
     size = sum(file.status.st_size for file in files.values())
-    changed = max((file.status.st_ctime_ns for file in files.values()), default=0)
-    return Reading(_signature(files.items()), content_md5, size, len(files), manifest, changed)
+    return Reading(_signature(files), content_md5, size, len(files), manifest)
 
 
-def _signature(entries: Iterable[tuple[str, File | None]]) -> str:
+def _signature(files: Listing) -> str:
     # The change time catches an edit that puts the size and the modification time back.
     facts = [
-        (name, file and (file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns))
-        for name, file in entries
+        (name, (file.status.st_size, file.status.st_mtime_ns, file.status.st_ctime_ns))
+        for name, file in files.items()
     ]
     return hashlib.md5(ascii(facts).encode(), usedforsecurity=False).hexdigest()
 
 
 def _parse_cache(data: Any) -> dict[str, Reading]:
-    return {
-        path: Reading(**{**known, "manifest": Manifest(**known["manifest"])})
-        for path, known in data.items()
-    }
+    def reading(stored: dict[str, Any]) -> Reading:
+        known = {
+            field.name: stored[field.name] for field in fields(Reading) if field.name in stored
+        }
+        return Reading(**{**known, "manifest": Manifest(**known["manifest"])})
+
+    return {path: reading(stored) for path, stored in data.items()}
