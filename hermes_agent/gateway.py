@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client import ClawManagerError
-from clawmanager_client.agent import Deadline, Process, Status, runtime_environment
+from clawmanager_client.agent import Deadline, Status, runtime_environment
 from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import (
     CachedFile,
     EnvFile,
     FileError,
     PodGateway,
+    Process,
     ProcessId,
     S6Service,
     Variables,

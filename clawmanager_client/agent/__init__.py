@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from clawmanager_client.agent._config.bootstrap import Bootstrap, Llm
     from clawmanager_client.agent._runtime import Applied, Runtime
     from clawmanager_client.skills._model import SkillLayout
-    from clawmanager_client.toolkit._process import Process, Status
+    from clawmanager_client.toolkit._process import Status
     from clawmanager_client.toolkit._secrets import runtime_environment
 else:
     __getattr__ = lazy_exports(
@@ -23,7 +23,7 @@ else:
             "agent._config.bootstrap": "Bootstrap Llm",
             "agent._runtime": "Applied Runtime",
             "skills._model": "SkillLayout",
-            "toolkit._process": "Process Status",
+            "toolkit._process": "Status",
             "toolkit._secrets": "runtime_environment",
         },
     )
@@ -35,7 +35,6 @@ __all__ = [
     "Clock",
     "Deadline",
     "Llm",
-    "Process",
     "Runtime",
     "SkillLayout",
     "Status",

@@ -118,10 +118,8 @@ def _reported(runtime: wire.RuntimeRecord) -> list[Problem]:
     health = runtime.health or {}
     listed = health.get("problems")
     found = list(filter(None, map(_as_problem, listed))) if isinstance(listed, list) else []
-    # Another agent, or an earlier release of ours, lists none.
+    # Another agent lists no problems, so its plain fields are read.
     facts = {} if found else {k: v for k, v in health.items() if not k.endswith("_process")}
-    if not found and facts.get("hermes_config", "ok") != "ok":
-        facts["config_file"] = {"status": "error", "reason": facts["hermes_config"]}
     if not any(one["subject"] == "gateway" for one in found):
         details = (value for name, value in health.items() if name.endswith("_process_detail"))
         facts |= {"its_process": runtime.openclaw_status, "its_process_detail": next(details, None)}

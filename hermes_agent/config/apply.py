@@ -31,7 +31,6 @@ from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock
 from hermes_agent.tasks.mapping import MappedTask, map_task
 from hermes_agent.tasks.timer import Zone
 
-_INDEX_MARK = "clawmanager-index-"  # The first release kept such an entry in `skills.disabled`.
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "plugin"
 _PLUGIN_FILES = (
     "plugin.yaml",
@@ -170,10 +169,6 @@ class _Run:
             self._keys.adopt(config, theirs)
         if llm and isinstance(model := config.get(("model",)), str) and model:
             config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
-        disabled = config.get(("skills", "disabled"))
-        for name in disabled if isinstance(disabled, list) else ():
-            if str(name).startswith(_INDEX_MARK):
-                config.put(("skills", "disabled", "[]", name), None)
         urls = [config.get(("providers", name, "base_url")) for name in (wanted.PROVIDER, "custom")]
         twin = bool(self._official and urls[0] and urls[0] == urls[1])
         return config, {

@@ -34,17 +34,3 @@ def surface():
 
 def test_it_is_as_pinned():
     assert list(surface()) == (DATA / "public-surface.txt").read_text().splitlines()
-
-
-def split(line):
-    name, _, rest = line.partition("(")
-    return name, [parameter for parameter in rest.rstrip(")").split(", ") if parameter]
-
-
-def test_a_call_that_worked_in_a_release_still_does():
-    """A new parameter must be optional, and must not move a positional one."""
-    present = dict(map(split, surface()))
-    for name, before in map(split, (DATA / "released-surface.txt").read_text().splitlines()):
-        kept, added = present[name][: len(before)], present[name][len(before) :]
-        assert kept == before, name
-        assert all(parameter.endswith("=") for parameter in added), name

@@ -144,14 +144,6 @@ def test_a_kill_at_any_rename_loses_no_displaced_value(home, resumed):
     assert step > 6
 
 
-def test_the_first_releases_index_mark_is_cleaned_out(home):
-    write_tree(
-        home.path, {"config.yaml": "skills:\n  disabled:\n  - mine\n  - clawmanager-index-1a\n"}
-    )
-    home.apply({})
-    assert home.config["skills"] == {"disabled": ["mine"]}
-
-
 def test_a_blank_list_of_groups_gives_way_to_the_injected_one(home):
     write_tree(home.path, {"config.yaml": "telegram:\n  allowed_chats: ''\n  reactions: false\n"})
     home.apply(

@@ -54,7 +54,7 @@ def test_every_kind_of_instance_gets_a_true_row_worst_first(mock):
     report(mock, 10, {"status": "error", "problems": "not a list"})
     report(mock, 11, OK, state="starting")
     report(mock, 12, OK, state="error")
-    report(mock, 13, {"hermes_config": "config.yaml is not YAML"})
+    report(mock, 13, {"config_file": {"status": "error", "reason": "config.yaml is not YAML"}})
     report(mock, 14, {"status": "error", "metrics_collector": "warning"})
     report(mock, 15, None)
     code, rows = listed(mock)
