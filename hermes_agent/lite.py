@@ -21,12 +21,17 @@ from hermes_agent.runtime import Hermes
 from hermes_agent.unused_platforms import without_unused_platforms
 
 _OURSELVES = (sys.executable, "-P", "-m", "hermes_agent")
+_AGENT_MODULES = ("config.apply", "health", "tasks.readers")  # `runtime` imports these late.
 
 
 class HermesLite(Launcher):
     name = "hermes"
     joins_teams = True
-    preload = ("hermes_agent.cli", "hermes_agent.lite", "hermes_agent.warm_up")
+    preload = (
+        "hermes_agent.cli",
+        "hermes_agent.lite",
+        *(f"hermes_agent.{name}" for name in _AGENT_MODULES),
+    )
     idle_path = "/clawmanager/idle"  # Our plugin answers there.
     settings_files = ("config.yaml", ".env", "plugins", official_lite.MARKER)
 

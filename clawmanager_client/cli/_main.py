@@ -182,7 +182,7 @@ def _load(name: str, context: Context, **options: object) -> int:
 
 
 def _run_pod(launcher: "Callable[[], Launcher]", context: Context) -> int:
-    from clawmanager_client.pod import PodAgent
+    from clawmanager_client.pod._agent import PodAgent
 
     PodAgent(launcher()).run()
     return 0

@@ -23,7 +23,7 @@ from clawmanager_client import models
 from clawmanager_client._wire.transport import unused_tls_context
 from clawmanager_client.models._base import WireModel
 from clawmanager_client.pod._confinement import Confinement
-from clawmanager_client.pod._forked import check_program, close_files, preload_main, run_in_fork
+from clawmanager_client.pod._forked import check_program, close_files, run_in_fork
 
 _PRELOADED = (
     "clawmanager_client.agent._agent",
@@ -42,8 +42,6 @@ def _preload(modules: list[str]) -> None:
     gc.disable()  # A collection leaves holes in our pages, which the forks would fill.
     for name in (*_PRELOADED, *modules):
         importlib.import_module(name)
-    for package in {name.partition(".")[0] for name in modules}:
-        preload_main(package)
     for model in WireModel.__subclasses__():
         if model.__module__ in (models.__name__, f"{models.__name__}.bootstrap"):
             model.model_rebuild()
@@ -122,6 +120,5 @@ def _answer(channel: int, **answer: object) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        _preload(sys.argv[1:])
+    _preload(sys.argv[1:])
     _serve(socket.socket(fileno=0))

@@ -27,13 +27,11 @@ class Launcher(ABC):
     """Whether its instance agent can be a Team's worker. Otherwise a member is refused."""
 
     preload: Sequence[str] = ()
-    """Modules to import once for all tenants, which saves each most of its memory and start time.
+    """Your modules, to import once for all tenants. That saves each most of their memory.
 
-    If there are any, `command`, `helpers` and the instance agent run as forks of a process that has
-    imported them. Each must be `[sys.executable, "-P", "-m", module, ...]`, or it gains nothing.
-    That process is root, has no tenant's variables, and waits for any thread that they start.
+    A command of the form `[sys.executable, "-P", "-m", module, ...]` runs as a fork of a process
+    that has imported them, and this library. That process is root, and has no tenant's variables.
     """
-
     idle_path: str | None = None
     """A path that the gateway answers with 204 while it could be ended with no loss.
 

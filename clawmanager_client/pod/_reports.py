@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -17,7 +17,6 @@ from clawmanager_client.models import pod_reports as wire
 from clawmanager_client.pod._clients import AsyncReportClient
 from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._failures import is_retryable
-from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._pool import Pool
 from clawmanager_client.pod._settings import PodSettings
 from clawmanager_client.pod._tenant import Tenant
@@ -30,9 +29,9 @@ _FAILOVER_SECONDS = 10
 
 
 class Reports:
-    def __init__(self, settings: PodSettings, launcher: Launcher, pool: Pool) -> None:
+    def __init__(self, settings: PodSettings, pool: Pool) -> None:
         self._settings = settings
-        self._workspaces = Workspaces(settings, launcher)
+        self._workspaces = Workspaces(pool.pod)
         self._pool = pool
         self.client = AsyncReportClient(
             settings.backend_url,
@@ -45,7 +44,8 @@ class Reports:
         self._registered = asyncio.Event()
         # These keep an older heartbeat, or list of gateways, from overtaking a newer one.
         self._beating, self._listing = asyncio.Lock(), asyncio.Lock()
-        self._slow_surveys: set[asyncio.Task[None]] = set()
+        self._surveys: dict[int, asyncio.Task[None]] = {}
+        self._survey_warning = RepeatedWarning()
         self._may_have_lost_gateways = True
         self._silent_until: float | None = None
         self._heard_at = time.monotonic()
@@ -65,7 +65,7 @@ class Reports:
             self._repeat("heartbeat", self.heartbeat, _BEAT_SECONDS),
             self._repeat("gateway report", self.gateways, _BEAT_SECONDS, self._pool.changed),
             self._repeat("metrics report", self._metrics, _METRICS_SECONDS),
-            self._repeat("skills report", self.skills, self._settings.skills_seconds),
+            self._repeat("skills report", self._start_surveys, self._settings.skills_seconds),
         ]
 
     async def heartbeat(self) -> None:
@@ -100,34 +100,32 @@ class Reports:
             await self.client.report_gateways(wire.GatewayReport(**self._names, gateways=states))
 
     async def skills(self, instance_id: int = 0) -> int:
-        """Returns how many instances were reported: those with no agent that could be read.
+        """Report one instance's skills, or with 0 those of all. Returns how many were reported."""
+        tenants = [t for t in self._pool.tenants if t.instance_id == instance_id]
+        reports = [self._skills_of(t) for t in (tenants if instance_id else self._without_agent())]
+        results = await asyncio.gather(*reports, return_exceptions=not instance_id)
+        return results.count(None)
 
-        One that is slow to read follows in a report of its own, unless it is the one asked for.
-        """
-        tenants = self._pool.tenants
-        if instance_id:
-            asked = [tenant for tenant in tenants if tenant.instance_id == instance_id]
-            batches = self._workspaces.survey(asked)
-            return await self._send_skills([item async for batch in batches for item in batch])
-        busy = self._workspaces.being_read
-        batches = self._workspaces.survey(
-            [t for t in tenants if t.state == "running" and t.instance_id not in busy]
-        )
-        quick = await anext(batches)
-        rest = asyncio.create_task(self._send_slow_skills(batches))
-        self._slow_surveys.add(rest)
-        rest.add_done_callback(self._slow_surveys.discard)
-        return await self._send_skills(quick)
+    async def _start_surveys(self) -> None:
+        """Each tenant has a report of its own, so that a slow workspace delays no other."""
+        ended = [self._surveys.pop(n) for n, task in list(self._surveys.items()) if task.done()]
+        for tenant in (tenants := self._without_agent()):
+            if tenant.instance_id not in self._surveys:
+                self._surveys[tenant.instance_id] = asyncio.create_task(self._skills_of(tenant))
+        for error in filter(None, [task.exception() for task in ended]):
+            self._survey_warning.log(f"skills report: {error}")
+        if not tenants:
+            await self._send_skills([])
 
-    async def _send_slow_skills(self, batches: AsyncIterator[list[wire.InstanceSkills]]) -> None:
-        async for batch in batches:
-            with suppress(ClawManagerError):  # The next round sends it, and logs what fails.
-                await self._send_skills(batch)
+    def _without_agent(self) -> list[Tenant]:
+        return [t for t in self._pool.tenants if t.state == "running" and not t.has_agent]
 
-    async def _send_skills(self, instances: list[wire.InstanceSkills]) -> int:
+    async def _skills_of(self, tenant: Tenant) -> None:
+        await self._send_skills([await self._workspaces.survey(tenant)])
+
+    async def _send_skills(self, instances: list[wire.InstanceSkills]) -> None:
         report = wire.PodSkillReport(**self._names, mode="full", instances=instances)
         await self.client.report_skills(report)
-        return len(instances)
 
     async def _is_failing_over(self) -> bool:
         """A pod agent that starts again has lost its gateways.

@@ -50,7 +50,7 @@ class Server:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
         self._settings = settings
         self._pool = Pool(settings, launcher)
-        self._reports = Reports(settings, launcher, self._pool)
+        self._reports = Reports(settings, self._pool)
         self._stop = asyncio.Event()
         self._epoch = secrets.token_hex(16)
         self._launcher = launcher
@@ -248,8 +248,6 @@ class Server:
             count = await self._reports.skills(asked.instance_id)
         except ClawManagerError as error:
             raise Refused(502, str(error)) from None
-        if asked.instance_id and not count:
-            raise Refused(502, f"the skills of instance {asked.instance_id} cannot be read")
         return _json(wire.ResyncResult(ok=True, instances=count, **echo), 202)
 
     async def _try(self, send: Callable[[], Awaitable[None]]) -> None:

@@ -61,7 +61,7 @@ def test_a_tenant_reaches_only_its_own_whatever_the_modes(pod, preload):
     secrets = f"mount -t tmpfs none /run && mkdir -p {Path(TOKEN).parent} && echo it > {TOKEN}"
     pod.be_stock(secrets)
     if not preload:
-        launch = "import hermes_agent.cli as c, hermes_agent.lite as l; l.HermesLite.preload = (); c.main()"
+        launch = "import sys, hermes_agent.cli as c, hermes_agent.lite as l; l._OURSELVES = (sys.executable, '-Pm', 'hermes_agent'); c.main()"
         pod.process.command[-2:] = ["-c", launch]
     pod.start()
     own, other = (start(pod, n, gid=1000, environment=pod.as_member(n)) for n in (1, 2))

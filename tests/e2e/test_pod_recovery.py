@@ -84,7 +84,7 @@ def test_a_slow_workspace_delays_no_other_report(pod):
     os.mkfifo(fifo := records.with_name("fifo"))
     os.chown(fifo, *ids_of(1).values())
     fifo.replace(records)
-    wait_for(lambda: "instance 1 is slow to read" in pod.process.output(), "the warning")
+    wait_for(lambda: reported()[-4:] == [2] * 4, "the hang")
     before = reported()
     wait_for(lambda: reported().count(2) >= before.count(2) + 3, "reports of the other", 15)
     assert reported().count(1) == before.count(1)
