@@ -110,13 +110,16 @@ class UserApi(BlockingSender):
     def _perform(self, call: Call[T], token: str = "") -> T:
         backoff, auth = Backoff(cap=5), {"Authorization": f"Bearer {token}"} if token else {}
         secrets = tuple(filter(None, (token, self._login.password)))
-        while True:
+
+        def attempt() -> T:
             time.sleep(max(0, self._not_before - time.monotonic()))
-            try:
-                exchange = Exchange(call, self._url, auth, secrets)
-                return self._send(exchange, time.monotonic() + call.timeout)
-            except UnavailableError as error:
-                if backoff.failures + 1 >= _TRIES:
-                    raise
-                # Every thread waits, since it is the server that is in trouble.
-                self._not_before = max(self._not_before, time.monotonic() + backoff.after(error))
+            exchange = Exchange(call, self._url, auth, secrets)
+            return self._send(exchange, time.monotonic() + call.timeout)
+
+        def wait(error: Exception, seconds: float) -> None:
+            if not isinstance(error, UnavailableError) or backoff.failures >= _TRIES:
+                raise error
+            # Every thread waits, since it is the server that is in trouble.
+            self._not_before = max(self._not_before, time.monotonic() + seconds)
+
+        return backoff.retry(attempt, wait)

@@ -185,22 +185,24 @@ class Reports:
         seconds: float,
         wake: asyncio.Event | None = None,
     ) -> None:
-        complaint, backoff, wake = RepeatedWarning(), Backoff(cap=seconds), wake or asyncio.Event()
-        while True:
+        complaint, wake = RepeatedWarning(), wake or asyncio.Event()
+
+        async def attempt() -> float:
             if send != self.heartbeat:
                 await self._registered.wait()
             wake.clear()
             began = time.monotonic()
-            try:
-                await send()
-            except Exception as error:
-                complaint.log(
-                    f"{name}: {error}; retrying", trace=not isinstance(error, ClawManagerError)
-                )
-                await asyncio.sleep(min(backoff.after(error), 5))
-                continue
+            await send()
+            return began
+
+        async def wait(error: Exception, delay: float) -> None:
+            is_bug = not isinstance(error, ClawManagerError)
+            complaint.log(f"{name}: {error}; retrying", trace=is_bug)
+            await asyncio.sleep(min(delay, 5))
+
+        while True:
+            began = await Backoff(cap=seconds).retry_async(attempt, wait)
             complaint.clear(f"{name} works again")
-            backoff.failures = 0
             await asyncio.sleep(0.1)  # A burst of changes makes one report.
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), began + seconds - time.monotonic())

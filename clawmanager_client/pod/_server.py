@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import itertools
 import logging
 import resource
 import secrets
@@ -19,10 +18,11 @@ from typing import TypeVar
 import pydantic
 from aiohttp import web
 
-from clawmanager_client._base.errors import ClawManagerError, SettingsError, describe_invalid
+from clawmanager_client._base.backoff import Backoff
+from clawmanager_client._base.errors import ClawManagerError, describe_invalid
+from clawmanager_client._base.listen import listen
 from clawmanager_client._base.text import mask_secrets, one_line
 from clawmanager_client.models import pod_control as wire
-from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._clients import CONTROL_HEADER
 from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._launcher import Launcher
@@ -97,13 +97,11 @@ class Server:
         log.info("stopped")
 
     def _find_capabilities(self) -> None:
-        for failures in itertools.count(1):
-            try:
-                self._capabilities = self._launcher.capabilities()
-                return
-            except ClawManagerError as error:
-                log.warning("%s", error)
-                time.sleep(_restarts.pause_after(failures))
+        def wait(error: Exception, seconds: float) -> None:
+            log.warning("%s", error, exc_info=not isinstance(error, ClawManagerError))
+            time.sleep(seconds)
+
+        self._capabilities = Backoff(cap=300).retry(self._launcher.capabilities, wait)
 
     async def _listen(self) -> web.AppRunner:
         app = web.Application(middlewares=[self._guard])
@@ -118,16 +116,8 @@ class Server:
         app.router.add_post("/v1/drain", self._drain)
         app.router.add_post("/v1/skills/resync", self._resync)
         app.router.add_route("*", "/v1/openclaw/{rest:.*}", _unsupported)
-        # aiohttp would log a malformed request whole, and that can hold the token.
-        quiet = logging.getLogger("clawmanager.http")
-        quiet.disabled = True
-        runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
-        await runner.setup()
         host, port = self._settings.listen_host, self._settings.listen_port
-        try:
-            await web.TCPSite(runner, host, port, backlog=512).start()
-        except OSError as error:
-            raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        runner = await listen(app, host, port, shutdown_seconds=1)
         log.info("pod agent listening on %s:%d", host, port)
         return runner
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.team._bus import Bus, BusError, describe
@@ -123,22 +124,24 @@ class TeamWorker:
         self._runtime.server_close()
 
     def _repeat(self, name: str, step: Callable[[], None]) -> None:
-        failures = 0
-        while not self._stop.is_set():
-            try:
+        def attempt() -> None:
+            if not self._stop.is_set():
                 step()
-                failures = 0
-                self._problems.pop(name, None)
-            except Exception as error:
-                is_expected = isinstance(error, BusError | OSError)
-                problem = f"{'Redis' if isinstance(error, BusError) else name}: {describe(error)}"
-                if problem not in self._problems.values():
-                    log.warning("team: %s; retrying", problem, exc_info=not is_expected)
-                self._problems[name] = problem
-                self._has_joined, self._must_repeat = False, True
-                self._announcer.repeat()
-                self._bus.reconnect()
-                self._stop.wait(min(0.1 * 2 ** min(failures := failures + 1, 10), _LONGEST_PAUSE))
+
+        def wait(error: Exception, seconds: float) -> None:
+            is_expected = isinstance(error, BusError | OSError)
+            problem = f"{'Redis' if isinstance(error, BusError) else name}: {describe(error)}"
+            if problem not in self._problems.values():
+                log.warning("team: %s; retrying", problem, exc_info=not is_expected)
+            self._problems[name] = problem
+            self._has_joined, self._must_repeat = False, True
+            self._announcer.repeat()
+            self._bus.reconnect()
+            self._stop.wait(seconds)
+
+        while not self._stop.is_set():
+            Backoff(_LONGEST_PAUSE, first=0.25).retry(attempt, wait)
+            self._problems.pop(name, None)
 
     def _read(self) -> None:
         is_catching_up = not self._has_joined

@@ -1,6 +1,7 @@
 """What a command's handler is, and what it is given."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -62,18 +63,20 @@ class Job:
 
         It is given the timeout to use.
         """
-        backoff, reason, repeats = Backoff(), "", 0
-        while True:
-            try:
-                return call(max(self.deadline.remaining(), 1))
-            except (UnavailableError, AuthenticationError) as error:
-                reason, repeats = error.reason, repeats + 1 if error.reason == reason else 1
-                if repeats >= _SAME_ANSWERS and error.status == 500 and not _PASSING.search(reason):
-                    raise ClawManagerError(f"{error} ({repeats} times in a row)") from None
-                # An outage stops the clock but grows the delay, which must not then use up
-                # the time that the command has left.
-                backoff.cap = min(10, max(0.5, self.deadline.remaining() / 4))
-                self.deadline.sleep(backoff.after(error), f"and {backoff.failures} tries: {error}")
+        backoff, answers = Backoff(10), deque[str](maxlen=_SAME_ANSWERS)
+
+        def wait(error: Exception, seconds: float) -> None:
+            if not isinstance(error, UnavailableError | AuthenticationError):
+                raise error
+            answers.append(error.reason)
+            is_stuck = answers.count(error.reason) == _SAME_ANSWERS and error.status == 500
+            if is_stuck and not _PASSING.search(error.reason):
+                raise ClawManagerError(f"{error} ({_SAME_ANSWERS} times in a row)") from None
+            # The delay grows during an outage, and must not use up the command's remaining time.
+            most = max(0.5, self.deadline.remaining() / 4, getattr(error, "retry_after", 0) or 0)
+            self.deadline.sleep(min(seconds, most), f"and {backoff.failures} tries: {error}")
+
+        return backoff.retry(lambda: call(max(self.deadline.remaining(), 1)), wait)
 
 
 @dataclass(frozen=True)

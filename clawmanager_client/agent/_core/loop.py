@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Stopping
@@ -22,6 +23,7 @@ class Loop:
         self.thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._step = step
         self._shared = shared
+        self._warning = RepeatedWarning(shared.clock.now)
         self._woken = threading.Event()
         self._hurried = threading.Event()
 
@@ -35,28 +37,27 @@ class Loop:
         self._woken.set()
 
     def _run(self) -> None:
-        name, clock, stop = self.thread.name, self._shared.clock, self._shared.stop
-        warning = RepeatedWarning(clock.now)
-        while True:
-            self._woken.clear()
-            self._hurried.clear()
-            if stop.is_set():
-                return
-            try:
-                delay = self._step()
-            except Stopping:
-                return
-            except ClawManagerError as error:
-                warning.log(f"{name}: {error}; retrying")
-                told_to_wait = isinstance(error, UnavailableError) and error.retry_after
-                clock.wait(stop if told_to_wait else self._hurried, self.backoff.after(error))
-            except Exception as error:
-                self._shared.faults.note_bug(name, error)
-                clock.wait(self._hurried, self.backoff.after())
-            else:
-                warning.clear(f"{name} works again")
-                self.backoff.failures = 0
+        clock = self._shared.clock
+        with suppress(Stopping):
+            while True:
+                delay = self.backoff.retry(self._try_step, self._wait_after)
+                self._warning.clear(f"{self.thread.name} works again")
                 rested_at = clock.now() + self._gap
                 clock.wait(self._woken, delay)
                 if (left := rested_at - clock.now()) > 0:
-                    clock.wait(stop, left)
+                    clock.wait(self._shared.stop, left)
+
+    def _try_step(self) -> float | None:
+        self._woken.clear()
+        self._hurried.clear()
+        if self._shared.stop.is_set():
+            raise Stopping
+        return self._step()
+
+    def _wait_after(self, error: Exception, seconds: float) -> None:
+        if isinstance(error, ClawManagerError):
+            self._warning.log(f"{self.thread.name}: {error}; retrying")
+        else:
+            self._shared.faults.note_bug(self.thread.name, error)
+        told_to_wait = isinstance(error, UnavailableError) and error.retry_after
+        self._shared.clock.wait(self._shared.stop if told_to_wait else self._hurried, seconds)

@@ -16,7 +16,8 @@ import pydantic
 from aiohttp import web
 
 from clawmanager_client._base.deadline import Deadline
-from clawmanager_client._base.errors import ClawManagerError, SettingsError, describe_invalid
+from clawmanager_client._base.errors import ClawManagerError, describe_invalid
+from clawmanager_client._base.listen import listen
 from clawmanager_client._base.terminal import say
 from clawmanager_client._base.text import encodable
 from clawmanager_client.models import skills_api as wire
@@ -71,15 +72,7 @@ class Server:
         app.router.add_get(keys, self._list_keys, allow_head=False)
         app.router.add_post(keys, self._issue_key)
         app.router.add_delete(keys + "/{id}", self._revoke_key)
-        # aiohttp would log a malformed request whole, and that can hold a key.
-        quiet = logging.getLogger("clawmanager.http")
-        quiet.disabled = True
-        runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=20)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        runner = await listen(app, host, port, shutdown_seconds=20)
         on_ready()
         syncing = asyncio.create_task(self._sync_all())
         await stop.wait()

@@ -1,10 +1,10 @@
 """A tenant's `.manifest.json`, which several publishers may edit at once."""
 
 import json
-import random
 from collections.abc import Callable
 from typing import Any
 
+from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.bucket import BucketError, Object, ObjectStore
@@ -31,7 +31,8 @@ class TenantManifest:
 
     def edit(self, change: Callable[[Entries], object], deadline: Deadline) -> None:
         """`change` is called again, on the new entries, if another writer came first."""
-        for attempt in range(_ATTEMPTS):
+        backoff = Backoff(cap=1, first=0.05)
+        for _ in range(_ATTEMPTS):
             listed = self._bucket.objects(self._key, deadline).get("")
             document, entries = self._read(listed)
             change(entries)
@@ -42,7 +43,7 @@ class TenantManifest:
             data = json.dumps(document, indent=2).encode()
             if self._bucket.write_if_unchanged(self._key, data, listed):
                 return
-            deadline.sleep(random.uniform(0, min(1, 0.05 * 2**attempt)))
+            deadline.sleep(backoff.after())
         raise BucketError(f"others keep changing the tenant's {NAME}; try again")
 
     def _read(self, listed: Object | None) -> tuple[Any, Entries]:
