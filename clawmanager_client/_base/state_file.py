@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -19,6 +20,10 @@ FORMAT = 1
 
 
 _damaged_files: ContextVar[list[Path] | None] = ContextVar("damaged_files", default=None)
+_problems: dict[Path, str] = {}
+"""Why a file could not be read or written, until it has been."""
+_unsaved: dict[Path, tuple["StateFile", str]] = {}
+_retrying = threading.RLock()  # Keeps a retry of old data from overtaking a newer save.
 
 
 @contextmanager
@@ -54,17 +59,22 @@ class StateFile:
         self._owner = None if owner is None else dict(owner)
         self._found_owner: Any = None
         self._durable = durable
+        self._is_unread = False
 
     def load(self, parse: Callable[[Any], T]) -> T | None:
         """What `parse` makes of the data, or None if there is none.
 
         If `parse` raises, the file counts as damaged, and is renamed to `<name>.damaged`. Another
-        agent's file reads as absent. When we need its place, it is renamed to `<name>.foreign`.
+        agent's file reads as absent, and so does one that cannot be read. When `save` needs its
+        place, it is renamed to `<name>.foreign` or `<name>.unreadable`.
         """
+        self._is_unread = False
         try:
             with self.path.open("rb") as file:
                 identity = _identity(file.fileno())
                 document = json.load(file)
+            if self.path not in _unsaved:
+                _problems.pop(self.path, None)
             if _is_foreign(document):
                 return None
             if document["format"] > FORMAT:
@@ -95,13 +105,20 @@ class StateFile:
                 self.path.replace(aside)
             return None
         except OSError as error:
-            log.warning("cannot read %s: %s", self.path, error.strerror)
+            self._is_unread = True
+            self._note_problem("read", error)
             return None
 
     def save(self, data: Any, *, before_replace: Callable[[], None] | None = None) -> None:
         """Raises `OSError`. `before_replace` is called last of all, and may raise to cancel."""
         if _damaged_files.get() is not None:
             return
+        with _retrying:
+            _unsaved.pop(self.path, None)
+        if self._is_unread:
+            with suppress(FileNotFoundError):
+                self.path.replace(self.path.with_name(f"{self.path.name}.unreadable"))
+            self._is_unread = False
         while self._is_newer():
             self._switch_to_own_file()
         with (
@@ -113,11 +130,29 @@ class StateFile:
             owner = self._owner or self._found_owner
             envelope = {"format": FORMAT, "owner": owner, **_identity(descriptor), "data": data}
             file.write(json.dumps(envelope))
+        _problems.pop(self.path, None)
+
+    def save_eventually(self, data: Any) -> None:
+        """Like `save`. After a failure the running agent tries again, and its health says why."""
+        try:
+            self.save(data)
+        except OSError as error:
+            _unsaved[self.path] = self, json.dumps(data)
+            self._note_problem("written", error)
 
     def delete(self) -> None:
         """Delete it, unless a newer release wrote it."""
         if _damaged_files.get() is None and not self._is_newer():
+            with _retrying:
+                _unsaved.pop(self.path, None)
+                _problems.pop(self.path, None)
             self.path.unlink(missing_ok=True)
+
+    def _note_problem(self, action: str, error: OSError) -> None:
+        problem = f"cannot be {action}: {error.strerror or error}"
+        if _problems.get(self.path) != problem:
+            log.warning("%s %s", self.path, problem)
+        _problems[self.path] = problem
 
     def _is_newer(self) -> bool:
         """Whether a newer release wrote it. Another agent's file is moved out of the way."""
@@ -140,6 +175,21 @@ class StateFile:
         self.path = self.path.with_suffix(f".format{FORMAT}.json")
 
 
+def retry_saves(folder: Path) -> None:
+    with _retrying:
+        for path, (file, text) in list(_unsaved.items()):
+            if path.is_relative_to(folder):
+                file.save_eventually(json.loads(text))
+
+
+def state_problems(folder: Path) -> list[str]:
+    return [
+        f"{path.relative_to(folder)}: {why}"
+        for path, why in _problems.copy().items()
+        if path.is_relative_to(folder) and (path in _unsaved or os.path.lexists(path))
+    ][:5]
+
+
 def stamp_of(path: Path) -> tuple[int, int] | None:
     """Changes whenever the file is written or replaced. None if there is no file."""
     try:
@@ -154,6 +204,7 @@ def delete_others(paths: Iterable[Path], kept_names: Collection[str]) -> None:
     for path in paths:
         if path.name.partition(".")[0] not in kept_names:
             with suppress(OSError):
+                path.read_bytes()  # A file that cannot be read may hold work, so it stays.
                 StateFile(path).delete()
 
 

@@ -67,7 +67,7 @@ class Engine:
         agent_id = f"{runtime.name}-{settings.instance_id}-main"
         register_own_word(runtime.name)
 
-        self._directory = directory = StateDirectory(runtime, agent_id, owner, shared.faults)
+        self._directory = directory = StateDirectory(runtime, agent_id, owner)
         imports = ImportDetector(directory, layout.roots, shared)
         hide_own_memory()
         self._client = PacedClient(
@@ -92,7 +92,7 @@ class Engine:
         self._control = control = Control(runtime, store, connection, monitor, shared)
         self._configurator = configurator = Configurator(control, directory, imports, shared)
 
-        self._journal = journal = Journal(runtime.state_dir / "journal", owner, shared.faults)
+        self._journal = journal = Journal(runtime.state_dir / "journal", owner)
         self._poller = poller = Poller(connection, journal, shared)
         self._outbox = outbox = Outbox(connection, journal, shared)
         self._inventory = inventory = Inventory(
@@ -125,7 +125,6 @@ class Engine:
             imports,
             monitor,
             connection,
-            control,
             journal,
             inventory,
             reporter,

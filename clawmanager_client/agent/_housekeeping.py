@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawmanager_client._base.notifier import Notifier
+from clawmanager_client._base.state_file import retry_saves
 from clawmanager_client.agent._commands.journal import Journal
 from clawmanager_client.agent._commands.lanes import Lanes
-from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
@@ -32,7 +32,6 @@ class Housekeeping:
     imports: ImportDetector
     monitor: RuntimeMonitor
     connection: Connection
-    control: Control
     journal: Journal
     inventory: Inventory
     reporter: Reporter
@@ -55,6 +54,7 @@ class Housekeeping:
     def close(self) -> None:
         self._notifier.close()
         if not (self.failure or self.imports.is_importing):
+            retry_saves(self.directory.path)
             self._save()
 
     def _step(self) -> float:
@@ -94,8 +94,7 @@ class Housekeeping:
             return
         self.imports.look()
         if not self.imports.is_importing:
-            self.journal.save_unsaved()
-            self.control.save_if_unsaved()
+            retry_saves(self.directory.path)
             self._save()
 
     def _save(self) -> None:

@@ -100,16 +100,15 @@ class Journal:
 
     def add(self, assignment: Assignment) -> None:
         """Raises `OSError`, so that what is not on disk is not acknowledged."""
-        self._write(assignment)
+        self._file(assignment).save(_as_stored(assignment))
         if replaced := self._find(assignment):
             replaced.outcome = None
             self.active = [other for other in self.active if other is not replaced]
         self._index(assignment)
 
     def save(self, assignment: Assignment) -> None:
-        with suppress(OSError):  # Memory has it. If work is repeated, its events' ids are too.
-            if self._find(assignment) is assignment:  # A reissue may have taken its place.
-                self._write(assignment)
+        if self._find(assignment) is assignment:  # A reissue may have taken its place.
+            self._file(assignment).save_eventually(_as_stored(assignment))
 
     def save_all(self) -> None:
         """After an import, which has replaced the files."""
@@ -120,8 +119,7 @@ class Journal:
         self.save_notes()
 
     def save_notes(self) -> None:
-        with suppress(OSError):
-            self._notes_file.save(list(self.notes))
+        self._notes_file.save_eventually(list(self.notes))
 
     def retire(self) -> None:
         self.active = [a for a in self.active if a.is_open or a.outbox or a.outcome]
@@ -142,16 +140,16 @@ class Journal:
         self.by_work.setdefault(assignment.work, {})[assignment.revision] = assignment
         self.active.append(assignment)
 
-    def _write(self, assignment: Assignment) -> None:
-        envelope = assignment.envelope
-        if not (assignment.is_open or assignment.outcome):  # Only the ids are needed from now on.
-            envelope.text = envelope.prompt = envelope.context_refs = None
-            (envelope.model_extra or {}).clear()
-        stored = envelope.model_dump(mode="json", exclude_none=True)
-        self._file(assignment).save({**vars(assignment), "envelope": stored})
-
     def _file(self, assignment: Assignment) -> StateFile:
         return StateFile(self._folder / f"work-{self.id_of(assignment)}.json", self._owner)
+
+
+def _as_stored(assignment: Assignment) -> Json:
+    envelope = assignment.envelope
+    if not (assignment.is_open or assignment.outcome):  # Only the ids are needed from now on.
+        envelope.text = envelope.prompt = envelope.context_refs = None
+        (envelope.model_extra or {}).clear()
+    return {**vars(assignment), "envelope": envelope.model_dump(mode="json", exclude_none=True)}
 
 
 def _parse(data: Any) -> Assignment:

@@ -170,8 +170,7 @@ class Process:
 
     def _remember(self) -> None:
         if self._id is not None:
-            with suppress(OSError):
-                self._record.save(self._id._asdict())
+            self._record.save_eventually(self._id._asdict())
 
 
 def boot_id() -> str:

@@ -53,9 +53,8 @@ class Readers:
                 homes.append(_Chat(platform.name, home, "", ""))
         known = {chat.platform: chat for chat in (*trusted, *first_writers)}
         if env and known != self._known:  # An unreadable `.env` says nothing.
-            with suppress(OSError):
-                self._known = known
-                self._file.save({name: asdict(chat) for name, chat in known.items()})
+            self._known = known
+            self._file.save_eventually({name: asdict(chat) for name, chat in known.items()})
         trusted.sort(key=lambda chat: chat.used_at, reverse=True)
         chats = (*trusted, *chosen_homes, *first_writers, *other_homes)
         return [

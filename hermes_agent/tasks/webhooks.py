@@ -48,7 +48,7 @@ class Webhooks:
         }
         if jobs != self._jobs or (jobs and after_import):
             self._jobs = jobs
-            self._save()
+            self._file.save_eventually(self._jobs)
 
     def error(self, task: MappedTask) -> str:
         return str(self._jobs.get(task.job_id, {}).get("error", ""))
@@ -82,7 +82,7 @@ class Webhooks:
                 if is_over:  # Hermes deletes old outputs, and then we can forget them too.
                     del self._parts_sent[self._outputs / task.job_id / name]
                     job["done"] = sorted({*job["done"], name}.intersection(self._names(task)))
-                self._save()
+                self._file.save_eventually(self._jobs)
                 if not is_over:
                     break
 
@@ -110,10 +110,6 @@ class Webhooks:
             return True, f"its webhook did not get the run {output.stem}: {error}"
         self._pauses.pop(task.job_id, None)
         return True, ""
-
-    def _save(self) -> None:
-        with suppress(OSError):  # Memory has it, and the next change saves it.
-            self._file.save(self._jobs)
 
 
 def _result(report: str, task: MappedTask) -> tuple[str, str]:

@@ -236,3 +236,19 @@ def test_a_disk_that_cannot_be_written(world, disk):
     if disk == "read-only":
         world.install("wx")
         world.wait_health("agent", "ok")
+
+
+def test_a_journal_entry_that_cannot_be_read_is_kept_for_the_next_start(world):
+    world.mock.fault("status", route="finish", status=503)
+    agent, command = world.start(), world.mock.enqueue("health_check")
+    world.struck("finishCommand")
+    agent.stop()
+    (entry,) = (world.state / "journal").iterdir()
+    entry.chmod(0)
+    world.mock.fault("none")
+    agent = world.start(command=[*WITHOUT_PRIVILEGES, *AGENT])
+    assert f"{entry.name}: cannot be read: Permission denied" in world.health()["agent_error"]
+    agent.stop()
+    entry.chmod(0o600)
+    world.start()
+    assert world.mock.wait_for_result(command)["status"] == "succeeded"

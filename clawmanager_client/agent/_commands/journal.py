@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from clawmanager_client import models
 from clawmanager_client._base.state_file import StateFile, delete_others
-from clawmanager_client.agent._core.faults import FaultLog
 
 log = logging.getLogger("clawmanager")
 
@@ -47,13 +46,11 @@ class Entry:
 
 
 class Journal:
-    def __init__(self, folder: Path, owner: Mapping[str, Any], faults: FaultLog) -> None:
+    def __init__(self, folder: Path, owner: Mapping[str, Any]) -> None:
         self._folder = folder
         self._owner = owner
-        self._faults = faults
         self._lock = threading.Lock()  # Guards the entries and their files.
         self._entries: dict[int, Entry] = {}
-        self._unsaved: set[int] = set()
         self._sequence = 0
 
     def __len__(self) -> int:
@@ -98,17 +95,8 @@ class Journal:
         with self._lock:
             if self.holds(entry):
                 del self._entries[entry.command.id]
-                self._unsaved.discard(entry.command.id)
                 with suppress(OSError):
                     self._file(entry).delete()
-                if not self._unsaved:
-                    self._faults.clear("the journal")
-
-    def save_unsaved(self) -> None:
-        """Write what could not be written before."""
-        with self._lock:
-            for command_id in list(self._unsaved):
-                self._write(self._entries[command_id])
 
     def save_all(self) -> None:
         """After an import, which has replaced the files."""
@@ -124,18 +112,15 @@ class Journal:
         return StateFile(self._folder / f"{entry.command.id}.json", self._owner)
 
     def _write(self, entry: Entry) -> None:
-        self._unsaved.add(entry.command.id)
-        with self._faults.writing("the journal"):
-            self._file(entry).save(
-                {
-                    "command": entry.command.model_dump(mode="json"),
-                    "sequence": entry.sequence,
-                    "attempts": entry.attempts,
-                    "notes": entry.notes,
-                    "outcome": entry.outcome and vars(entry.outcome),
-                }
-            )
-            self._unsaved.discard(entry.command.id)
+        self._file(entry).save_eventually(
+            {
+                "command": entry.command.model_dump(mode="json"),
+                "sequence": entry.sequence,
+                "attempts": entry.attempts,
+                "notes": entry.notes,
+                "outcome": entry.outcome and vars(entry.outcome),
+            }
+        )
 
 
 def _parse(data: Any) -> Entry:

@@ -63,7 +63,6 @@ class Control:
         self._saving = threading.Lock()  # Guards `control.json`.
         instance_id = shared.options.settings.instance_id
         self._file, (self._stopped, self.revision_id) = _stored(runtime.state_dir, instance_id)
-        self._is_unsaved = False
         self._bootstrap = Bootstrap.from_env(shared.options.environ)
         self._problems: list[str] | None = None
         self._restart_pending = False
@@ -132,15 +131,8 @@ class Control:
             self._shared.faults.note(f"starting {self._runtime.name}", str(error))
 
     def save(self) -> None:
-        with self._saving, self._shared.faults.writing("control.json"):
-            self._is_unsaved = True
-            self._file.save({"stopped": self._stopped, "revision_id": self.revision_id})
-            self._is_unsaved = False
-
-    def save_if_unsaved(self) -> None:
-        """The disk may have room again."""
-        if self._is_unsaved:
-            self.save()
+        with self._saving:
+            self._file.save_eventually({"stopped": self._stopped, "revision_id": self.revision_id})
 
     def stop(self, job: Job) -> _Result:
         with self._exclusively(job.deadline), self._noting_stopped(True):

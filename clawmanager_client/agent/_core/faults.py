@@ -64,16 +64,6 @@ class FaultLog:
         except Exception as error:
             self.note_bug(where, error)
 
-    @contextmanager
-    def writing(self, what: str) -> Iterator[None]:
-        """On a full or read-only disk, memory carries on."""
-        try:
-            yield
-        except OSError as error:
-            self.note(what, f"cannot be written: {error.strerror or error}")
-        else:
-            self.clear(what)
-
     def recent(self) -> list[str]:
         since = self._clock() - _SHOWN_SECONDS
         return [text for moment, text in list(self._seen.values()) if moment > since]

@@ -5,12 +5,12 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client import models
 from clawmanager_client._base.state_file import StateFile, read_only_state, stamp_of
-from clawmanager_client.agent._core.faults import FaultLog
 from clawmanager_client.toolkit._process import ProcessId
 
 _ONLINE_SECONDS = 45
@@ -19,21 +19,21 @@ _ONLINE_SECONDS = 45
 class MirroredFile:
     """A state file that follows a value in memory, and can tell when someone else wrote it."""
 
-    def __init__(self, file: StateFile, faults: FaultLog) -> None:
+    def __init__(self, file: StateFile) -> None:
         self.file = file
-        self._faults = faults
         self._lock = threading.Lock()  # Guards the file, and what we know of it below.
         self._written: Any = None
         self._stamp: tuple[int, int] | None = None
 
     def save(self, data: Any, *, modified_at: float | None = None) -> None:
-        with self._lock, self._faults.writing(self.file.path.name):
+        with self._lock:
             is_current = data == self._written and stamp_of(self.file.path) == self._stamp
             if not is_current:
-                self.file.save(data)
+                self.file.save_eventually(data)
                 self._written = data
             if modified_at:
-                os.utime(self.file.path, (modified_at, modified_at))
+                with suppress(OSError):
+                    os.utime(self.file.path, (modified_at, modified_at))
             if modified_at or not is_current:
                 self._stamp = stamp_of(self.file.path)
 

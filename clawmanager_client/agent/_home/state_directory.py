@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from clawmanager_client import models
 from clawmanager_client._base.storage import sweep_temporaries
 from clawmanager_client._version import __version__
 from clawmanager_client.agent._core.connection import Connection
-from clawmanager_client.agent._core.faults import FaultLog
 from clawmanager_client.agent._home.folder import HeldFolder, lock_home
 from clawmanager_client.agent._home.records import (
     MirroredFile,
@@ -23,16 +23,13 @@ from clawmanager_client.toolkit._process import ProcessId
 
 
 class StateDirectory:
-    def __init__(
-        self, runtime: Runtime, agent_id: str, owner: Mapping[str, Any], faults: FaultLog
-    ) -> None:
+    def __init__(self, runtime: Runtime, agent_id: str, owner: Mapping[str, Any]) -> None:
         """Raises `AlreadyRunning` if another agent has the home."""
         self.home, self.path = runtime.home, runtime.state_dir
         self._agent_id = agent_id
-        self._faults = faults
         self._held_home, self._held = HeldFolder(self.home), HeldFolder(self.path)
-        self._session = MirroredFile(session_file(self.path, owner), faults)
-        self._status = MirroredFile(status_file(self.path, owner), faults)
+        self._session = MirroredFile(session_file(self.path, owner))
+        self._status = MirroredFile(status_file(self.path, owner))
         self._process = ProcessId.of(os.getpid())
         self._online_since = False, time.time()
         self._dumped: tuple[models.Session | None, dict[str, Any]] = None, {}
@@ -91,6 +88,6 @@ class StateDirectory:
         self._held.release()
 
     def _hold(self) -> None:
-        with self._faults.writing("the state folder"):
+        with suppress(OSError):  # Its files cannot be saved either, and health shows that.
             self._held.release()
             self._held.hold()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.state_file import state_problems
 from clawmanager_client._base.text import scrub
 from clawmanager_client._wire.verdict import problems_in, verdict_of
 from clawmanager_client.agent._commands.job import Handler, Job
@@ -187,7 +188,7 @@ class Reporter:
             health["power_state"] = "ok" if agrees else "mismatch"
             health["desired_power_state"] = self._desired_state
         health.update(self._monitor.health())
-        faults = self._shared.faults.recent()
+        faults = [*self._shared.faults.recent(), *state_problems(self._shared.options.home)]
         health.update(agent="error" if faults else "ok", agent_error="; ".join(faults))
         health = scrub({name: value for name, value in health.items() if value != ""})
         verdict = verdict_of(problems_in(health))

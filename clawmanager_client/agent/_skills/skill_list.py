@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from itertools import islice
 from pathlib import Path
@@ -135,10 +134,10 @@ class SkillList:
             self._rows[row.id] = row
 
     def save(self) -> None:
-        with self._lock, suppress(OSError):  # Memory has it, and the next report tries again.
+        with self._lock:
             if self._unsaved:
                 rows = [{f: getattr(row, f) for f in _STORED_FIELDS} for row in self._rows.values()]
-                self._file.save({"rows": rows, "retired_keys": list(self._retired)})
+                self._file.save_eventually({"rows": rows, "retired_keys": list(self._retired)})
                 self._unsaved = False
 
     def _rebuild(self) -> None:

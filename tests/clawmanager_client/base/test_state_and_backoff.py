@@ -13,7 +13,7 @@ from clawmanager_client import UnavailableError
 from clawmanager_client._base import text as masking
 from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Deadline
-from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.state_file import StateFile, retry_saves, state_problems
 from clawmanager_client._base.storage import sweep_temporaries
 from clawmanager_client.agent._commands.outbox import make_outcome
 from clawmanager_client.agent._core.faults import RepeatedWarning
@@ -133,3 +133,24 @@ def test_without_locks_a_write_succeeds_and_no_sweep_takes_it(tmp_path, monkeypa
     file = StateFile(tmp_path / "state.json")
     file.save("kept", before_replace=lambda: sweep_temporaries(tmp_path))
     assert (file.load(str), list(tmp_path.iterdir())) == ("kept", [file.path])
+
+
+def test_a_save_that_failed_is_shown_and_made_later_with_the_latest_data(tmp_path):
+    (obstacle := tmp_path / "team").touch()
+    file, data = StateFile(obstacle / "notes.json"), ["first"]
+    file.save_eventually(data)
+    file.save_eventually([*data, "second"])
+    retry_saves(tmp_path)
+    assert state_problems(tmp_path) == ["team/notes.json: cannot be written: File exists"]
+    obstacle.unlink()
+    retry_saves(tmp_path)
+    assert (file.load(list), state_problems(tmp_path)) == (["first", "second"], [])
+
+
+def test_a_file_that_could_not_be_read_is_set_aside_and_not_overwritten(tmp_path):
+    (path := tmp_path / "skills.json").symlink_to("skills.json")
+    assert (file := StateFile(path)).load(list) is None
+    assert "cannot be read" in state_problems(tmp_path)[0]
+    file.save([1])
+    assert (file.load(list), state_problems(tmp_path)) == ([1], [])
+    assert (tmp_path / "skills.json.unreadable").is_symlink()
