@@ -1,41 +1,55 @@
-"""One request to a server that is not ClawManager's agent API."""
+"""Requests to any server but ClawManager's agent API: hubs, webhooks and `doctor`'s probes."""
 
 import time
-from contextlib import closing, suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import httpx
 
 from clawmanager_client._base.errors import UnavailableError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.settings import ca_file_for
 from clawmanager_client._wire.transport import blocking_transport, deadline_at
 
+_TIMEOUTS = {"connect": 10, "read": 30, "write": 30, "pool": 30}
 
-def send(request: httpx.Request, seconds: float, *, most_bytes: int = 0) -> tuple[int, bytes]:
-    """The reply's status, and its body's start. Raises `UnavailableError` if none comes."""
-    env, url = Variables(), str(request.url)
-    ca_file = env.text("SSL_CERT_FILE", default="")
-    request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), seconds)
-    if request.url.userinfo:
-        request = next(
-            httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request)
-        )
-    try:
+
+class Outside(ExitStack):
+    """Uses the environment's proxy and certificates. It keeps its connections until it is closed."""
+
+    def __init__(self, env: Variables) -> None:
+        super().__init__()
+        self._env = env
+        self._transports: dict[tuple[str, bytes], httpx.BaseTransport] = {}
+
+    @contextmanager
+    def open(self, request: httpx.Request, seconds: float) -> Iterator[httpx.Response]:
+        """No redirect is followed. Raises `httpx.HTTPError`, or `SettingsError`."""
+        url, origin = str(request.url), (request.url.scheme, request.url.netloc)
+        if origin not in self._transports:
+            proxy, ca_file = proxy_for(url, self._env), ca_file_for(url, self._env)
+            self._env.check()
+            self._transports[origin] = self.enter_context(blocking_transport(url, proxy, ca_file))
+        request.extensions["timeout"] = _TIMEOUTS
         with (
-            blocking_transport(
-                url, proxy_for(url, env), Path(ca_file) if ca_file else None
-            ) as pool,
             deadline_at(time.monotonic() + seconds),
+            closing(self._transports[origin].handle_request(request)) as response,
         ):
-            body = b""
-            # A body that breaks off leaves the status standing.
-            with closing(response := pool.handle_request(request)), suppress(httpx.HTTPError):
+            yield response
+
+
+def send(request: httpx.Request, seconds: float) -> tuple[httpx.Response, bytes]:
+    """One request. Returns the reply, and 64 KiB of its body. Raises `UnavailableError`."""
+    url, body = request.url, b""
+    if url.userinfo:
+        request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+    try:
+        with Outside(Variables()) as outside, outside.open(request, seconds) as response:
+            with suppress(httpx.HTTPError):  # A body that breaks off leaves the status standing.
                 chunks = response.iter_raw()
-                while len(body) < most_bytes and (chunk := next(chunks, b"")):
+                while len(body) < 1 << 16 and (chunk := next(chunks, b"")):
                     body += chunk
+            return response, body
     except httpx.HTTPError as error:
-        raise UnavailableError(
-            f"no answer from {request.url.host}: {error or 'timed out'}"
-        ) from None
-    return response.status_code, body
+        raise UnavailableError(f"no answer from {url.host}: {str(error) or 'timed out'}") from None

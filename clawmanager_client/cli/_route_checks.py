@@ -3,15 +3,14 @@
 import email.utils
 import time
 from collections.abc import Iterator
-from itertools import islice
 
 import httpcore
 import httpx
 
-from clawmanager_client._base.errors import ClawManagerError, SettingsError
+from clawmanager_client._base.errors import ClawManagerError, SettingsError, UnavailableError
 from clawmanager_client._wire.outside import send
 from clawmanager_client._wire.settings import API_PREFIX, Settings
-from clawmanager_client._wire.transport import blocking_transport, deadline_at, resolve
+from clawmanager_client._wire.transport import resolve
 from clawmanager_client.agent._config.bootstrap import Llm
 from clawmanager_client.toolkit._finding import Finding
 
@@ -34,10 +33,12 @@ def check_route(settings: Settings) -> Iterator[Finding]:
         return
     yield Finding("dns", "ok", f"{first_hop.host} is {addresses[0]}")
     try:
-        response, body = _probe(settings)
+        # With no token, ClawManager answers 401 and changes nothing.
+        url = f"{settings.base_url}{API_PREFIX}/config/revisions/0"
+        response, body = send(httpx.Request("GET", url), _SECONDS)
     except SettingsError as error:
         yield Finding("tls", "error", str(error), "Point it at a PEM file.")
-    except httpx.HTTPError as error:
+    except UnavailableError as error:
         if "SSL" in str(error):
             remedy = (
                 "Check the scheme and host, or set SSL_CERT_FILE to the authority's certificate."
@@ -58,7 +59,8 @@ def check_llm(llm: Llm | None) -> Iterator[Finding]:
         return
     headers = {"Authorization": f"Bearer {llm.api_key}"}
     try:
-        status, _ = send(httpx.Request("GET", f"{llm.base_url}/models", headers=headers), 5)
+        request = httpx.Request("GET", f"{llm.base_url}/models", headers=headers)
+        status = send(request, 5)[0].status_code
     except ClawManagerError as error:
         yield Finding("llm", "error", str(error), "Check CLAWMANAGER_LLM_BASE_URL and NO_PROXY.")
         return
@@ -72,20 +74,6 @@ def check_llm(llm: Llm | None) -> Iterator[Finding]:
         yield Finding("llm", "warning", f"the LLM gateway's /models answered {status}", remedy)
     else:
         yield Finding("llm", "ok", "the LLM gateway accepts the injected key")
-
-
-def _probe(settings: Settings) -> tuple[httpx.Response, bytes]:
-    """With no token, ClawManager answers 401 and changes nothing."""
-    url = f"{settings.base_url}{API_PREFIX}/config/revisions/0"
-    timeout = dict.fromkeys(("connect", "read", "write", "pool"), _SECONDS)
-    with (
-        blocking_transport(url, settings.proxy, settings.ca_file) as transport,
-        deadline_at(time.monotonic() + _SECONDS),
-    ):
-        response = transport.handle_request(
-            httpx.Request("GET", url, extensions={"timeout": timeout})
-        )
-        return response, b"".join(islice(response.iter_raw(), 4))
 
 
 def _check_reply(settings: Settings, response: httpx.Response, body: bytes) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from clawmanager_client._base.errors import RejectedError, UnavailableError
+from clawmanager_client._base.errors import RejectedError, SettingsError, UnavailableError
 from clawmanager_client._wire.outside import send
 
 # WeCom is busy or over its rate, and then the same for DingTalk and Feishu.
@@ -23,10 +23,12 @@ def post_webhook(url: str, body: Any, headers: Mapping[str, str] | None = None) 
     """
     try:
         request = httpx.Request("POST", url, json=body, headers=headers)
-        status, reply = send(request, 30, most_bytes=1 << 16)
+        response, reply = send(request, 30)
+    except SettingsError as error:
+        raise UnavailableError(error.reason) from None
     except (httpx.InvalidURL, UnicodeError):
         raise RejectedError("its address is not valid") from None
-    if status >= 300:
+    if (status := response.status_code) >= 300:
         may_pass = status >= 500 or status in (408, 425, 429)
         raise (UnavailableError if may_pass else RejectedError)(f"it answered {status}")
     _check_reply(reply, to_feishu=isinstance(body, Mapping) and "msg_type" in body)

@@ -2,27 +2,23 @@
 
 import re
 import tempfile
-import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import httpx
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
-from clawmanager_client._wire.transport import blocking_transport, deadline_at
+from clawmanager_client._wire.outside import Outside
 from clawmanager_client.skills._archive import MAX_PACKED
 from clawmanager_client.skills._files import CHUNK
 from clawmanager_client.skills._model import SkillError
 
-_TIMEOUTS = dict.fromkeys(("connect", "read", "write", "pool"), 30.0)
 _MOST_REDIRECTS = 5
 
 
@@ -46,15 +42,11 @@ class Download:
         return iter(lambda: self.file.read(CHUNK), b"")
 
 
-class Web(ExitStack):
-    """Keeps its connections until it is closed."""
-
+class Web(Outside):
     def __init__(self, scratch: Path, deadline: Deadline, env: Variables) -> None:
-        super().__init__()
+        super().__init__(env)
         self.scratch = scratch
         self.deadline = deadline
-        self._env = env
-        self._transports: dict[tuple[str, str], httpx.BaseTransport] = {}
 
     @contextmanager
     def get(self, url: str, *, base: str = "") -> Iterator[Download]:
@@ -71,16 +63,12 @@ class Web(ExitStack):
         for _ in range(_MOST_REDIRECTS):
             if not url.lower().startswith(("http://", "https://")):
                 raise SkillError("it leads to an address that is not http or https")
-            request = httpx.Request("GET", url, headers=headers, extensions={"timeout": _TIMEOUTS})
-            with deadline_at(time.monotonic() + self.deadline.remaining()):
-                response = self._transport(url).handle_request(request)
-                try:
-                    if not response.has_redirect_location:
-                        self._save(response, file)
-                        kind = response.headers.get("Content-Type", "").lower()
-                        return Download(file, url, kind.startswith("text/html"))
-                finally:
-                    response.close()
+            request = httpx.Request("GET", url, headers=headers)
+            with self.open(request, self.deadline.remaining()) as response:
+                if not response.has_redirect_location:
+                    self._save(response, file)
+                    kind = response.headers.get("Content-Type", "").lower()
+                    return Download(file, url, kind.startswith("text/html"))
             target = urljoin(url, str(response.headers["Location"]))
             if url.startswith("https:") and not target.startswith("https:"):
                 raise SkillError("it redirects from https to plain http")
@@ -96,14 +84,6 @@ class Web(ExitStack):
             file.write(chunk)
             if file.tell() > MAX_PACKED:
                 raise SkillError("the package is over the limit of 512 MiB packed")
-
-    def _transport(self, url: str) -> httpx.BaseTransport:
-        origin = urlsplit(url)[:2]
-        if origin not in self._transports:
-            proxy, ca_file = proxy_for(url, self._env), ca_file_for(url, self._env)
-            self._env.check()
-            self._transports[origin] = self.enter_context(blocking_transport(url, proxy, ca_file))
-        return self._transports[origin]
 
 
 def _decoded(response: httpx.Response) -> Iterator[bytes]:
