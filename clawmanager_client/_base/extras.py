@@ -4,7 +4,7 @@ import sys
 from importlib.util import find_spec
 
 _MODULES = {
-    "agent": ("psutil", "yaml"),
+    "agent": ("dotenv", "psutil", "yaml"),
     "fleet": ("prometheus_client",),
     "mock": ("aiohttp", "jsonschema_rs", "markdown_it", "psutil", "yaml"),
     "pod": ("aiohttp", "prometheus_client", "psutil", "yaml"),

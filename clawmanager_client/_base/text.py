@@ -99,6 +99,11 @@ def mask_secrets(text: str, secrets: Iterable[str] = ()) -> str:
     return _TOKEN_SHAPES.sub(MASK, text)
 
 
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """UTF-8 with or without a byte order mark, or UTF-16 as PowerShell's `>` writes it."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def encodable(text: str) -> str:
     """Spell out what UTF-8 cannot carry, such as the stray bytes of a file name."""
     if text.isascii():

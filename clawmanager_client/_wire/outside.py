@@ -16,7 +16,7 @@ _TIMEOUTS = {"connect": 10, "read": 30, "write": 30, "pool": 30}
 
 
 class Outside(ExitStack):
-    """Uses the environment's proxy and certificates. It keeps its connections until it is closed."""
+    """Uses the environment's proxy and certificates. Connections stay until it is closed."""
 
     def __init__(self, env: Variables) -> None:
         super().__init__()

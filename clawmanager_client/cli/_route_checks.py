@@ -46,7 +46,8 @@ def check_route(settings: Settings) -> Iterator[Finding]:
             yield Finding("tls", "error", f"the TLS handshake failed: {error}", remedy)
         else:
             what = "the proxy" if settings.proxy else "ClawManager"
-            detail = f"cannot reach {what} at {first_hop.netloc.decode()}: {error or 'timed out'}"
+            cause = error.reason.partition(": ")[2]
+            detail = f"cannot reach {what} at {first_hop.netloc.decode()}: {cause}"
             remedy = "Check that it runs, the port, and any network policy."
             yield Finding("server", "error", detail, bypass if settings.proxy else remedy)
     else:

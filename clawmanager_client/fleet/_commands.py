@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import sys
 from argparse import Namespace
 from dataclasses import asdict
@@ -10,6 +11,7 @@ from pathlib import Path
 from clawmanager_client._base.errors import RejectedError, SettingsError
 from clawmanager_client._base.extras import require_extra
 from clawmanager_client._base.terminal import print_json
+from clawmanager_client._base.text import decode_text
 from clawmanager_client._base.variables import Variables
 from clawmanager_client._wire.proxy import proxy_for
 from clawmanager_client._wire.settings import ca_file_for
@@ -43,7 +45,7 @@ def _password(file: str, username: str) -> str:
     """Spaces and quotes may be part of it, so only a file's line end and blank lines go."""
     if file:
         try:
-            lines = Path(file).read_text("utf-8-sig").split("\n")
+            lines = re.split(r"\r\n?|\n", decode_text(Path(file).read_bytes()))
         except OSError as error:
             raise SettingsError(f"--password-file cannot be read: {error.strerror}") from None
         except UnicodeError:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client._base.text import encodable, shorten
+from clawmanager_client._base.text import decode_text, encodable, shorten
 from clawmanager_client.skills._files import read_chunks
 from clawmanager_client.skills._model import Manifest
 
@@ -16,6 +16,10 @@ _LIMIT = 64 * 1024
 _MAX_ITEMS = 64
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_WEB_PAGE = re.compile(
+    r"(?:\s|<!--.*?-->)*+<(?:!doctype|\?xml|(?:html|head|body|meta|title|script)[\s>])",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class _Broken(Exception):
@@ -32,11 +36,11 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def parse_manifest(file: str, start: bytes) -> Manifest:
-    text, problem = _decode(start)
+    text, problem = _decode(start), why_not_text(start)
     try:
         fields = _json_fields(text) if file == "skill.json" else _front_matter(text)
     except _Broken as broken:
-        fields, problem = _plain_fields(text), str(broken)
+        fields, problem = _plain_fields(text), problem or str(broken)
     tags = _field(fields, "tags")
     if isinstance(tags, str):
         tags = re.split(r"[,;]" if re.search(r"[,;]", tags) else r"\s", tags.strip("[]"))
@@ -54,22 +58,27 @@ def parse_manifest(file: str, start: bytes) -> Manifest:
 def is_internal(start: bytes) -> bool:
     """Whether its publisher marks it as one that is installed only by name."""
     try:
-        metadata = _front_matter(_decode(start)[0]).get("metadata") if b"internal" in start else {}
+        metadata = _front_matter(_decode(start)).get("metadata") if b"internal" in start else {}
     except _Broken:
         return False
     return isinstance(metadata, dict) and str(metadata.get("internal")).lower() == "true"
 
 
-def _decode(start: bytes) -> tuple[str, str]:
-    problem = ""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text, problem = start.decode("utf-16", "replace"), "is UTF-16; save it as UTF-8"
-    else:
-        try:  # The last character may be cut, since this is only the file's start.
-            text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
-        except UnicodeDecodeError:
-            text, problem = start.decode("cp1252", "replace"), "is not UTF-8; save it as UTF-8"
-    return re.sub(r"\r\n?", "\n", text), problem
+def why_not_text(start: bytes) -> str:
+    """Judges a `SKILL.md` by its first bytes. Runtimes read it as UTF-8."""
+    try:  # The last character may be cut.
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
+    except UnicodeDecodeError:
+        return "is not UTF-8; save it as UTF-8"
+    if "\0" in text:
+        return "is not text"
+    if _WEB_PAGE.match(text):
+        return "is a web page; use the raw file's URL"
+    return "" if text.strip() else "is empty"
+
+
+def _decode(start: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", decode_text(start, "replace"))
 
 
 def _front_matter(text: str) -> dict[Any, Any]:

@@ -8,7 +8,10 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import write_atomically
 
 Key = tuple[str, ...]
-UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+
+def as_key(key: Key | str) -> Key:
+    return (key,) if isinstance(key, str) else key
 
 
 class FileError(ClawManagerError):
@@ -63,8 +66,8 @@ class UserFile:
         self._original = content
 
     def _decode(self, content: bytes) -> str:
-        if content.startswith(UTF16_MARKS):
-            raise self.error("is UTF-16; save it as UTF-8")
+        if b"\0" in content:
+            raise self.error("is not UTF-8 text; save it as UTF-8")
         return content.decode(errors="surrogateescape")
 
     def _encode(self, text: str) -> bytes:

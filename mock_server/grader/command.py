@@ -1,6 +1,5 @@
 """The `check` command: chooses the cases, runs each in a world of its own, and gives a verdict."""
 
-import codecs
 import json
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from clawmanager_client._base.terminal import paint, print_table
-from clawmanager_client._base.text import scrub
+from clawmanager_client._base.text import decode_text, scrub
 from mock_server.dialects import Dialect
 from mock_server.grader import command_cases, library_cases, reporting_cases, skill_cases
 from mock_server.grader.results import Result, as_junit, tally
@@ -87,9 +86,7 @@ def _matching(patterns: list[str]) -> dict[str, None]:
 
 
 def _known_failures(file: str | None) -> set[str]:
-    raw = Path(file).read_bytes() if file else b""
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = raw.decode("utf-16" if utf16 else "utf-8-sig", "replace").splitlines()
+    lines = decode_text(Path(file).read_bytes(), "replace").splitlines() if file else []
     return set(_matching([name for line in lines if (name := line.partition("#")[0].strip())]))
 
 

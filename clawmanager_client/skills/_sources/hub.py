@@ -12,14 +12,14 @@ from urllib.parse import urlsplit
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._files import CHUNK
-from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.skills._manifest import parse_manifest, why_not_text
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.address import has_file_suffix, parse_address
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Catalogue, Source
 from clawmanager_client.skills._sources.git import read_repository
 from clawmanager_client.skills._sources.index import Index, find_index, starts_as_json
-from clawmanager_client.skills._sources.reader import by_status, catalogue_of, why_not_a_skill
+from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
 from clawmanager_client.skills._sources.web import Download, Unreachable, Web
 
@@ -102,7 +102,7 @@ class Hub(Source):
         file.seek(0)
         manifest = parse_manifest("SKILL.md", start := file.read(CHUNK))
         is_described = bool(manifest.name or manifest.description)
-        why = why_not_a_skill(start)
+        why = why_not_text(start)
         if download.is_page and not (why or is_described):
             why = "is a web page; use the raw file's URL"
         if why and download.is_page and not has_file_suffix(urlsplit(download.url).path):

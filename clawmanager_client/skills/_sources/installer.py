@@ -11,6 +11,7 @@ from pathlib import Path
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.skills._files import read_chunks
+from clawmanager_client.skills._manifest import why_not_text
 from clawmanager_client.skills._model import (
     CONFIG,
     LIBRARY,
@@ -23,7 +24,6 @@ from clawmanager_client.skills._model import (
 )
 from clawmanager_client.skills._sources.base import Offer
 from clawmanager_client.skills._sources.manifest import Entry, SourceManifest
-from clawmanager_client.skills._sources.reader import why_not_a_skill
 from clawmanager_client.skills._sources.trust import Finding, blocks, scan
 from clawmanager_client.skills._store.store import Install, Installed, SkillStore
 
@@ -142,7 +142,7 @@ class Installer:
             had = entry.files if entry else {}
             same = (name for name, version in offer.versions.items() if had.get(name) == version)
             offer.write_to(folder, check, {name: change.target / name for name in same})
-            if why := why_not_a_skill(next(read_chunks(folder / "SKILL.md"), b"")):
+            if why := why_not_text(next(read_chunks(folder / "SKILL.md"), b"")):
                 raise SkillError(f"SKILL.md {why}")
             if offer.trust != "builtin":
                 change.findings = scan(folder, check)

@@ -1,6 +1,5 @@
 """Finds the skills in a tree. Every kind of source goes through here, so all give the same."""
 
-import codecs
 import hashlib
 import re
 from collections import deque
@@ -9,7 +8,7 @@ from dataclasses import replace
 
 from clawmanager_client._base.text import encodable
 from clawmanager_client.skills._files import File, read_chunks
-from clawmanager_client.skills._manifest import parse_manifest
+from clawmanager_client.skills._manifest import parse_manifest, why_not_text
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.base import Catalogue, Offer
 from clawmanager_client.skills._sources.tree import (
@@ -22,10 +21,6 @@ from clawmanager_client.skills._sources.tree import (
     resolve,
 )
 
-_PAGE = re.compile(
-    r"(?:\s|<!--.*?-->)*+<(?:!doctype|\?xml|(?:html|head|body|meta|title|script)[\s>])",
-    re.IGNORECASE | re.DOTALL,
-)
 _NOT_SEARCHED = ("node_modules", ".venv", "venv", "site-packages")  # Other people's packages.
 _FOLDER_NAME = re.compile(r"[^./\\][^/\\]{0,63}")
 
@@ -56,21 +51,6 @@ def catalogue_of(
             catalogue.warnings.append(encodable(f"{place} is left out: {first} has that name"))
     catalogue.offers = [offer for _, (_, offer) in sorted(chosen.items())]
     return catalogue
-
-
-def why_not_a_skill(start: bytes) -> str:
-    """Judges a `SKILL.md` by its first bytes."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "is UTF-16; save it as UTF-8"
-    if b"\0" in start:
-        return "is not text"
-    try:
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
-    except UnicodeDecodeError:
-        return "is not UTF-8; save it as UTF-8"
-    if _PAGE.match(text):
-        return "is a web page; use the raw file's URL"
-    return "" if text.strip() else "is empty"
 
 
 def _top(tree: Tree, path: str) -> Folder:
@@ -146,7 +126,7 @@ def _why_bad_names(paths: list[str]) -> str:
 def _why_no_manifest(folder: Folder) -> str:
     manifest = resolve(folder, "SKILL.md")
     if isinstance(manifest, File):
-        return why_not_a_skill(next(read_chunks(manifest.path), b""))
+        return why_not_text(next(read_chunks(manifest.path), b""))
     return manifest.why if isinstance(manifest, LeftOut) else "is a link to a folder"
 
 

@@ -149,7 +149,8 @@ def test_a_save_that_failed_is_shown_and_made_later_with_the_latest_data(tmp_pat
 
 def test_a_file_that_could_not_be_read_is_set_aside_and_not_overwritten(tmp_path):
     (path := tmp_path / "skills.json").symlink_to("skills.json")
-    assert (file := StateFile(path)).load(list) is None
+    file = StateFile(path)
+    assert file.load(list) is None
     assert "cannot be read" in state_problems(tmp_path)[0]
     file.save([1])
     assert (file.load(list), state_problems(tmp_path)) == ([1], [])

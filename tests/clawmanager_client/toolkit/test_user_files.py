@@ -20,7 +20,7 @@ def test_json_is_written_back_as_it_was_saved(tmp_path):
     [
         (b'{\n// a comment\n"a": 1}', r"is not plain JSON \(line 2\)"),
         (b"[]", "is not a JSON object"),
-        ("{}".encode("utf-16"), "is UTF-16"),
+        ("{}".encode("utf-16"), "is not UTF-8"),
     ],
 )
 def test_json_that_cannot_be_edited_is_refused_with_the_cause(tmp_path, content, cause):
