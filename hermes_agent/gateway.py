@@ -69,7 +69,7 @@ def is_in_team() -> bool:
 def why_switched_off(home: Path) -> str | None:
     name, value = "HERMES_GATEWAY_ENABLED", None
     with suppress(FileError):
-        value = EnvFile(home / ".env").get((name,))
+        value = EnvFile(home / ".env").get(name)
     is_off = (value or Variables().text(name, default="")).lower() in _OFF
     return f"{name} switches the gateway off" if is_off else None
 

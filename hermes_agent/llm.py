@@ -11,7 +11,7 @@ def provider_of(config: YamlFile) -> str | None:
     """The address of the default model's provider, or its name if Hermes has that built in."""
     name = str(config.get(("model", "provider")) or "").removeprefix("custom:")
     address = config.get(("providers", name, "base_url"))
-    listed = config.get(("custom_providers",))
+    listed = config.get("custom_providers")
     for entry in listed if isinstance(listed, list) else ():
         if isinstance(entry, dict) and str(entry.get("name")).lower() == name.lower():
             address = address or entry.get("base_url")

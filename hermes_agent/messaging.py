@@ -108,7 +108,7 @@ def _files_with_work(home: Path) -> _FilesWithWork:
 
 def _has_platform(path: Path) -> bool:
     try:
-        platforms = YamlFile(path).get(("platforms",))
+        platforms = YamlFile(path).get("platforms")
     except FileError:
         return False
     blocks = platforms.values() if isinstance(platforms, dict) else ()

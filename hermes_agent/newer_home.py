@@ -46,7 +46,7 @@ def _known_format(files: tuple[str, ...], pattern: bytes) -> int | None:
 
 def _config_format(path: Path) -> int:
     with suppress(FileError, TypeError, ValueError):
-        return int(YamlFile(path).get(("_config_version",)))
+        return int(YamlFile(path).get("_config_version"))
     return 0
 
 

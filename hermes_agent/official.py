@@ -93,15 +93,15 @@ class OfficialHome:
     def keys_in_env(self, env: "EnvFile", llm_key: str | None) -> _Owners:
         owners: _Owners = {}
         for name in ("OPENAI_BASE_URL", "CUSTOM_BASE_URL"):
-            if self._is_its_url(env.get((name,))):
+            if self._is_its_url(env.get(name)):
                 owners[name,] = _LLM
-        found = env.get(("OPENAI_API_KEY",)) or ""
+        found = env.get("OPENAI_API_KEY") or ""
         if found == llm_key or found.startswith("igt_"):  # Any other may be the user's own.
             owners["OPENAI_API_KEY",] = _LLM
         for key, platform, fields in self._channels():
             texts = _texts(fields)
             for name in env.names():
-                value, flag = _unquoted(env.get((name,)) or ""), _flag_for(name, platform, fields)
+                value, flag = _unquoted(env.get(name) or ""), _flag_for(name, platform, fields)
                 if _is_mapped(name, platform) and (value in texts or value == flag):
                     owners[name,] = ("channels", key)
         return owners

@@ -33,7 +33,7 @@ def why_not_upgraded(home: Path) -> str | None:
 
 def providers(config: YamlFile, base_url: str) -> list[str]:
     """It makes one for each of the gateway's providers, and old sessions and jobs name them."""
-    listed = config.get(("providers",))
+    listed = config.get("providers")
     return [
         name
         for name in (listed if isinstance(listed, dict) else ())

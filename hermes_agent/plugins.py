@@ -88,5 +88,5 @@ def _why_not_loaded(name: str, path: Path, config: YamlFile | None, provider: An
 def _own_name(folder: Path) -> str | None:
     with suppress(FileError):
         manifest = folder.is_dir() and _manifest(folder)
-        return str(YamlFile(manifest).get(("name",)) or folder.name) if manifest else None
+        return str(YamlFile(manifest).get("name") or folder.name) if manifest else None
     return None

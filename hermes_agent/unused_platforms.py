@@ -39,7 +39,7 @@ def _unused(home: Path) -> Iterator[str]:
     if has_vault or (home / ".op.env").exists() or any(home.glob("profiles/*")):
         return
     envs = [EnvFile(folder / ".env") for folder in folders]
-    variables = {*os.environ, *(name for env in envs for name in env.names() if env.get((name,)))}
+    variables = {*os.environ, *(name for env in envs for name in env.names() if env.get(name))}
     variables |= {str(key) for config in configs for key in config.get(()) or ()}
     blocks = [c.get(key) for c in configs for key in (("platforms",), ("gateway", "platforms"))]
     named = f"{blocks} {UserFile(home / 'gateway.json').text}"

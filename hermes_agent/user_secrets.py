@@ -28,7 +28,7 @@ class UserSecrets:
 def _register_env(path: Path) -> None:
     with suppress(FileError):
         env = EnvFile(path)
-        values = {name: env.get((name,)) or "" for name in env.names()}
+        values = {name: env.get(name) or "" for name in env.names()}
         register_secrets(values)
         unnamed = [v for k, v in values.items() if _KEY.fullmatch(v) and "MODEL" not in k]
         register_secrets(unnamed, secret=True)

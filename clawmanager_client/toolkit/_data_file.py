@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from clawmanager_client.toolkit._user_file import Key, UserFile
+from clawmanager_client.toolkit._user_file import Key, UserFile, as_key
 
 Section = dict[Any, Any]
 _MEMBER = "[]"
@@ -29,8 +29,9 @@ class DataFile(UserFile, ABC):
         self._text = text
         self._copies = {}
 
-    def get(self, key: Key) -> Any:
+    def get(self, key: Key | str) -> Any:
         """The value, or None if there is none."""
+        key = as_key(key)
         if key[-2:-1] == (_MEMBER,):
             return key[-1] in _as_list(self.get(key[:-2])) or None
         value: Any = self._data
@@ -38,9 +39,9 @@ class DataFile(UserFile, ABC):
             value = value.get(name) if isinstance(value, dict) else None
         return value
 
-    def put(self, key: Key, value: Any) -> None:
+    def put(self, key: Key | str, value: Any) -> None:
         """Set it, or with None remove it, along with any section that this leaves empty."""
-        if value == self.get(key):
+        if value == self.get(key := as_key(key)):
             return
         for depth in range(1, len(key)):
             section = self.get(key[:depth])

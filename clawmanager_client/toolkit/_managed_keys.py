@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client._base.text import MASK, is_secret_name, mask_secrets, shorten
-from clawmanager_client.toolkit._user_file import FileError, Key
+from clawmanager_client.toolkit._user_file import FileError, Key, as_key
 
 _Entries = dict[str, dict[str, Any]]
 _ENTRY_FIELDS = {"digest", "owner", "displaced"}
@@ -92,7 +92,7 @@ class ManagedKeys:
         self.changes, self.overridden = [], []
 
     def apply(
-        self, file: _Document, wanted: Mapping[Key, Any], *, private: bool = False
+        self, file: _Document, wanted: Mapping[Any, Any], *, private: bool = False
     ) -> list[Key]:
         """Merge `wanted` into a file of this toolkit, save it, and return the changed keys.
 
@@ -126,7 +126,11 @@ class ManagedKeys:
         It has no effect on a file that has been applied to before.
         """
         entries = {
-            json.dumps(key): {"digest": _digest(value), "owner": list(owner), "displaced": None}
+            json.dumps(as_key(key)): {
+                "digest": _digest(value),
+                "owner": list(owner),
+                "displaced": None,
+            }
             for key, owner in owners.items()
             if (value := file.get(key)) is not None
         }
@@ -161,7 +165,8 @@ class ManagedKeys:
                 # The next intent replaces that one, so its record must stand by itself.
                 self._records[name] = {**self.recall(name), json.dumps(key): entry}
         values = {
-            k: v if isinstance(v, ManagedValue) else ManagedValue(v) for k, v in wanted.items()
+            as_key(k): v if isinstance(v, ManagedValue) else ManagedValue(v)
+            for k, v in wanted.items()
         }
         return _Plan(file, values, known, self.must_keep)
 

@@ -14,8 +14,8 @@ _MOST_REPEATED = 1 << 20  # What aliases may add, in values and their characters
 class YamlFile(DataFile):
     """A YAML mapping, edited in its text so that comments and layout stay. It needs PyYAML.
 
-    A key is a path, such as `("model", "default")`. A key that ends in `"[]", item` stands for
-    that item of a list, and its value is True or None.
+    A key is a path, such as `("model", "default")`, or one name. A key that ends in `"[]", item`
+    stands for that item of a list, and its value is True or None.
 
     An edit changes only its own key: an alias to a changed value is written out. The file may have
     4 MiB and 100 levels, and its aliases may add 1 MiB.

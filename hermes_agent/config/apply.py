@@ -167,8 +167,8 @@ class _Run:
             theirs |= dict.fromkeys(official_lite.keys_in_config(config, llm.base_url), wanted.LLM)
         if theirs or self._official:
             self._keys.adopt(config, theirs)
-        if llm and isinstance(model := config.get(("model",)), str) and model:
-            config.put(("model",), {"default": model})  # The same to Hermes, with room for more.
+        if llm and isinstance(model := config.get("model"), str) and model:
+            config.put("model", {"default": model})  # The same to Hermes, with room for more.
         urls = [config.get(("providers", name, "base_url")) for name in (wanted.PROVIDER, "custom")]
         twin = bool(self._official and urls[0] and urls[0] == urls[1])
         return config, {
@@ -220,7 +220,7 @@ class _Run:
         """And its provider. It matters only to jobs, so it is not read for a home with none."""
         with suppress(FileError):
             if (self._target.home / "cron/jobs.json").exists():
-                model = YamlFile(self._target.home / "config.yaml").get(("model",))
+                model = YamlFile(self._target.home / "config.yaml").get("model")
                 fields = model if isinstance(model, dict) else {"default": model}
                 return fields.get("default"), fields.get("provider")
         return None, None

@@ -27,4 +27,4 @@ def read_variables(path: Path) -> dict[str, str]:
         env = EnvFile(path)
     except FileError:
         return {}
-    return {name: value for name in env.names() if (value := env.get((name,)))}
+    return {name: value for name in env.names() if (value := env.get(name))}

@@ -48,8 +48,8 @@ def edit_approvals(
             missing.pop(sender, None)
             key = entry.get(_CHANNEL) if isinstance(entry, dict) else None
             if key and sender not in wanted and not must_keep(str(key)):
-                file.put((sender,), None)
+                file.put(sender, None)
         for sender, key in missing.items():
-            file.put((sender,), {"user_name": "listed in ClawManager", _CHANNEL: key})
+            file.put(sender, {"user_name": "listed in ClawManager", _CHANNEL: key})
         if file.text != before:
             yield file

@@ -75,5 +75,5 @@ def _is_ours(job: Job) -> bool:
 
 def _configured_zone(path: Path) -> str:
     with suppress(FileError):
-        return str(YamlFile(path).get(("timezone",)) or "")
+        return str(YamlFile(path).get("timezone") or "")
     return ""

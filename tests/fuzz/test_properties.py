@@ -19,7 +19,7 @@ from clawmanager_client.agent import Bootstrap
 from clawmanager_client.skills._archive import pack, unpack
 from clawmanager_client.skills._files import fingerprint, portable_files
 from clawmanager_client.skills._manifest import parse_manifest
-from clawmanager_client.toolkit import EnvFile, YamlFile
+from clawmanager_client.toolkit import EnvFile, JsonFile, YamlFile
 from hermes_agent.config.channels import map_channels
 from hermes_agent.config.env_values import why_unfit
 from hermes_agent.tasks.mapping import map_task
@@ -317,3 +317,30 @@ def test_whatever_the_reply_the_client_raises_only_its_own_errors(data, step):
     else:
         outcome = status, 200 <= status < 300
     assert outcome == (status, True)
+
+
+NAMES = st.sampled_from("abc")
+SECTIONS = st.recursive(
+    st.integers() | st.text(max_size=5) | st.lists(st.floats(allow_nan=False), max_size=2),
+    lambda inner: st.dictionaries(NAMES, inner),
+)
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(
+    st.dictionaries(NAMES, SECTIONS),
+    st.sampled_from([None, 0, 2]),
+    st.booleans(),
+    st.lists(st.tuples(st.lists(NAMES, min_size=1, max_size=3), st.none() | SECTIONS), max_size=5),
+)
+def test_an_edited_json_file_holds_the_edited_data(data, indent, json5, edits):
+    text = json.dumps(data, indent=indent)
+    if json5:
+        text = text.replace("\n", " // mine }\n")
+    file = JsonFile(Path("/nowhere/a.json"), json5=json5)
+    file.text = text
+    for key, value in edits:
+        with suppress(ClawManagerError):
+            file.put(tuple(key), value)
+    wanted, file.text = file.get(()), file.text
+    assert file.get(()) == wanted

@@ -1,6 +1,7 @@
 import pytest
 
-from clawmanager_client.toolkit import FileError, JsonFile, UserFile
+from clawmanager_client.agent import Bootstrap
+from clawmanager_client.toolkit import EnvFile, FileError, JsonFile, ManagedKeys, UserFile, YamlFile
 
 
 def test_json_is_written_back_as_it_was_saved(tmp_path):
@@ -36,3 +37,46 @@ def test_a_write_by_someone_else_is_not_lost(tmp_path):
     with pytest.raises(FileError, match="changed by someone else"):
         file.save()
     assert file.path.read_text() == "theirs"
+
+
+JSON5 = """\
+// Mine.
+{
+  gateway: {mode: 'local', port: 0x10,},  // Not "that" one.
+  /* old: 1, */ "url": 'http://x/\\u00e9',
+  gone: [.5, +1],
+  name: "a" // The last.
+}
+"""
+
+
+def test_json5_keeps_its_comments(tmp_path):
+    (path := tmp_path / "a.json").write_text(JSON5)
+    file = JsonFile(path, json5=True)
+    assert (file.get("url"), file.get(("gateway", "port"))) == ("http://x/é", 16)
+    for key, value in ((("gateway", "port"), 1), ("gone", None), (("llm", "url"), "u")):
+        file.put(key, value)
+    file.save()
+    assert path.read_text() == (
+        JSON5.replace("0x10", "1")
+        .replace("  gone: [.5, +1],\n", "")
+        .replace('"a" // The last.', '"a", // The last.\n  "llm": {\n    "url": "u"\n  }')
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["{a: 1,,}", "{a 1}", "{a: b}", "{a: 'b}", "{} x", "{a: [1", "{/* "]
+)
+def test_broken_json5_is_refused_with_its_line(tmp_path, text):
+    (tmp_path / "a.json").write_text(f"\n{text}")
+    with pytest.raises(FileError, match=r"is not JSON5 \(line 2\)"):
+        JsonFile(tmp_path / "a.json", json5=True)
+
+
+@pytest.mark.parametrize("kind", [JsonFile, YamlFile, EnvFile])
+def test_one_name_is_a_key(tmp_path, kind):
+    file = kind(tmp_path / "file")
+    file.put("model", "auto")
+    ManagedKeys(tmp_path, Bootstrap()).apply(file, {"url": "u"})
+    saved = kind(tmp_path / "file")
+    assert (saved.get(("model",)), saved.get("model"), saved.get(("url",))) == ("auto", "auto", "u")
