@@ -10,7 +10,17 @@ from typing import Any
 from clawmanager_client._base.errors import ClawManagerError, SettingsError
 from clawmanager_client._base.text import mask_secrets, one_line, scrub
 
-_GOOD = ("ok", "online", "running", "connected", "succeeded", "passed", "active", "installed")
+_GOOD = (
+    "ok",
+    "online",
+    "running",
+    "ready",
+    "connected",
+    "succeeded",
+    "passed",
+    "active",
+    "installed",
+)
 _BAD = ("error", "offline", "failed", "blocked", "quarantined")
 _DOUBTFUL = ("warning", "stale", "stopped", "starting", "unsupported", "disabled", "skipped")
 _COLOURS = {**dict.fromkeys(_GOOD, 32), **dict.fromkeys(_BAD, 31), **dict.fromkeys(_DOUBTFUL, 33)}

@@ -53,6 +53,7 @@ _RANKS = {code: rank for rank, code in enumerate(_REMEDIES)}
 _ENTRIES = {
     "channels": ("channel", "channel_failed"),
     "scheduled_tasks": ("task", "task_failed"),
+    "agents": ("persona", "config_not_applied"),
     "skill_sources": ("source", "skill_source_failed"),
     "config_file": ("config", "config_file_broken"),
     "crashes": ("gateway", "runtime_crashing"),

@@ -125,13 +125,14 @@ class Context:
         print_error(text)
 
     def _runtime_status(self) -> "Status":
-        """Only the agent, which was there, can tell a crash from a stop."""
+        """Only the running agent can tell a crash from a stop, or a stall from a start."""
         from clawmanager_client.agent import Status
         from clawmanager_client.agent._home.records import read_status
 
         status, agent = self.runtime.status(), read_status(self.runtime.state_dir)
-        if status.state == "stopped" and agent["running"] and agent["runtime"]["state"] == "error":
-            return Status("error", None, status.version, agent["runtime"]["detail"])
+        seen = agent["runtime"] if agent["running"] else {}
+        if seen.get("state") == "error" and seen["pid"] == status.pid:
+            return Status("error", status.pid, status.version, seen["detail"])
         return status
 
     @property

@@ -162,6 +162,8 @@ def _check_process(context: Context) -> Iterator[Finding]:
     status = context._runtime_status()
     if status.state == "running":
         yield Finding("gateway", "ok", "running" + (f", pid {status.pid}" if status.pid else ""))
+    elif status.state == "ready":
+        yield Finding("gateway", "ok", "ready; it has no daemon")
     else:
         detail = f"the gateway is not running ({status.detail or status.state})"
         remedy = "Start it from ClawManager. Its output is in the container's log."

@@ -17,8 +17,10 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.toolkit._secrets import runtime_environment
 
-_State = Literal["starting", "running", "stopped", "error", "unknown"]
+_State = Literal["starting", "running", "ready", "stopped", "error", "unknown"]
 _STATES = get_args(_State)
+_SILENT_SECONDS, _START_SECONDS = 30, 300
+SUSPENDED = "it is suspended, as by SIGSTOP"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ class Status:
     """How the runtime's main process is doing. Say only what you have checked."""
 
     state: _State
-    """`starting`, `running`, `stopped`, `error` or `unknown`."""
+    """`starting`, `running`, `stopped`, `error` or `unknown`.
+
+    Or `ready`, for a program that has no daemon and is fit for use. ClawManager shows `running`.
+    """
     pid: int | None = None
     """The process, if there is one."""
     version: str | None = None
@@ -57,12 +62,7 @@ class ProcessId(NamedTuple):
     @classmethod
     def of(cls, pid: int) -> "ProcessId | None":
         """The process that has this pid now. None if there is none, or it is a zombie."""
-        try:
-            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                fields = file.read(1024).rpartition(b")")[2].split()
-        except OSError:
-            return None
-        if not fields:
+        if not (fields := _stat(pid)):
             return None
         # The state is only the main thread's. Until the others end, they hold its ports and locks.
         state, threads, start_time = fields[0], int(fields[17]), int(fields[19])
@@ -91,6 +91,7 @@ class ProcessId(NamedTuple):
     def end(self, deadline: Deadline, first: int = signal.SIGTERM, grace: float = 20) -> None:
         """Send the signal `first`, and after `grace` seconds kill it and its group."""
         self.send(first)
+        self.send(signal.SIGCONT)  # A suspended process takes no other signal.
         kill_at = time.monotonic() + min(grace, deadline.remaining() / 2)
         while self.is_alive():
             if time.monotonic() >= kill_at:
@@ -109,20 +110,27 @@ class Process:
         self._id = self._record.load(lambda data: ProcessId(data["pid"], data["start_time"]))
         self._child: subprocess.Popen[bytes] | None = None
         self._expected = self._id is not None and self._id.is_alive()
-        self._was_ready = False
+        self._was_ready = self._is_stalled = False
+        self._silent_since: float | None = None
         self._lock = threading.Lock()  # Keeps `status` from mixing up an old child and a new one.
 
     def status(
         self, ready: Callable[[], bool] = lambda: True, version: str | None = None
     ) -> Status:
-        """`starting` until `ready` first returns true, and `error` if it ended unasked."""
+        """`starting` until `ready` returns true, which is then asked at each call.
+
+        It is `error` if it has ended unasked, is suspended, has not been `ready` for 30 s, or has
+        not become so within 5 minutes.
+        """
         with self._lock:
             process, child, expected = self._id, self._child, self._expected
         if process is not None and process.is_alive():
-            self._was_ready = self._was_ready or ready()
             if not self._record.path.exists():
                 self._remember()
-            return Status("running" if self._was_ready else "starting", process.pid, version)
+            problem = SUSPENDED if is_suspended(process.pid) else self._why_silent(ready())
+            self._is_stalled = bool(problem)
+            state: _State = "error" if problem else "running" if self._was_ready else "starting"
+            return Status(state, process.pid, version, problem)
         if not (expected and self._expected):
             return Status("stopped", version=version)
         code = child.wait() if child else None
@@ -140,12 +148,15 @@ class Process:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
     ) -> None:
-        """Start it unless it runs. By default it gets `runtime_environment()`.
+        """Start it unless it runs. One that `status` found stalled is killed first.
 
-        Its output goes where the agent's does, which is the container's log.
+        By default it gets `runtime_environment()`. Its output goes to the container's log.
         """
         if self._id is not None and self._id.is_alive():
-            return
+            if not self._is_stalled:
+                return
+            self._expected = False
+            self._id.end(Deadline(30), grace=0)
         env = runtime_environment() if env is None else env
         try:
             child = subprocess.Popen(
@@ -154,7 +165,7 @@ class Process:
         except OSError as error:
             raise ClawManagerError(f"cannot start {argv[0]}: {error.strerror}") from None
         with self._lock:
-            self._was_ready = False
+            self._was_ready, self._is_stalled, self._silent_since = False, False, None
             self._id, self._child, self._expected = ProcessId.of(child.pid), child, True
         threading.Thread(target=child.wait, name="reaper", daemon=True).start()
         self._remember()
@@ -168,9 +179,29 @@ class Process:
         if child is not None:
             child.wait()  # It has ended. This frees its pid before we say so.
 
+    def _why_silent(self, is_ready: bool) -> str:
+        now, limit = time.monotonic(), _SILENT_SECONDS if self._was_ready else _START_SECONDS
+        self._was_ready |= is_ready
+        self._silent_since = None if is_ready else self._silent_since or now
+        is_overdue = now - (self._silent_since or now) > limit
+        return f"it has not answered for over {limit} s" if is_overdue else ""
+
     def _remember(self) -> None:
         if self._id is not None:
             self._record.save_eventually(self._id._asdict())
+
+
+def is_suspended(pid: int) -> bool:
+    return _stat(pid)[:1] == [b"T"]
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the program's name. Empty if there is no such process."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read(1024).rpartition(b")")[2].split()
+    except OSError:
+        return []
 
 
 def boot_id() -> str:

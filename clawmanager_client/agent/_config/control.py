@@ -205,7 +205,7 @@ class Control:
 
     def _await_running(self, deadline: Deadline, old_pid: int | None = None) -> _Result:
         name = self._runtime.name
-        while (status := self._monitor.refresh()).state != "running" or (
+        while (status := self._monitor.refresh()).state not in ("running", "ready") or (
             old_pid and status.pid == old_pid
         ):
             if status.state == "error":

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._core.worker import Worker
 from clawmanager_client.agent._runtime import Runtime
-from clawmanager_client.toolkit._process import Status
+from clawmanager_client.toolkit._process import SUSPENDED, Status, is_suspended
 
 log = logging.getLogger("clawmanager")
 
@@ -37,6 +38,11 @@ class RuntimeMonitor:
     @property
     def is_stuck(self) -> bool:
         return self._status.is_stuck
+
+    @property
+    def wire_state(self) -> str:
+        """The protocol has no word for a program with no daemon."""
+        return "running" if self.status.state == "ready" else self.status.state
 
     def refresh(self) -> Status:
         with self._refreshing:
@@ -71,6 +77,8 @@ class RuntimeMonitor:
         status: object = self._runtime.status()
         if not isinstance(status, Status):
             raise TypeError(f"status() must return a Status, not a {type(status).__name__}")
+        if status.state == "running" and status.pid and is_suspended(status.pid):
+            status = replace(status, state="error", detail=SUSPENDED)
         # Nothing that can be waited on tells when a process that is starting becomes ready.
         targets = None if status.state == "starting" else self._runtime.status_depends_on()
         if targets is None:

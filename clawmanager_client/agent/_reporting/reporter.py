@@ -92,7 +92,7 @@ class Reporter:
     def _health_check(self, job: Job) -> dict[str, Any]:
         sample, reported = self._report_now()
         return {
-            "status": self._monitor.status.state,
+            "status": self._monitor.wire_state,
             "health": self.health,
             "system_info": sample.system_info.model_dump(mode="json", include={"sampled_at"}),
             "reported": reported,
@@ -114,7 +114,7 @@ class Reporter:
         status, name = self._monitor.status, self._runtime_name
         summary: dict[str, Any] = {
             "runtime": name,
-            f"{name}_status": status.state,
+            f"{name}_status": self._monitor.wire_state,
             f"{name}_pid": status.pid,
             "openclaw_pid": status.pid,
         }
@@ -124,7 +124,7 @@ class Reporter:
         try:
             with self._connection.calling_in_turn() as client:
                 reply = client.heartbeat(
-                    status=status.state,
+                    status=self._monitor.wire_state,
                     summary=models.Summary.model_construct(**summary),
                     config_revision_id=self._control.revision_id,
                 )
@@ -153,7 +153,7 @@ class Reporter:
         status = self._monitor.refresh()
         self.health = self._gather_health(status, sample)
         state = models.RuntimeState(
-            openclaw_status=status.state,
+            openclaw_status=self._monitor.wire_state,
             openclaw_pid=status.pid,
             openclaw_version=status.version and scrub(status.version)[:100],
             current_config_revision_id=self._control.revision_id,
@@ -168,7 +168,7 @@ class Reporter:
     def _gather_health(self, status: Status, sample: "Sample") -> dict[str, Any]:
         process = f"{self._runtime_name}_process"
         health: dict[str, Any] = {
-            process: "ok" if status.state == "running" else status.state,
+            process: "ok" if status.state in ("running", "ready") else status.state,
             f"{process}_detail": status.detail,
             "metrics_collector": "error" if sample.problems else "ok",
             "metrics_error": "; ".join(sample.problems),
@@ -184,7 +184,9 @@ class Reporter:
         for part in self._health_from:
             health.update(part.health())
         if self._desired_state and status.state != "unknown":
-            agrees = (self._desired_state == "running") == (status.state in ("starting", "running"))
+            agrees = (self._desired_state == "running") == (
+                status.state not in ("stopped", "error")
+            )
             health["power_state"] = "ok" if agrees else "mismatch"
             health["desired_power_state"] = self._desired_state
         health.update(self._monitor.health())

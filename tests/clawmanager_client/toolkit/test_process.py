@@ -4,7 +4,7 @@ import sys
 import psutil
 
 from clawmanager_client.agent import Deadline
-from clawmanager_client.toolkit import Process, is_listening
+from clawmanager_client.toolkit import Process, _process, is_listening
 from tests.support import free_ports, wait_for
 
 # Any program with threads is in this state while it exits, if only for a moment.
@@ -30,3 +30,21 @@ def test_a_process_runs_until_its_last_thread_has_ended(tmp_path):
     finally:
         if child.is_running():
             child.send_signal(signal.SIGKILL)
+
+
+def test_a_process_that_stops_answering_is_an_error_and_a_start_replaces_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(_process, "_SILENT_SECONDS", 0.2)
+    process = Process(tmp_path / "process.json")
+    process.start(["sleep", "600"])
+    try:
+        assert process.status(lambda: False).state == "starting"
+        first = process.status(lambda: True)
+        assert (first.state, process.status(lambda: False).state) == ("running", "running")
+        assert "not answered" in wait_for(lambda: process.status(lambda: False).detail)
+        assert process.status(lambda: True) == first
+        psutil.Process(first.pid).suspend()
+        wait_for(lambda: "suspended" in process.status().detail)
+        process.start(["sleep", "600"])
+        assert (process.status().state, process.status().pid != first.pid) == ("running", True)
+    finally:
+        process.stop(Deadline(30))
