@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -31,8 +32,11 @@ def scratch_environment(home: Path, skills: Path) -> dict[str, str]:
     }
 
 
-def scratch_pod_environment(folder: Path, port: int) -> dict[str, str]:
+def scratch_pod_environment(folder: Path, port: int = 0) -> dict[str, str]:
     """Keeps a pod agent on loopback, and away from this machine's cgroups and other processes."""
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as trial:
+            port = trial.getsockname()[1]
     return {
         "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
         "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
@@ -74,6 +78,11 @@ class AgentProcess:
     @property
     def exit_code(self) -> int | None:
         return self._process.poll() if self._process else None
+
+    @property
+    def has_crashed(self) -> bool:
+        """An end by SIGTERM, SIGINT or SIGKILL is taken to be someone's doing."""
+        return self.exit_code not in (None, 0, -signal.SIGTERM, -signal.SIGINT, -signal.SIGKILL)
 
     def output(self) -> str:
         return self.log.read_text(errors="replace") if self.log and self.log.exists() else ""

@@ -5,14 +5,18 @@ import base64
 import copy
 import os
 import secrets
+import shutil
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from clawmanager_client.agent._config.bootstrap import RESOURCE_KINDS
 from mock_server.common import Json
 from mock_server.dialects import RULES, Dialect
 from mock_server.http.app import Mock
+from mock_server.injected import LLM_KEY, llm_variables, resource_variables
 from mock_server.packages import make_zip
 from mock_server.state.platform import Config
 
@@ -85,6 +89,32 @@ class MockServer:
                 mock.state.instance(instance_id), os.fspath(home)
             )
         )
+
+    @staticmethod
+    def injected(*, llm: str | None = None, **kinds: Mapping[str, Any]) -> dict[str, str]:
+        """The variables that inject an LLM at that address, and resources.
+
+        A kind is a field of `Bootstrap`, such as `channels` or `scheduled_tasks`. It maps each
+        key to its settings, as in `channels={"telegram": {"botToken": "1:a"}}`.
+        """
+        variables = llm_variables(llm, LLM_KEY) if llm else {}
+        for kind, configs in kinds.items():
+            if kind not in ("channels", *RESOURCE_KINDS):
+                raise ValueError(f"{kind} is not one of llm, channels, {', '.join(RESOURCE_KINDS)}")
+            variables |= resource_variables(kind, configs)
+        return variables
+
+    @staticmethod
+    def stage_import(folder: str | os.PathLike[str], files: Mapping[str, str]) -> None:
+        """Do what an import does: delete `folder`, and unpack `files` in its place."""
+        top, exported_at = Path(folder), time.time() - 3600
+        top.rename(old := top.with_name(f"{top.name}.{secrets.token_hex(4)}"))
+        shutil.rmtree(old, ignore_errors=True)
+        top.mkdir(exist_ok=True)
+        for name, text in files.items():
+            (top / name).parent.mkdir(parents=True, exist_ok=True)
+            (top / name).write_text(text, "utf-8")
+            os.utime(top / name, (exported_at, exported_at))
 
     def pod_env(self) -> dict[str, str]:
         """The variables that ClawManager gives a Lite pod."""

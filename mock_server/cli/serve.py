@@ -3,7 +3,6 @@
 import os
 import shlex
 import signal
-import socket
 import tempfile
 import time
 from argparse import Namespace
@@ -62,12 +61,10 @@ def run(arguments: Namespace) -> int:
 
 def _pod_environment(mock: MockServer, home: Path) -> dict[str, str]:
     home.mkdir(mode=0o711, parents=True, exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as trial:
-        port = trial.getsockname()[1]
     return {
         **{k: v for k, v in os.environ.items() if not k.startswith("CLAWMANAGER_AGENT_")},
         **mock.pod_env(),
-        **scratch_pod_environment(home, port),
+        **scratch_pod_environment(home),
     }
 
 
