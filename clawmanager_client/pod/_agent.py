@@ -9,7 +9,7 @@ from clawmanager_client._base.terminal import print_error
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._core.logs import configure_logging
 from clawmanager_client.pod._launcher import Launcher
-from clawmanager_client.toolkit._secrets import hide_own_memory
+from clawmanager_client.toolkit._secrets import hiding_own_memory
 
 
 class PodAgent:
@@ -36,9 +36,9 @@ class PodAgent:
 
         with ExitStack() as stack:
             try:
-                settings = PodSettings.read(Variables(), self._launcher.name)
+                settings = PodSettings.read(Variables(), self._launcher.name, self._launcher.ports)
                 configure_logging(settings.logging)
-                hide_own_memory()
+                stack.enter_context(hiding_own_memory())
                 try:
                     stack.enter_context(
                         file_lock(settings.data_dir / "lock", timeout=0, create=True)

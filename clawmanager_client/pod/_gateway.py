@@ -5,7 +5,7 @@ import logging
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -14,7 +14,7 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._folders import explain_failure, stamps_of
-from clawmanager_client.pod._port import Streams, connect_to, listener, unused_port
+from clawmanager_client.pod._port import Streams, connect_to, listener, reserve_ports
 from clawmanager_client.pod._processes import Pod, Processes
 from clawmanager_client.pod._spawner import Child
 from clawmanager_client.pod._tenant import Tenant
@@ -38,8 +38,9 @@ class Gateway:
         self._processes = processes
         self._child: Child | None = None
         self._port = 0
+        self._reserved = ExitStack()
         self._has_served = False
-        """If so, a start that gives up has more likely met trouble that passes."""
+        """A gateway that has served before is started again if it exits while starting."""
         self._connections = 0
         self._used_at = 0.0
         self._wanted = asyncio.Event()
@@ -64,6 +65,7 @@ class Gateway:
                     self._pod.counts["gateway"] += 1
         finally:
             self.phase, self._child = "starting", None
+            self._reserved.close()
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Streams | None]:
@@ -117,7 +119,9 @@ class Gateway:
 
     async def _spawn(self, stdin: socket.socket) -> Child:
         try:
-            self._port = unused_port(self._pod.settings.gateway_host)
+            settings = self._pod.settings
+            self._reserved.close()
+            self._port = reserve_ports(settings.gateway_host, settings.ports.step, self._reserved)
             command, env = self._pod.launcher.command(), {"PORT": str(self._port)}
             self._child = await self._processes.spawn(command, stdin.fileno(), env)
         except OSError as error:

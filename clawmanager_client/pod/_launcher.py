@@ -32,6 +32,11 @@ class Launcher(ABC):
     A command of the form `[sys.executable, "-P", "-m", module, ...]` runs as a fork of a process
     that has imported them, and this library. That process is root, and has no tenant's variables.
     """
+    ports: int = 1
+    """How many ports in a row a gateway needs, from `$PORT` on.
+
+    The pod keeps the others free. A server can bind them with `SO_REUSEADDR`, as most do.
+    """
     idle_path: str | None = None
     """A path that the gateway answers with 204 while it could be ended with no loss.
 

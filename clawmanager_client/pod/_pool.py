@@ -13,7 +13,7 @@ from clawmanager_client.pod._limits.cgroups import Cgroups
 from clawmanager_client.pod._limits.watch import Watch
 from clawmanager_client.pod._port import Port
 from clawmanager_client.pod._processes import Pod
-from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.pod._settings import PodSettings, port_blocks
 from clawmanager_client.pod._spawner import Spawner
 from clawmanager_client.pod._starts import StartQueue
 from clawmanager_client.pod._supervisor import Supervisor
@@ -172,12 +172,9 @@ class Pool:
                 text = f"requested gateway port {number} is unavailable: {found}: no free port"
                 raise Refused(409, text)
             return found
-        given = request.port_range
-        numbers = (
-            range(max(given.start, 1024), given.end + 1)
-            if given and given.end
-            else self._settings.ports
-        )
+        numbers = self._settings.ports
+        if (given := request.port_range) and given.end:
+            numbers = port_blocks(max(given.start, 1024), given.end, numbers.step)
         # The server keeps an ended gateway's port bound until it deletes it.
         bound = {
             tenant.port for tenant in self.tenants if tenant.instance_id != request.instance_id

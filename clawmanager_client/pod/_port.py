@@ -7,7 +7,7 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from itertools import islice
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -90,9 +90,22 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.write_eof()
 
 
-def unused_port(host: str) -> int:
-    with _listen(host, 0) as trial:
-        return int(trial.getsockname()[1])
+def reserve_ports(host: str, count: int, held: ExitStack) -> int:
+    """The first of `count` free ports in a row. The others stay bound until `held` is closed.
+
+    Linux gives a bound port to no one who asks for any port. With `SO_REUSEADDR` on both sockets,
+    a server that names the port still gets it.
+    """
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for _ in range(100):
+        with _listen(host, 0) as first, ExitStack() as others, suppress(OSError, OverflowError):
+            number = int(first.getsockname()[1])
+            for offset in range(1, count):
+                (other := others.enter_context(socket.socket(family))).bind((host, number + offset))
+                other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            held.push(others.pop_all())
+            return number
+    raise OSError(f"no {count} ports in a row are free")
 
 
 def listener(host: str, port: int) -> int | None:

@@ -33,6 +33,7 @@ class PodSettings:
     workspace_root: Path
     data_dir: Path
     ports: range
+    """The first port of each block."""
     capacity: int
     gateway_host: str
     use_cgroups: bool
@@ -55,7 +56,7 @@ class PodSettings:
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     @classmethod
-    def read(cls, env: Variables, runtime_type: str) -> Self:
+    def read(cls, env: Variables, runtime_type: str, ports_each: int = 1) -> Self:
         def port(*names: str, default: int) -> int:
             return env.integer(*names, default=default, high=65535)
 
@@ -68,6 +69,8 @@ class PodSettings:
         last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
         if last < first:
             env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
+        block = env.integer("RUNTIME_GATEWAY_PORT_BLOCK_SIZE", default=ports_each, high=100)
+        ports = port_blocks(first, last, block)
         public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=listen_port)
         settings = cls(
             control_token=env.token(
@@ -86,8 +89,8 @@ class PodSettings:
             else None,
             workspace_root=env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces"),
             data_dir=data_dir_of(env),
-            ports=range(first, last + 1),
-            capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), last + 1 - first),
+            ports=ports,
+            capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), len(ports)),
             gateway_host=_gateway_host(env),
             use_cgroups=env.flag("RUNTIME_GATEWAY_CGROUPS", default=True),
             owns_uids=env.flag("RUNTIME_GATEWAY_OWNS_UID", default=True),
@@ -107,14 +110,15 @@ class PodSettings:
         return settings
 
 
+def port_blocks(first: int, last: int, size: int) -> range:
+    return range(first, last + 2 - size, size)
+
+
 def _gateway_host(env: Variables) -> str:
     host = env.text("RUNTIME_GATEWAY_HOST", default="0.0.0.0")
     try:
-        return str(
-            socket.getaddrinfo(host, 0, socket.AF_UNSPEC if ":" in host else socket.AF_INET)[0][4][
-                0
-            ]
-        )
+        family = socket.AF_UNSPEC if ":" in host else socket.AF_INET
+        return str(socket.getaddrinfo(host, 0, family)[0][4][0])
     except (OSError, UnicodeError):
         env.problems.append("RUNTIME_GATEWAY_HOST is no address")
         return host

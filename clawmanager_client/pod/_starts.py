@@ -10,7 +10,7 @@ import psutil
 _LOOK_SECONDS = 0.5
 
 
-class Turn:
+class Slot:
     def __init__(self, is_urgent: Callable[[], bool]) -> None:
         self.is_urgent = is_urgent
         self.has_come = asyncio.Event()
@@ -19,16 +19,16 @@ class Turn:
 class StartQueue:
     def __init__(self, cores: int) -> None:
         self._cores = cores
-        self._waiting: list[Turn] = []
-        self._under_way: set[Turn] = set()
+        self._waiting: list[Slot] = []
+        self._under_way: set[Slot] = set()
 
     @property
     def waiting(self) -> int:
         return len(self._waiting)
 
     @asynccontextmanager
-    async def turn(self, is_urgent: Callable[[], bool] = bool) -> AsyncIterator[Turn]:
-        self._waiting.append(turn := Turn(is_urgent))
+    async def turn(self, is_urgent: Callable[[], bool] = bool) -> AsyncIterator[Slot]:
+        self._waiting.append(turn := Slot(is_urgent))
         try:
             self._admit()
             await turn.has_come.wait()
@@ -36,7 +36,7 @@ class StartQueue:
         finally:
             self._end(turn)
 
-    async def keep_while_busy(self, turn: Turn, pid: int, most_seconds: float) -> None:
+    async def keep_while_busy(self, turn: Slot, pid: int, most_seconds: float) -> None:
         """A start that waits for something else than the CPU makes way."""
         give_up, used = time.monotonic() + most_seconds, 0.0
         with suppress(psutil.Error):
@@ -48,7 +48,7 @@ class StartQueue:
                     break
         self._end(turn)
 
-    def _end(self, turn: Turn) -> None:
+    def _end(self, turn: Slot) -> None:
         self._under_way.discard(turn)
         if turn in self._waiting:
             self._waiting.remove(turn)

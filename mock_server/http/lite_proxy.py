@@ -32,7 +32,8 @@ class LiteProxy:
 
     def open_gateway(self, fields: Json) -> Json:
         binding = self.running(fields["instance_id"])
-        url = f"{self._state.url}{_prefix(binding)}/chat/?token={binding.access_token}"
+        page = "/" if self._is_openclaw(binding) else "/chat/"
+        url = f"{self._state.url}{_prefix(binding)}{page}?token={binding.access_token}"
         return {"url": url, "token": binding.access_token}
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
@@ -81,8 +82,14 @@ class LiteProxy:
         self._state.check_may_call(pod.host)
         return pod
 
+    def _is_openclaw(self, binding: Binding) -> bool:
+        pod = self._state.pods.by_id[binding.pod_id or 0]
+        return bool(pod.fields["runtime_type"].strip().lower() == "openclaw")
+
     def _target(self, request: web.Request, binding: Binding) -> URL:
         path = "/" + "/".join(request.rel_url.raw_parts[6:])
+        if self._is_openclaw(binding):  # It keeps the prefix.
+            path = _prefix(binding) + path
         query = [pair for pair in request.query.items() if pair != ("token", binding.access_token)]
         base = URL.build(scheme="http", host=self.pod_url(binding).host or "", port=binding.port)
         return base.with_path(path, encoded=True).with_query(query)
