@@ -1,15 +1,11 @@
-"""A worker on a Team's bus, for any runtime. `TeamWorker` needs the `team` extra."""
+"""What a runtime needs to be a Team's worker. Being one needs the `team` extra.
 
-from typing import TYPE_CHECKING
+`TOOLS` lists the model's tools, each with a `name`, a `description` and its `parameters` as a JSON
+Schema.
+"""
 
-from clawmanager_client._base.lazy import lazy_exports
+from clawmanager_client.team._schemas import TOOLS
+from clawmanager_client.team._settings import socket_path
+from clawmanager_client.team._turn_runner import Turn
 
-if TYPE_CHECKING:
-    from clawmanager_client.team._settings import socket_path
-    from clawmanager_client.team._worker import TeamWorker
-else:
-    __getattr__ = lazy_exports(
-        __name__, {"team._settings": "socket_path", "team._worker": "TeamWorker"}
-    )
-
-__all__ = ["TeamWorker", "socket_path"]
+__all__ = ["TOOLS", "Turn", "socket_path"]

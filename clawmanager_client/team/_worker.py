@@ -30,8 +30,7 @@ _LONGEST_PAUSE = 5
 class TeamWorker:
     """Journals each assignment, has the runtime work on it, and sends its one outcome.
 
-    `Agent` runs one for a runtime that `joins_teams`. It raises `ClawManagerError` if the
-    variables are wrong, or the member is the leader.
+    It raises `ClawManagerError` if the variables are wrong, or the member is the leader.
     """
 
     def __init__(
@@ -67,7 +66,6 @@ class TeamWorker:
         """By attempt, when its verdict was last looked up."""
 
     def start(self) -> None:
-        """Start its threads."""
         threading.Thread(
             target=self._runtime.serve_forever, args=(2,), name="team socket", daemon=True
         ).start()

@@ -1,5 +1,6 @@
 """Applies a bootstrap to a Hermes home, or says what that would change."""
 
+import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.agent import Bootstrap, Llm
+from clawmanager_client.team import TOOLS
 from clawmanager_client.toolkit import (
     EnvFile,
     FileError,
@@ -36,7 +38,6 @@ _PLUGIN_FILES = (
     "plugin.yaml",
     "__init__.py",
     "team.py",
-    "team_tools.json",
     "dashboard/manifest.json",
     "dashboard/index.js",
     "dashboard/hidden.html",
@@ -267,6 +268,7 @@ class _Run:
         if self._bootstrap.after_import:
             (folder / "usage.json").unlink(missing_ok=True)  # These counts are not this instance's.
         texts = {name: (_PLUGIN_SOURCE / name).read_text("utf-8") for name in _PLUGIN_FILES}
+        texts["team_tools.json"] = json.dumps(TOOLS)
         files = {name: UserFile(folder / name) for name in texts}
         if any(file.text != texts[name] for name, file in files.items()):
             for name, file in () if self._dry_run else files.items():
