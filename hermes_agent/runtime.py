@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class Hermes(Runtime):
     name = "hermes"
+    applies = ("llm", "channels", "agents", "scheduled_tasks")
     joins_teams = True
 
     def __init__(self, env: Variables) -> None:

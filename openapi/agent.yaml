@@ -844,7 +844,8 @@ components:
           description: |
             The server takes anything. It should have the two fields of `HealthVerdict`, which
             tools for operators read. By convention `agent`, `metrics_collector` (with
-            `metrics_error`) and `bootstrap_config` are each `ok` or `error`.
+            `metrics_error`) and `bootstrap_config` are each `ok` or `error`. The last is
+            `partial` if something that was injected is `unsupported`.
     HealthVerdict:
       description: The part of a state report's `health` that sums the rest up.
       type: object

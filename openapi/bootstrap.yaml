@@ -38,6 +38,11 @@ x-rules:
     rule: |
       Write each channel into the runtime's config in the home, or say `unsupported` of it in the
       state report's `health`, as in `channels: {telegram: unsupported}`.
+  - level: recommended
+    cases: [bootstrap/llm, bootstrap/agents, bootstrap/scheduled_tasks]
+    rule: |
+      Do the same for the LLM, each persona and each scheduled task, under `llm`, `agents` and
+      `scheduled_tasks` in `health`. Storing a payload in a `bootstrap` folder does not apply it.
   - level: required
     cases: [bootstrap/invalid-json]
     rule: |

@@ -38,16 +38,11 @@ _MODULE_PREFIX = re.compile(
 def page() -> Iterator[str]:
     yield _INTRODUCTION
     yield "".join(f"- [`{name}`](#{name.replace('.', '')})\n" for name in PACKAGES)
-    shown: dict[int, str] = {}
     for package in PACKAGES:
         module = importlib.import_module(package)
         yield f"## {package}\n\n{_docstring(module, package)}\n"
         for name in module.__all__:
-            value = getattr(module, name)
-            if id(value) in shown:
-                yield f"`{name}` is [the same as in `{shown[id(value)]}`](#{name.lower()}).\n"
-            elif callable(value):
-                shown[id(value)] = package
+            if callable(value := getattr(module, name)):
                 yield from _entry(name, value)
 
 

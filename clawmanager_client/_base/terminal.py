@@ -22,7 +22,16 @@ _GOOD = (
     "installed",
 )
 _BAD = ("error", "offline", "failed", "blocked", "quarantined")
-_DOUBTFUL = ("warning", "stale", "stopped", "starting", "unsupported", "disabled", "skipped")
+_DOUBTFUL = (
+    "warning",
+    "partial",
+    "stale",
+    "stopped",
+    "starting",
+    "unsupported",
+    "disabled",
+    "skipped",
+)
 _COLOURS = {**dict.fromkeys(_GOOD, 32), **dict.fromkeys(_BAD, 31), **dict.fromkeys(_DOUBTFUL, 33)}
 
 

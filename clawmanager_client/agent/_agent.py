@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from clawmanager_client._base.clock import Clock
@@ -14,12 +15,14 @@ from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.extras import require_extra
 from clawmanager_client._base.terminal import print_error
 from clawmanager_client._base.variables import Variables
+from clawmanager_client.agent._config.bootstrap import RUNTIME_KINDS
 from clawmanager_client.agent._core.faults import FaultLog
-from clawmanager_client.agent._core.logs import configure_logging
+from clawmanager_client.agent._core.logs import configure_logging, restoring_logging
 from clawmanager_client.agent._core.options import Options
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._home.folder import AlreadyRunning
-from clawmanager_client.agent._runtime import Runtime
+from clawmanager_client.agent._runtime import Runtime, home_of
+from clawmanager_client.toolkit._secrets import hiding_own_memory
 
 if TYPE_CHECKING:
     import httpx
@@ -48,12 +51,13 @@ class Agent:
         self._stop = threading.Event()
 
     def run(self) -> None:
-        """Run until SIGTERM, SIGINT or `stop`. Afterwards the earlier signal handlers are back.
+        """Run until SIGTERM, SIGINT or `stop`. Afterwards, signals and logging are as before.
 
         It returns at once if the agent is not enabled. It raises `SystemExit` with code 2 if the
         environment is not usable, and with code 3 if another agent has the same folder.
         """
-        self._run(Variables(self._environ))
+        with restoring_logging():
+            self._run(Variables(self._environ))
 
     def stop(self) -> None:
         """Make `run` return. Any thread may call it."""
@@ -70,11 +74,12 @@ class Agent:
 
         try:
             options = Options.read(env)
-            self._runtime.home = options.home
+            self._runtime.home = home_of(self._runtime, options.home)
+            options = replace(options, home=self._runtime.home)
             configure_logging(options.logging, self._runtime.state_dir / "logs", env.environ)
             faults = FaultLog(self._clock.now)
             shared = Shared(options, self._clock, self._stop, faults, self._clock.now())
-            with self._stopping_on_signals():
+            with hiding_own_memory(), self._stopping_on_signals():
                 Engine(self._runtime, shared, self._transport).run()
         except SettingsError as error:
             _exit(2, error)
@@ -113,6 +118,8 @@ def check_runtime(runtime: object) -> None:
     name = getattr(runtime, "name", None)
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
         raise TypeError(f'{type(runtime).__name__} needs a one-word name, as in name = "mine"')
+    if not set(runtime.applies) <= set(RUNTIME_KINDS):
+        raise TypeError(f"{type(runtime).__name__}.applies must be a list of {RUNTIME_KINDS}")
 
 
 def _exit(code: int, error: Exception) -> NoReturn:

@@ -41,7 +41,6 @@ from clawmanager_client.agent._skills.source_sync import SourceSync
 from clawmanager_client.agent._team import Membership
 from clawmanager_client.skills._store.store import SkillStore
 from clawmanager_client.toolkit._pod_gateway import PodGateway
-from clawmanager_client.toolkit._secrets import hide_own_memory
 
 log = logging.getLogger("clawmanager")
 
@@ -69,7 +68,6 @@ class Engine:
 
         self._directory = directory = StateDirectory(runtime, agent_id, owner)
         imports = ImportDetector(directory, layout.roots, shared)
-        hide_own_memory()
         self._client = PacedClient(
             settings,
             shared.clock,
@@ -102,7 +100,7 @@ class Engine:
             runtime.name, store, inventory, connection, poller, configurator, shared
         )
         self._sources = sources = SourceSync(store, configurator, shared)
-        self._team = Membership(runtime, shared)
+        self._team = Membership(runtime, configurator, shared)
         self._disk_use = disk_use = DiskUse(runtime.home, shared)
         pod = PodGateway.from_env(Variables(shared.options.environ))
         in_pod = [PodShare(pod)] if pod else []

@@ -1,16 +1,19 @@
 """What the engine needs to know about a runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.toolkit._process import Status
+
+if TYPE_CHECKING:
+    from clawmanager_client.team import Turn
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,24 @@ class Runtime(ABC):
     name: str
     """Such as `hermes`. It names the agent id and the state folder."""
 
+    applies: Collection[str] = ()
+    """What `apply` puts into effect, of `llm`, `channels`, `agents` and `scheduled_tasks`.
+
+    Whatever else of these ClawManager injects is reported as `unsupported`.
+    """
+    import_folder: str | None = None
+    """The folder that ClawManager's import replaces, such as `.openclaw`.
+
+    If the persistent directory has another name, `home` is this folder inside it.
+    """
     autostart: bool = False
     """Whether the agent calls `start` when it comes up, unless a command stopped the runtime."""
 
     joins_teams: bool = False
-    """Whether it takes a Team's turns from the agent, over `team.socket_path`."""
+    """Whether it can be a Team's worker: by `run_turn`, or by connecting to `team.socket_path`."""
 
     home: Path
-    """The persistent directory. The agent sets it before it calls any method."""
+    """The persistent directory, or its `import_folder`. The agent sets it before any call."""
 
     @property
     def state_dir(self) -> Path:
@@ -119,6 +132,13 @@ class Runtime(ABC):
         """
         return Applied() if type(self).apply is Runtime.apply else None
 
+    def run_turn(self, turn: "Turn") -> str:
+        """Have the model work on `turn.text` with `team.TOOLS`, and return what it said last.
+
+        Only a call of `team_complete_task` delivers a result. An exception fails the assignment.
+        """
+        raise NotImplementedError
+
     def start(self, deadline: Deadline) -> None:
         """Start it, unless it runs. The agent then waits until `status` says `running`."""
         raise ClawManagerError(f"this agent does not control the {self.name} process")
@@ -131,3 +151,9 @@ class Runtime(ABC):
         """By default, `stop` and then `start`."""
         self.stop(deadline)
         self.start(deadline)
+
+
+def home_of(runtime: Runtime, persistent_dir: Path) -> Path:
+    if runtime.import_folder in (None, persistent_dir.name):
+        return persistent_dir
+    return persistent_dir / str(runtime.import_folder)

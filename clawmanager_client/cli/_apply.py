@@ -1,10 +1,12 @@
 """The `apply` subcommand."""
 
+from dataclasses import replace
+
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.state_file import read_only_state
 from clawmanager_client._base.terminal import print_json, say
 from clawmanager_client.agent import Applied, Deadline
-from clawmanager_client.agent._config.apply import pending_steps
+from clawmanager_client.agent._config.apply import pending_steps, unsupported_in_words
 from clawmanager_client.cli._context import Context
 
 
@@ -31,9 +33,11 @@ def preview_runtime(context: Context) -> Applied | None:
     """What the runtime's own `apply` would do, or None if it cannot tell."""
     context._require_instance_variables()
     try:
-        return context.runtime.preview_apply(context.bootstrap)
+        plan = context.runtime.preview_apply(context.bootstrap)
     except ClawManagerError as error:
-        return Applied(problems=[str(error)])
+        plan = Applied(problems=[str(error)])
+    ignored = unsupported_in_words(context.runtime, context.bootstrap)
+    return plan and replace(plan, warnings=[*plan.warnings, *ignored])
 
 
 def _preview(context: Context) -> Applied:

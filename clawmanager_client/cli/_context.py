@@ -67,12 +67,14 @@ class Context:
         """Your runtime, with its `home` set."""
         from clawmanager_client.agent._agent import check_runtime
         from clawmanager_client.agent._core.logs import LogOptions, configure_logging
+        from clawmanager_client.agent._runtime import home_of
 
         configure_logging(LogOptions("warning"))
         check_runtime(runtime := self._make_runtime(self._env))
         # A desktop's terminal may have none of the container's variables.
         default = str(getattr(runtime, "home", f"~/.{runtime.name}"))
-        runtime.home = self._env.path("CLAWMANAGER_AGENT_PERSISTENT_DIR", default=default)
+        persistent_dir = self._env.path("CLAWMANAGER_AGENT_PERSISTENT_DIR", default=default)
+        runtime.home = home_of(runtime, persistent_dir)
         return runtime
 
     @cached_property

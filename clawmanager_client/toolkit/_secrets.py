@@ -1,13 +1,14 @@
 """Keeps the agent's secrets from the runtime, whose model can run any command."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from clawmanager_client._base.libc import libc
 
 LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
-_PR_SET_DUMPABLE = 4
+_PR_GET_DUMPABLE, _PR_SET_DUMPABLE = 3, 4
 
 
 def runtime_environment(environ: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -31,7 +32,13 @@ def _platform_keys(environ: Mapping[str, str]) -> set[str]:
     return ({openai} if stands_in else set(ours)) - {""}
 
 
-def hide_own_memory() -> None:
+@contextmanager
+def hiding_own_memory() -> Iterator[None]:
     """Keep the same user's other programs out of our /proc/<pid>/environ and memory."""
-    if prctl := getattr(libc(), "prctl", None):
-        prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    prctl = getattr(libc(), "prctl", lambda *_: 0)
+    before = prctl(_PR_GET_DUMPABLE, 0, 0, 0, 0)
+    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    try:
+        yield
+    finally:
+        prctl(_PR_SET_DUMPABLE, before, 0, 0, 0)

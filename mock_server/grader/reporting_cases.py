@@ -3,12 +3,15 @@
 import json
 import re
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import psutil
 
 from mock_server.go_json import parse_time
-from mock_server.grader.trial import Cases, Trial
+from mock_server.grader.trial import Cases, Level, Trial
+from mock_server.injected import payload_variables
 
 cases = Cases()
 
@@ -32,6 +35,18 @@ _PAGE_KEYS = (
     ("disk", ("total_bytes", "total")),
 )
 _CHANNEL_SECRET = "123456:planted-channel-secret"
+_INJECTED: dict[str, Any] = {
+    "channels": {"telegram": {"enabled": True, "botToken": _CHANNEL_SECRET}},
+    "llm": "http://127.0.0.1:9/planted",
+    "agents": {"helper": {"systemPrompt": "planted"}},
+    "scheduled_tasks": {
+        "daily": {
+            "schedule": {"kind": "cron", "expr": "0 9 1 1 *"},
+            "payload": {"kind": "agentTurn", "message": "planted"},
+            "sessionTarget": "isolated",
+        }
+    },
+}
 
 
 @cases.add("lifecycle/register", "required", "Register and send a heartbeat within 30 s.")
@@ -141,21 +156,27 @@ def _slow_clock(trial: Trial) -> None:
 
 @cases.add("bootstrap/config-skill", "required", "Apply config skills, and list them.")
 def _config_skill(trial: Trial) -> None:
-    content = {"schemaVersion": 1, "kind": "skill", "config": {"prompt": "planted prompt"}}
-    item = {"id": 5, "type": "skill", "key": "support-bot", "name": "Bot", "version": 1}
-    payload = json.dumps({"schemaVersion": 1, "items": [{**item, "content": content}]})
-    trial.start(**_under_every_prefix("SKILLS", payload))
+    trial.start(**trial.mock.injected(skills={"support-bot": {"prompt": "planted prompt"}}))
     trial.wait_listed("support-bot")
     trial.check(_on_disk(trial, "planted prompt"), "its prompt in a file of the home", "in no file")
 
 
-@cases.add("bootstrap/channels", "required", "Apply a channel, or report it as unsupported.")
-def _channels(trial: Trial) -> None:
-    trial.start(**_under_every_prefix("CHANNELS", _telegram()))
+def _applied_or_unsupported(kind: str, given: Any, trial: Trial) -> None:
+    def is_unsupported() -> bool:
+        return "unsupported" in str((trial.reported("health") or {}).get(kind))
+
+    trial.start(**trial.mock.injected(**{kind: given}))
     trial.wait(
-        lambda: _on_disk(trial, _CHANNEL_SECRET) or "unsupported" in str(trial.reported("health")),
-        "the channel in a file of the home, or `unsupported` in health",
+        lambda: _on_disk(trial, "planted") or is_unsupported(),
+        f"it in a file of the home, or `unsupported` in health.{kind}",
         lambda: trial.reported("health"),
+    )
+
+
+for _kind, _given in _INJECTED.items():
+    _level: Level = "required" if _kind == "channels" else "recommended"
+    cases.add(f"bootstrap/{_kind}", _level, f"Apply {_kind}, or say it is unsupported.")(
+        partial(_applied_or_unsupported, _kind, _given)
     )
 
 
@@ -165,13 +186,13 @@ def _invalid_json(trial: Trial) -> None:
         health = trial.reported("health") or {}
         return "error" in (health.get("bootstrap_config"), health.get("config_loader"))
 
-    trial.start(**_under_every_prefix("CHANNELS", '{"telegram": '))
+    trial.start(**payload_variables("channels", '{"telegram": '))
     trial.wait(says_error, "health.bootstrap_config: error", lambda: trial.reported("health"))
 
 
 @cases.add("secrets/not-logged", "required", "Tokens and channel secrets stay out of logs.")
 def _not_logged(trial: Trial) -> None:
-    agent = trial.start(**_under_every_prefix("CHANNELS", _telegram()))
+    agent = trial.start(**trial.mock.injected(channels=_INJECTED["channels"]))
     trial.request("reportState", "a state report")
     trial.run("health_check")
     _check_no_leak(trial, [agent.env["CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN"], _CHANNEL_SECRET])
@@ -191,19 +212,10 @@ def _check_no_leak(trial: Trial, secrets: list[str]) -> None:
         trial.check(not leaked, "no secret in logs or reports", f"a whole secret in {where}")
 
 
-def _telegram() -> str:
-    return json.dumps({"telegram": {"enabled": True, "botToken": _CHANNEL_SECRET}})
-
-
-def _under_every_prefix(name: str, text: str) -> dict[str, str]:
-    return {
-        f"CLAWMANAGER_{prefix}_{name}_JSON": text for prefix in ("HERMES", "RUNTIME", "OPENCLAW")
-    }
-
-
 def _on_disk(trial: Trial, text: str) -> bool:
     for path in trial.home.rglob("*"):
         with suppress(OSError):
-            if path.is_file() and text.encode() in path.read_bytes():
+            is_stored_copy = path.parent.name == "bootstrap"
+            if path.is_file() and not is_stored_copy and text.encode() in path.read_bytes():
                 return True
     return False

@@ -46,7 +46,24 @@ def apply_bootstrap(
                     problems.append(f"cannot {change}: {error}")
     except OSError as error:
         problems.append(f"cannot write the configuration: {describe_os_error(error)}")
-    return replace(applied, changes=changes, problems=problems)
+    warnings = [*applied.warnings, *unsupported_in_words(runtime, bootstrap)]
+    return replace(applied, changes=changes, problems=problems, warnings=warnings)
+
+
+def unsupported(runtime: Runtime, bootstrap: Bootstrap) -> dict[str, list[str]]:
+    """The keys of what was injected and the runtime does not apply, by kind."""
+    injected = {
+        "llm": list(bootstrap.llm.models) if bootstrap.llm else [],
+        "channels": list(bootstrap.channels),
+        "agents": [agent.key for agent in bootstrap.agents],
+        "scheduled_tasks": [task.key for task in bootstrap.scheduled_tasks],
+    }
+    return {kind: keys for kind, keys in injected.items() if keys and kind not in runtime.applies}
+
+
+def unsupported_in_words(runtime: Runtime, bootstrap: Bootstrap) -> Iterator[str]:
+    for kind, keys in unsupported(runtime, bootstrap).items():
+        yield f"this agent applies no {kind}, so it ignores {', '.join(keys)}"
 
 
 def pending_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:

@@ -18,6 +18,8 @@ T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 RESOURCE_KINDS = ("skills", "session_templates", "log_policies", "agents", "scheduled_tasks")
+RUNTIME_KINDS = ("llm", "channels", "agents", "scheduled_tasks")
+"""Only a runtime can put these into effect."""
 _PREFIXES = ("HERMES", "RUNTIME", "OPENCLAW")
 
 

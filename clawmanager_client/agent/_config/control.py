@@ -13,7 +13,7 @@ from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.agent._commands.job import Handler, Job
-from clawmanager_client.agent._config.apply import apply_bootstrap
+from clawmanager_client.agent._config.apply import apply_bootstrap, unsupported
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.agent._config.revision import missing_resources, verify_checksum
 from clawmanager_client.agent._core.connection import Connection
@@ -64,6 +64,7 @@ class Control:
         instance_id = shared.options.settings.instance_id
         self._file, (self._stopped, self.revision_id) = _stored(runtime.state_dir, instance_id)
         self._bootstrap = Bootstrap.from_env(shared.options.environ)
+        self._unsupported = unsupported(runtime, self._bootstrap)
         self._problems: list[str] | None = None
         self._restart_pending = False
 
@@ -88,11 +89,13 @@ class Control:
         stored = {
             kind: getattr(self._bootstrap, kind) for kind in ("session_templates", "log_policies")
         }
-        unsupported = {"status": "unsupported", "reason": "this agent applies no channels"}
-        ignored = self._bootstrap.channels if type(self._runtime).apply is Runtime.apply else {}
+        ignored: dict[str, Any] = {}
+        for kind, keys in self._unsupported.items():
+            entry = {"status": "unsupported", "reason": f"this agent applies no {kind}"}
+            ignored[kind] = entry if kind == "llm" else dict.fromkeys(keys, entry)
         return {
-            "channels": dict.fromkeys(ignored, unsupported) or "",
-            "bootstrap_config": "error" if self._problems else "ok",
+            **ignored,
+            "bootstrap_config": "error" if self._problems else "partial" if ignored else "ok",
             "bootstrap_errors": self._problems[:20] or "",
             "bootstrap_stored": {
                 kind: [r.key for r in items] for kind, items in stored.items() if items

@@ -3,10 +3,9 @@
 import json
 import logging
 import os
-import sys
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -31,15 +30,38 @@ class LogOptions:
 def configure_logging(
     options: LogOptions, folder: Path | None = None, environ: Mapping[str, str] = os.environ
 ) -> None:
+    """The handlers of a program that hosts the agent stay, and take the place of standard error."""
     register_secrets(environ)
-    handlers: list[logging.Handler] = [logging.StreamHandler(sys.stderr)]
+    logger = logging.getLogger("clawmanager")
+    logger.handlers = [h for h in logger.handlers if not isinstance(h.formatter, _Formatter)]
+    handlers: list[logging.Handler] = [] if logger.hasHandlers() else [logging.StreamHandler()]
     if folder is not None:
         handlers.append(_RotatingFile(folder / "agent.log"))
     for handler in handlers:
         handler.setFormatter(_Formatter(options.as_json))
-    logger = logging.getLogger("clawmanager")
-    logger.handlers, logger.propagate = handlers, False
+        logger.addHandler(handler)
+    logger.addFilter(_mask)
     logger.setLevel(options.level.upper())
+
+
+@contextmanager
+def restoring_logging() -> Iterator[None]:
+    logger = logging.getLogger("clawmanager")
+    handlers, level = list(logger.handlers), logger.level
+    try:
+        yield
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
+
+
+def _mask(record: logging.LogRecord) -> bool:
+    """On the logger, so that a host's handlers get no secret either."""
+    record.msg, record.args = one_line(shorten(mask_secrets(record.getMessage()), 4000)), None
+    if record.exc_info:
+        trace = logging.Formatter().formatException(record.exc_info)
+        record.exc_text, record.exc_info = mask_secrets(trace)[-8000:], None
+    return True
 
 
 class _Formatter(logging.Formatter):
@@ -49,14 +71,11 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        message = shorten(mask_secrets(record.getMessage()), 4000)
-        trace = (
-            mask_secrets(self.formatException(record.exc_info))[-8000:] if record.exc_info else ""
-        )
+        message, trace = record.getMessage(), record.exc_text or ""
         if self._as_json:
             fields = {"time": moment, "level": record.levelname.lower(), "message": message}
             return json.dumps({**fields, "traceback": trace} if trace else fields)
-        lines = [f"{moment} {record.levelname:<7} {one_line(message)}"]
+        lines = [f"{moment} {record.levelname:<7} {message}"]
         return "\n".join(lines + [f"    | {one_line(line)}" for line in trace.splitlines()])
 
 

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import type { Bootstrap } from "./contract.ts";
 import { skillsRoot } from "./home.ts";
 
-const UNUSED = ["BOOTSTRAP_MANIFEST", "SESSION_TEMPLATES", "LOG_POLICIES", "AGENTS", "SCHEDULED_TASKS"];
+const UNUSED = ["BOOTSTRAP_MANIFEST", "SESSION_TEMPLATES", "LOG_POLICIES"];
 
-export const health = { agent: "ok", bootstrap_config: "ok", channels: {} };
+export const health: Record<string, unknown> = { agent: "ok", bootstrap_config: "ok" };
 
 function withPayload<T>(name: string, apply: (payload: T) => void): void {
   const text = ["HERMES", "RUNTIME", "OPENCLAW"]
@@ -32,5 +32,9 @@ export function applyBootstrap(): void {
   withPayload<Record<string, Bootstrap["Channel"]>>("CHANNELS", (channels) => {
     health.channels = Object.fromEntries(Object.keys(channels).map((key) => [key, "unsupported"]));
   });
+  for (const kind of ["agents", "scheduled_tasks"]) {
+    withPayload(kind.toUpperCase(), () => (health[kind] = "unsupported"));
+  }
+  if (process.env.CLAWMANAGER_LLM_BASE_URL) health.llm = "unsupported";
   for (const name of UNUSED) withPayload(name, () => {});
 }

@@ -1,4 +1,3 @@
-import logging
 import threading
 
 import pytest
@@ -10,8 +9,6 @@ from clawmanager_client.agent import Agent
 def host(clawmanager_env):
     """`host(runtime, env={}, **options)` runs an agent on a thread of the test's own process."""
     running = []
-    logger = logging.getLogger("clawmanager")
-    before = logger.handlers[:], logger.level, logger.propagate
 
     def start(runtime, env=(), **options):
         agent = Agent(runtime, environ={**clawmanager_env, **dict(env)}, **options)
@@ -23,4 +20,3 @@ def host(clawmanager_env):
     for agent, thread in running:
         agent.stop()
         thread.join()
-    logger.handlers, logger.level, logger.propagate = before
