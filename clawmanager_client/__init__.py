@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     )
     from clawmanager_client._version import __version__
     from clawmanager_client._wire.client import AsyncClient, Client
+    from clawmanager_client._wire.payloads import payload_of
     from clawmanager_client._wire.settings import Settings
     from clawmanager_client.skills._files import content_md5
 else:
@@ -28,6 +29,7 @@ else:
             "SettingsError UnavailableError",
             "_version": "__version__",
             "_wire.client": "AsyncClient Client",
+            "_wire.payloads": "payload_of",
             "_wire.settings": "Settings",
             "models": "models",
             "skills._files": "content_md5",
@@ -46,4 +48,5 @@ __all__ = [
     "UnavailableError",
     "__version__",
     "content_md5",
+    "payload_of",
 ]

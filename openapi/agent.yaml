@@ -1023,15 +1023,49 @@ components:
           type: integer
           description: Only advice. The server never expires, retries or cancels a command.
         idempotency_key: {type: string, description: Unique within the instance.}
+    InstallPayload:
+      description: The payload of `install_skill` and `update_skill`.
+      type: object
+      required: [skill_id, skill_version, target_name, content_md5]
+      properties:
+        skill_id: {type: string, description: Keep it for every later inventory.}
+        skill_version: {type: string, description: What `downloadSkill` takes.}
+        target_name: {type: string, description: The folder's name.}
+        content_md5: {type: string, description: See `SkillRecord`.}
+    CollectPayload:
+      description: The payload of `collect_skill_package`.
+      type: object
+      required: [identifier, content_md5]
+      properties:
+        skill_id: {type: string, description: Do not send it with the upload.}
+        skill_version: {type: string}
+        identifier:
+          type: string
+          description: As the inventory gave it; from later servers, possibly the skill key.
+        content_md5: {type: string, description: See `SkillRecord`.}
+        source: {type: string}
+    RemovalPayload:
+      description: The payload of `uninstall_skill`, `remove_skill`, `disable_skill` and `quarantine_skill`.
+      type: object
+      required: [target_name]
+      properties:
+        target_name:
+          type: string
+          description: The folder's name, or `skill-<number>` if the server has no `install_path`.
+        skill_id: {type: integer, description: "Since July. `skill_2` is 2 here."}
+    RiskPayload:
+      description: The payload of `handle_skill_risk`.
+      type: object
+      required: [action]
+      properties:
+        target_name: {type: string}
+        action:
+          type: string
+          enum: [disable, quarantine, remove, uninstall, stop_instance, shutdown]
     SkillPayload:
       description: |
-        The payload of every skill command. Treat `""` as absent. What the server sends:
-
-        - `install_skill`: `skill_id`, `skill_version`, `target_name`, `content_md5`
-        - `uninstall_skill`: `target_name`, and since July an integer `skill_id`
-        - `collect_skill_package`: `skill_id`, `skill_version`, `identifier`, `content_md5`, `source`
-
-        The other keys are those that the official OpenClaw agent accepts.
+        Any skill command's payload, in every spelling that the official OpenClaw agent accepts.
+        Treat `""` as absent.
       type: object
       example:
         skill_id: skill_1

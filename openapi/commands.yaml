@@ -45,7 +45,7 @@ x-commands:
     example: *scanned
   install_skill:
     description: A user has attached a skill from the library.
-    payload: &install {$ref: "#/components/schemas/InstallPayload"}
+    payload: &install {$ref: "agent.yaml#/components/schemas/InstallPayload"}
     result: &installed {$ref: "#/components/schemas/InstallResult"}
     example: &installation
       payload:
@@ -83,7 +83,7 @@ x-commands:
         rule: Replace the folder whole, so that no file of the old version stays.
   collect_skill_package:
     description: An inventory had a hash for which the server holds no package.
-    payload: {$ref: "#/components/schemas/CollectPayload"}
+    payload: {$ref: "agent.yaml#/components/schemas/CollectPayload"}
     result: {$ref: "#/components/schemas/CollectResult"}
     example:
       payload:
@@ -108,7 +108,7 @@ x-commands:
           become the library's current version.
   uninstall_skill:
     description: A user has detached a skill.
-    payload: &removal {$ref: "#/components/schemas/RemovalPayload"}
+    payload: &removal {$ref: "agent.yaml#/components/schemas/RemovalPayload"}
     result: &removed {$ref: "#/components/schemas/RemovalResult"}
     example: &taken
       payload: {target_name: notes, skill_id: 2}
@@ -136,7 +136,7 @@ x-commands:
     example: {payload: {target_name: notes}, result: {status: quarantined}}
   handle_skill_risk:
     description: Not issued yet. `action` says what to do.
-    payload: {$ref: "#/components/schemas/RiskPayload"}
+    payload: {$ref: "agent.yaml#/components/schemas/RiskPayload"}
     result: {$ref: "#/components/schemas/RiskResult"}
     example:
       payload: {target_name: notes, action: quarantine}
@@ -188,41 +188,6 @@ components:
       description: The server leaves `payload` out.
       type: object
       additionalProperties: true
-    InstallPayload:
-      type: object
-      required: [skill_id, skill_version, target_name, content_md5]
-      properties:
-        skill_id: {type: string, description: Keep it for every later inventory.}
-        skill_version: {type: string, description: What `downloadSkill` takes.}
-        target_name: {type: string, description: The folder's name.}
-        content_md5: &md5 {type: string, description: See `SkillRecord` in `agent.yaml`.}
-    CollectPayload:
-      type: object
-      required: [identifier, content_md5]
-      properties:
-        skill_id: {type: string, description: Do not send it with the upload.}
-        skill_version: {type: string}
-        identifier:
-          type: string
-          description: As the inventory gave it; from later servers, possibly the skill key.
-        content_md5: *md5
-        source: {type: string}
-    RemovalPayload:
-      type: object
-      required: [target_name]
-      properties:
-        target_name:
-          type: string
-          description: The folder's name, or `skill-<number>` if the server has no `install_path`.
-        skill_id: {type: integer, description: "Since July. `skill_2` is 2 here."}
-    RiskPayload:
-      type: object
-      required: [action]
-      properties:
-        target_name: {type: string}
-        action: &action
-          type: string
-          enum: [disable, quarantine, remove, uninstall, stop_instance, shutdown]
     HealthResult:
       type: object
       required: [health]
@@ -252,7 +217,7 @@ components:
         install_path: {type: string}
         skill_id: {type: string}
         skill_version: {type: string}
-        content_md5: *md5
+        content_md5: &md5 {type: string, description: See `SkillRecord` in `agent.yaml`.}
         backup_path: &backup {type: string, description: Where the user's own files are kept.}
         inventory_reported: &listed
           {type: boolean, description: False if the inventory that should come first has failed.}
@@ -284,7 +249,7 @@ components:
       required: [status, risk_action]
       properties:
         status: {type: string, description: "As in `RemovalResult`, or the runtime's."}
-        risk_action: *action
+        risk_action: {type: string, description: The payload's `action`.}
         install_path: {type: string}
         backup_path: *backup
         kept_at: *kept

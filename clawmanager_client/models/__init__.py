@@ -248,15 +248,80 @@ class Command(WireModel):
     """
 
 
+class InstallPayload(WireModel):
+    """
+    The payload of `install_skill` and `update_skill`.
+    """
+
+    skill_id: str
+    """
+    Keep it for every later inventory.
+    """
+    skill_version: str
+    """
+    What `downloadSkill` takes.
+    """
+    target_name: str
+    """
+    The folder's name.
+    """
+    content_md5: str
+    """
+    See `SkillRecord`.
+    """
+
+
+class CollectPayload(WireModel):
+    """
+    The payload of `collect_skill_package`.
+    """
+
+    skill_id: str | None = None
+    """
+    Do not send it with the upload.
+    """
+    skill_version: str | None = None
+    identifier: str
+    """
+    As the inventory gave it; from later servers, possibly the skill key.
+    """
+    content_md5: str
+    """
+    See `SkillRecord`.
+    """
+    source: str | None = None
+
+
+class RemovalPayload(WireModel):
+    """
+    The payload of `uninstall_skill`, `remove_skill`, `disable_skill` and `quarantine_skill`.
+    """
+
+    target_name: str
+    """
+    The folder's name, or `skill-<number>` if the server has no `install_path`.
+    """
+    skill_id: int | None = None
+    """
+    Since July. `skill_2` is 2 here.
+    """
+
+
+class RiskPayload(WireModel):
+    """
+    The payload of `handle_skill_risk`.
+    """
+
+    target_name: str | None = None
+    action: (
+        Literal["disable", "quarantine", "remove", "uninstall", "stop_instance", "shutdown"] | str
+    )
+
+
 class SkillPayload(WireModel):
     """
-    The payload of every skill command. Treat `""` as absent. What the server sends:
-
-    - `install_skill`: `skill_id`, `skill_version`, `target_name`, `content_md5`
-    - `uninstall_skill`: `target_name`, and since July an integer `skill_id`
-    - `collect_skill_package`: `skill_id`, `skill_version`, `identifier`, `content_md5`, `source`
-
-    The other keys are those that the official OpenClaw agent accepts.
+    Any skill command's payload, in every spelling that the official OpenClaw agent accepts.
+    Treat `""` as absent.
 
     """
 
@@ -668,6 +733,7 @@ class StateReportRequest(WireModel):
     """
     The server takes anything. It should have the two fields of `HealthVerdict`, which
     tools for operators read. By convention `agent`, `metrics_collector` (with
-    `metrics_error`) and `bootstrap_config` are each `ok` or `error`.
+    `metrics_error`) and `bootstrap_config` are each `ok` or `error`. The last is
+    `partial` if something that was injected is `unsupported`.
 
     """

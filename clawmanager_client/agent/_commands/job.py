@@ -14,8 +14,8 @@ from clawmanager_client._base.errors import (
     AuthenticationError,
     ClawManagerError,
     UnavailableError,
-    describe_invalid,
 )
+from clawmanager_client._wire.payloads import parse_payload
 from clawmanager_client.agent._commands.journal import Entry, Journal
 
 T = TypeVar("T")
@@ -41,13 +41,7 @@ class Job:
         """What an earlier, interrupted attempt chose to `remember`."""
 
     def payload(self, model: type[M]) -> M:
-        fields = self._entry.command.payload or {}
-        try:
-            return model.model_validate({k: v for k, v in fields.items() if v not in ("", None)})
-        except pydantic.ValidationError as error:
-            raise ClawManagerError(
-                f"the payload is not usable: {describe_invalid(error)}"
-            ) from None
+        return parse_payload(self._entry.command, model)
 
     def remember(self, **notes: Any) -> None:
         self._entry.notes.update(notes)
