@@ -1,16 +1,14 @@
 """What `doctor` checks for Hermes, beyond the library's own checks."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.cli import Context, SkillInfo
+from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import FileError, Finding, YamlFile
 from hermes_agent import installation
 from hermes_agent.config.apply import map_resources
-from hermes_agent.front_matter import Misread, NotUtf8, read_fields
 from hermes_agent.gateway import DRAIN_SECONDS
 from hermes_agent.remedies import plugin_problems
 from hermes_agent.runtime import Hermes
@@ -23,7 +21,6 @@ def check_hermes(context: Context) -> Iterator[Finding]:
     yield from _check_installation()
     yield from _check_resources(context, health)
     yield from _check_settings(hermes.home, health)
-    yield from _check_skills(context.skills())
     yield from _check_plugins(health["plugins"]["user"])
 
 
@@ -83,30 +80,3 @@ def _check_plugins(plugins: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("plugins", status, f"{name}: {problem['reason']}", problem["remedy"])
     if not broken:
         yield Finding("plugins", "ok", ", ".join(plugins) or "none")
-
-
-def _check_skills(skills: Sequence[SkillInfo]) -> Iterator[Finding]:
-    answering: dict[str, list[Path]] = defaultdict(list)
-    for skill in skills:
-        if reason := _why_not_loaded(skill):
-            yield Finding("skills", "error", f"{skill.path}: {reason[0]}", reason[1])
-        for name in {skill.name, skill.path.name} if skill.manifest == "SKILL.md" else ():
-            answering[name].append(skill.path)
-    for name in sorted({skill.name for skill in skills}):
-        if len({path.resolve() for path in answering[name]}) > 1:
-            detail = f"{' and '.join(map(str, answering[name]))} share the name {name}"
-            yield Finding("skills", "error", detail, "Rename or remove one of them.")
-
-
-def _why_not_loaded(skill: SkillInfo) -> tuple[str, str] | None:
-    if skill.manifest != "SKILL.md":
-        return "Hermes loads only folders with a SKILL.md", "Add one, with exactly that name."
-    try:
-        fields = read_fields(skill.path / "SKILL.md")
-    except NotUtf8:
-        return "its SKILL.md is not UTF-8", "Save it as UTF-8."
-    except (Misread, OSError):
-        return None
-    if not isinstance(fields.get("name", ""), str):
-        return "YAML reads its name as a number or a flag", "Put the name in quotes."
-    return None

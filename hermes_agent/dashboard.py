@@ -18,7 +18,8 @@ _BOUNDARY = "hermes_cli/lite_gateway_boundary.py"
 
 def mode() -> str:
     """An installation without Hermes's own web pages can only `serve` its API."""
-    has_pages = os.environ.get("HERMES_WEB_DIST") or _in_hermes("hermes_cli/web_dist/index.html")
+    given = Variables().text("HERMES_WEB_DIST", default="")
+    has_pages = given or _in_hermes("hermes_cli/web_dist/index.html")
     return "dashboard" if has_pages or not _in_hermes("hermes_cli/main.py") else "serve"
 
 

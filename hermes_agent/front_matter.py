@@ -27,10 +27,6 @@ class Misread(Exception):
     """The text follows "SKILL.md"."""
 
 
-class NotUtf8(Misread):
-    pass
-
-
 def read_fields(file: Path) -> dict[Any, Any]:
     import yaml  # A restart that finds nothing changed never loads it.
 
@@ -46,7 +42,7 @@ def read_fields(file: Path) -> dict[Any, Any]:
             while text.read(1 << 16):
                 pass
     except UnicodeDecodeError:
-        raise NotUtf8("is not UTF-8 throughout, so Hermes hides it; save it as UTF-8") from None
+        raise Misread("is not UTF-8 throughout, so Hermes hides it; save it as UTF-8") from None
     if not start.startswith("---"):
         raise Misread("does not begin with ---, so Hermes ignores its front matter")
     if not (block := _BLOCK.match(start)):

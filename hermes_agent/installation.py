@@ -1,6 +1,5 @@
 """Facts about the installed Hermes, read from its files. Running it would cost half a second."""
 
-import ast
 import hashlib
 import json
 import os
@@ -12,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client import ClawManagerError
+from clawmanager_client.toolkit import Variables
 
 
 def executable() -> str | None:
-    return shutil.which(os.environ.get("HERMES_BIN", "").strip() or "hermes")
+    return shutil.which(Variables().text("HERMES_BIN", default="hermes"))
 
 
 def require_executable() -> str:
@@ -73,20 +73,8 @@ def why_too_old() -> str | None:
     return None
 
 
-def stock_soul() -> str:
-    """The `SOUL.md` that Hermes writes into a new home."""
-    folder = code_folder()
-    with suppress(OSError, SyntaxError, ValueError):
-        source = (folder / "hermes_cli/default_soul.py").read_bytes() if folder else b""
-        for statement in ast.parse(source).body:
-            match statement:
-                case ast.Assign(targets=[ast.Name(id="DEFAULT_SOUL_MD")], value=value):
-                    return str(ast.literal_eval(value))
-    return ""
-
-
 def _stamp() -> dict[str, Any]:
-    if folder := os.environ.get("HERMES_INSTALL_ROOT") or code_folder():
+    if folder := Variables().text("HERMES_INSTALL_ROOT", default="") or code_folder():
         with suppress(OSError, ValueError, TypeError):
             return dict(json.loads(Path(folder, "install-stamp.json").read_bytes()))
     return {}
@@ -106,9 +94,9 @@ def _prefixes() -> Iterator[Path]:
     for checkout in _checkouts_in_script():
         # The installer records the checkout's present venv in the home that holds the checkout.
         key = hashlib.sha256(bytes(checkout)).hexdigest()[:16]
-        for root in (checkout.parent, os.environ.get("HERMES_HOME") or "~/.hermes"):
+        for root in (checkout.parent, Variables().path("HERMES_HOME", default="~/.hermes")):
             with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
-                facts = Path(root, "installs", key, "facts.json").expanduser().read_bytes()
+                facts = Path(root, "installs", key, "facts.json").read_bytes()
                 yield Path(json.loads(facts)["packages"]["venv"]["environment"])
 
 

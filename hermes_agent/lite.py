@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -54,7 +53,7 @@ class HermesLite(Launcher):
         return capabilities(Variables())
 
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
-        return replace(skills.layout(persistent_dir), roots=[persistent_dir / "skills"])
+        return skills.layout(persistent_dir, [persistent_dir / "skills"])
 
 
 def become_dashboard(context: Context) -> NoReturn:

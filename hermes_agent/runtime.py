@@ -11,6 +11,7 @@ from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
 from hermes_agent import installation, skills
 from hermes_agent.gateway import Gateway
 from hermes_agent.newer_home import REMEDY, why_too_new
+from hermes_agent.settings import HermesSettings
 
 # The agent registers before these are loaded.
 if TYPE_CHECKING:
@@ -29,15 +30,9 @@ class Hermes(Runtime):
     joins_teams = True
 
     def __init__(self, env: Variables) -> None:
-        """What is wrong with our variables is noted in `env`."""
-        self.home = env.path("HERMES_HOME", default="~/.hermes")  # Unless ClawManager names one.
+        self._settings = HermesSettings(env)
+        self.home = self._settings.home
         self._pod_gateway = PodGateway.from_env(env)
-        self._desktop_port = env.integer(
-            "HERMES_DESKTOP_PORT", default=0 if self._pod_gateway else 3001, low=0, high=65535
-        )
-        self._service = env.path("HERMES_GATEWAY_SERVICE", default="/run/service/hermes-gateway")
-        self._with_plugin = env.flag("HERMES_USAGE_PLUGIN", default=True)
-        self._environ = env.environ
         self._outcome: Outcome | None = None
         self.too_new: str | None = None
         """Why the last `apply` left the home alone, if it did."""
@@ -47,13 +42,13 @@ class Hermes(Runtime):
 
     @cached_property
     def _gateway(self) -> Gateway | PodGateway:
-        return self._pod_gateway or Gateway(self.home, self.state_dir, self._service)
+        return self._pod_gateway or Gateway(self.home, self.state_dir, self._settings.service)
 
     @cached_property
     def _health(self) -> "Health":
         from hermes_agent.health import Health
 
-        return Health(self.home, self._desktop_port, self._secrets, self._timer)
+        return Health(self.home, self._settings.desktop_port, self._secrets, self._timer)
 
     @cached_property
     def _messaging(self) -> "Messaging":
@@ -93,10 +88,11 @@ class Hermes(Runtime):
         return self._gateway.depends_on()
 
     def skill_layout(self) -> SkillLayout:
-        return skills.layout(self.home)
+        return skills.layout(self.home, self._settings.skill_dirs)
 
     def host_info(self) -> Mapping[str, Any]:
-        return {"desktop_base": "webtop", "port": self._desktop_port} if self._desktop_port else {}
+        port = self._settings.desktop_port
+        return {"desktop_base": "webtop", "port": port} if port else {}
 
     def maintain(self) -> None:
         outcome, readers = self._outcome, self._readers
@@ -125,6 +121,14 @@ class Hermes(Runtime):
         elif self._pod_gateway:
             health["messaging"] = ""
         return health
+
+    def status_lines(self, health: Mapping[str, Any]) -> Mapping[str, str]:
+        names = ("total_tokens", "input_tokens", "output_tokens", "requests")
+        line = "{:,} ({:,} in, {:,} out), requests: {:,}"
+        return {
+            f"Tokens {model}": line.format(*(counts.get(name, 0) for name in names))
+            for model, counts in health.get("usage", {}).get("models", {}).items()
+        }
 
     def llm_provider(self) -> str | None:
         return self._health.llm_provider()
@@ -199,8 +203,8 @@ class Hermes(Runtime):
     def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
         from hermes_agent.config.apply import Target, apply
 
-        roots = self.skill_layout().roots
-        target = Target(self.home, self.state_dir, roots, self._with_plugin, self._environ)
+        roots, settings = self.skill_layout().roots, self._settings
+        target = Target(self.home, self.state_dir, roots, settings.with_plugin, settings.environ)
         outcome = apply(target, bootstrap, dry_run=dry_run)
         if bootstrap.llm and (why := installation.why_too_old()):
             outcome.problems.append(why)

@@ -1,14 +1,13 @@
 """Where Hermes looks for skills, and what it takes for one."""
 
 import os
-import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from clawmanager_client.agent import SkillLayout
-from clawmanager_client.toolkit import CachedFile, FileError, YamlFile
+from clawmanager_client.toolkit import CachedFile, FileError, Variables, YamlFile
 from hermes_agent import installation
 from hermes_agent.front_matter import (
     Misread,
@@ -18,6 +17,7 @@ from hermes_agent.front_matter import (
     why_unusable,
 )
 from hermes_agent.official import OfficialHome
+from hermes_agent.soul import Soul
 
 _SKIPPED = frozenset(
     {
@@ -31,10 +31,9 @@ _SUPPORT = frozenset({"references", "templates", "assets", "scripts"})
 _SCRATCH = ".hub/clawmanager"
 
 
-def layout(home: Path) -> SkillLayout:
+def layout(home: Path, listed: Sequence[Path] = ()) -> SkillLayout:
+    """`listed` are the folders in `HERMES_SKILL_DIRS`."""
     default = home / "skills"
-    entries = (entry.strip() for entry in os.environ.get("HERMES_SKILL_DIRS", "").split(":"))
-    listed = [Path(os.path.abspath(os.path.expanduser(entry))) for entry in entries if entry]
     if not listed and (official := OfficialHome.find(home)):
         listed = [default, *official.skill_roots()]
     roots = sorted(dict.fromkeys(listed or [default]), key=lambda root: root != default)
@@ -43,47 +42,17 @@ def layout(home: Path) -> SkillLayout:
         skip=_SKIPPED,
         skip_in_skill=_SUPPORT,
         scratch=_SCRATCH,
-        claimed_names=_claimed_names,
-        bundled_names=partial(_bundled_names, home),
-        soul=home / "SOUL.md",
-        stock_soul=installation.stock_soul,
-        injected_earlier=partial(_official_skills, home),
-        other_names=partial(_other_names, home, roots, CachedFile(home / "config.yaml", _external)),
-        find_problem=partial(_find_problem, home),
         bundled_folder=_shipped("HERMES_BUNDLED_SKILLS", "skills"),
         optional_folder=_shipped("HERMES_OPTIONAL_SKILLS", "optional-skills"),
-        find_soul_problem=_find_soul_problem,
+        bundled_names=partial(_bundled_names, home),
+        find_problem=partial(_find_problem, home),
+        other_names=partial(_other_names, home, roots, CachedFile(home / "config.yaml", _external)),
+        persona=Soul(home),
     )
-
-
-def _find_soul_problem(text: str) -> str:
-    """Hermes drops the whole file if its own scan finds anything, so that scan is asked."""
-    if (python := installation.python()) is None:
-        return ""
-    script = (
-        "import sys; from tools.threat_patterns import scan_for_threats as scan; "
-        "print(*scan(sys.stdin.buffer.read().decode(), scope='context'), sep=', ')"
-    )
-    with suppress(OSError, subprocess.SubprocessError):
-        found = subprocess.check_output(
-            [python, "-c", script],
-            input=text.strip().encode(),
-            stderr=subprocess.DEVNULL,
-            cwd=installation.code_folder(),
-            timeout=60,
-        )
-        if rules := found.decode().strip():
-            return f"would not be loaded, since Hermes takes it for prompt injection ({rules})"
-    return ""
-
-
-def _official_skills(home: Path) -> list[Path]:
-    official = OfficialHome.find(home)
-    return official.config_skills() if official else []
 
 
 def _shipped(variable: str, name: str) -> Path | None:
-    if given := os.environ.get(variable, "").strip():
+    if given := Variables().text(variable, default=""):
         return Path(given)
     code = installation.code_folder()
     return code / name if code and (code / name).is_dir() else None
@@ -103,13 +72,12 @@ def _find_problem(home: Path, folder: Path) -> str:
     return why and f"SKILL.md {why}"
 
 
-def _claimed_names(folder: Path) -> Iterator[str]:
-    return (file.stem for file in _markdown_files(folder) if file.name != "SKILL.md")
-
-
 def _other_names(
-    home: Path, roots: list[Path], external: CachedFile[list[Path]]
+    home: Path, roots: list[Path], external: CachedFile[list[Path]], inside: Path | None
 ) -> Iterator[tuple[str, Path]]:
+    if inside:
+        yield from ((f.stem, f) for f in _markdown_files(inside) if f.name != "SKILL.md")
+        return
     ours = {os.path.realpath(root) for root in roots}
     for top in dict.fromkeys(map(os.path.realpath, (home / "skills", *external.get()))):
         for file in _markdown_files(Path(top)):
@@ -152,7 +120,7 @@ def _bundled_names(home: Path) -> set[str]:
     with suppress(OSError):
         lines = (home / "skills/.bundled_manifest").read_text(errors="replace").splitlines()
         names = {line.partition(":")[0].strip() for line in lines}
-    bundle = os.environ.get("HERMES_BUNDLED_SKILLS")
+    bundle = Variables().text("HERMES_BUNDLED_SKILLS", default="")
     if bundle and not (home / ".no-bundled-skills").exists():
         names |= {file.parent.name for file in Path(bundle).rglob("SKILL.md")}
     return names

@@ -89,7 +89,12 @@ class Variables:
 
     def path(self, name: str, *, default: str | None = None) -> Path:
         """An absolute path, with `~` expanded."""
-        return Path(os.path.abspath(os.path.expanduser(self.text(name, default=default))))
+        return _absolute(self.text(name, default=default))
+
+    def paths(self, name: str) -> list[Path]:
+        """Any number of such paths, with `:` between them."""
+        entries = (entry.strip(" \t'\"") for entry in self.text(name, default="").split(":"))
+        return [_absolute(entry) for entry in entries if entry]
 
     def address(self, name: str, *, default: str) -> tuple[str, int]:
         """A host and a port to listen on, as in `127.0.0.1:9464`. With no host, all addresses."""
@@ -107,6 +112,10 @@ class Variables:
                 f"{name} must look like http://host:9001, with no login, query or fragment"
             )
         return value.rstrip("/")
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def is_http_url(value: str, *, login: bool = False) -> bool:

@@ -106,6 +106,10 @@ class Runtime(ABC):
         """
         return {}
 
+    def status_lines(self, health: Mapping[str, Any]) -> Mapping[str, str]:
+        """More lines for the subcommand `status`, by label, from the last reported `health`."""
+        return {}
+
     def llm_provider(self) -> str | None:
         """The address of the provider that its default model is at, or else that provider's name.
 

@@ -25,6 +25,7 @@ _VARIABLES = re.compile(r"CLAWMANAGER_|MINIO_|OPENAI_|SSL_|\w+_proxy$", re.IGNOR
 def write(path: Path, context: Context, findings: Sequence[Finding], more: Details | None) -> None:
     runtime = context.runtime
     prefix = f"{runtime.name.upper()}_"
+    store = context._scanned_store
     bundle = {
         "versions": {
             "agent": __version__,
@@ -37,7 +38,14 @@ def write(path: Path, context: Context, findings: Sequence[Finding], more: Detai
         "variables_set": sorted(
             n for n in os.environ if _VARIABLES.match(n) or n.startswith(prefix)
         ),
-        "skills": list(map(asdict, context.skills())),
+        "skills": [
+            {
+                "path": skill.path,
+                "name": skill.name,
+                "problem": store.problems.get(skill.identifier),
+            }
+            for skill in store.skills
+        ],
         "runtime": more(context) if more else {},
         "log": _log_lines(runtime.state_dir),
     }

@@ -2,10 +2,9 @@
 
 import gc
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clawmanager_client._base.errors import SettingsError
@@ -30,20 +29,6 @@ class Command:
     """Returns the exit code. A `ClawManagerError` is printed, and gives exit code 1."""
     add_arguments: Callable[[ArgumentParser], object] | None = None
     """Adds its options. They arrive in `Context.arguments`."""
-
-
-@dataclass(frozen=True)
-class SkillInfo:
-    """A skill that is on disk."""
-
-    path: Path
-    """Its folder."""
-    name: str
-    """The name that it gives itself, or else its folder's."""
-    manifest: str
-    """`SKILL.md`, `skill.json`, or empty if it has neither."""
-    problem: str
-    """What is wrong with its manifest or its files, if anything."""
 
 
 class Context:
@@ -111,14 +96,6 @@ class Context:
         self._require_instance_variables()
         store = self._store(read_only=False)
         return apply_bootstrap(self.runtime, store, self.bootstrap, Deadline(_APPLY_SECONDS))
-
-    def skills(self) -> Sequence[SkillInfo]:
-        """The skills on disk. Listing them changes nothing."""
-        store = self._scanned_store
-        return [
-            SkillInfo(s.path, s.name, s.manifest.file, store.problems.get(s.identifier, ""))
-            for s in store.skills
-        ]
 
     def warn(self, text: str) -> None:
         """Print to standard error, with secrets masked and control characters escaped."""

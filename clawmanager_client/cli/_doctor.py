@@ -171,14 +171,14 @@ def _check_process(context: Context) -> Iterator[Finding]:
 
 
 def _check_skills(context: Context) -> Iterator[Finding]:
-    store, skills = context._scanned_store, context.skills()
-    for skill in skills:
-        if skill.problem:
-            yield Finding("skills", "warning", f"{skill.path}: {skill.problem}", "Mend the file.")
+    store = context._scanned_store
+    for skill in store.skills:
+        if problem := store.problems.get(skill.identifier):
+            yield Finding("skills", "warning", f"{skill.path}: {problem}", "Mend or remove it.")
     for where in store.problems.keys() - {skill.identifier for skill in store.skills}:
         yield Finding("skills", "error", store.problems[where], "Mend its permissions.")
     if not store.problems:
-        yield Finding("skills", "ok", f"{len(skills)} found")
+        yield Finding("skills", "ok", f"{len(store.skills)} found")
 
 
 def _check_state_files(damaged: list[Path]) -> Iterator[Finding]:

@@ -192,7 +192,7 @@ def _is_in_pod() -> bool:
     """As the official agent decides: an instance's variables win over a pod's."""
 
     def is_set(name: str) -> bool:
-        return bool(os.environ.get(name, "").strip())
+        return bool(Variables().text(name, default=""))
 
     instance = ("CLAWMANAGER_AGENT_INSTANCE_ID", "CLAWMANAGER_AGENT_BOOTSTRAP_TOKEN")
     return any(map(is_set, _POD_TOKENS)) and not all(map(is_set, instance))

@@ -19,17 +19,17 @@ def run(context: Context) -> int:
         runtime = context.runtime
         status = {**read_status(runtime.state_dir), "home": runtime.home}
         status["gateway"] = vars(context._runtime_status())
-    _show(status, context.program, as_json=context.arguments.json)
+    _show(status, context)
     if context.arguments.alive:
         return 0 if status["running"] or not Variables().flag("CLAWMANAGER_AGENT_ENABLED") else 1
     return 0 if status["online"] else 1
 
 
-def _show(status: dict[str, Any], program: str, *, as_json: bool) -> None:
-    if as_json:
+def _show(status: dict[str, Any], context: Context) -> None:
+    if context.arguments.json:
         print_json(status)
     else:
-        print_table(_rows(status, program))
+        print_table(_rows(status, context))
         if problems := _problems(status):
             print("\nProblems")
             for problem in problems:
@@ -50,17 +50,17 @@ def _problems(status: dict[str, Any]) -> list[dict[str, str]]:
     return list(status.get("health", {}).get("problems", [])) if status["running"] else []
 
 
-def _rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]]:
+def _rows(status: dict[str, Any], context: Context) -> Iterator[tuple[str, str, str]]:
     """What is listed under the problems is not said twice."""
     causes = [problem["cause"].removesuffix("…") for problem in _problems(status)]
-    for name, state, detail in _all_rows(status, program):
+    for name, state, detail in _all_rows(status, context):
         for cause in causes:
             detail = "see below" if len(detail) > 15 and detail in cause else detail
             detail = detail.replace(cause, "see below")
         yield name, state, detail
 
 
-def _all_rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, str]]:
+def _all_rows(status: dict[str, Any], context: Context) -> Iterator[tuple[str, str, str]]:
     if status["online"]:
         yield "Agent", "online", f"since {_when(status['since'])}, as {status['agent_id']}"
     elif status["running"]:
@@ -68,7 +68,7 @@ def _all_rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, 
         yield "Agent", "offline", f"since {_when(status['since'])}: {why}"
     else:
         ever = "" if "since" in status else f", and has left no record in {status['home']}"
-        yield "Agent", "offline", f"it is not running{ever}; try `{program} doctor`"
+        yield "Agent", "offline", f"it is not running{ever}; try `{context.program} doctor`"
     yield "Last contact", "", _when(status["last_contact"]) if status["last_contact"] else "none"
     gateway, health = status["gateway"], status.get("health", {})
     version = gateway["version"] and f"version {gateway['version']}"
@@ -97,7 +97,7 @@ def _all_rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, 
                 "; ".join(map(str, filter(None, [when, task.get("reason")]))),
             )
     with suppress(LookupError, TypeError, AttributeError, ValueError):
-        yield from list(_usage_rows(health["usage"]["models"]))
+        yield from [(name, "", text) for name, text in context.runtime.status_lines(health).items()]
     problems = [f"{name}: {text}" for name, text in health.get("skill_problems", {}).items()]
     yield (
         "Skills",
@@ -114,13 +114,6 @@ def _all_rows(status: dict[str, Any], program: str) -> Iterator[tuple[str, str, 
             team["reason"],
         )
         yield "Team", team["status"], "; ".join(filter(None, about))
-
-
-def _usage_rows(models: dict[str, dict[str, int]]) -> Iterator[tuple[str, str, str]]:
-    for model, counts in models.items():
-        names = ("total_tokens", "input_tokens", "output_tokens", "requests")
-        numbers = (counts.get(name, 0) for name in names)
-        yield f"Tokens {model}", "", "{:,} ({:,} in, {:,} out), requests: {:,}".format(*numbers)
 
 
 def _when(moment: str) -> str:

@@ -11,14 +11,14 @@ from typing import Any
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.terminal import print_json, print_table, say
-from clawmanager_client._base.text import one_line
+from clawmanager_client._base.text import decode_text, one_line
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._skills.source_sync import SYNC_SECONDS
 from clawmanager_client.skills._model import SkillError, SkillLayout, describe_os_error
 from clawmanager_client.skills._sources.bucket import Bucket
 from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
 from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for, provision
-from clawmanager_client.skills._sources.sync import MOST_SOUL_BYTES
+from clawmanager_client.skills._sources.sync import why_no_persona
 from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill, tenants_in
 from clawmanager_client.skills._sources.tenant_manifest import NAME, Damaged
 
@@ -106,18 +106,11 @@ class _Actions:
 
 def read_soul(layout: SkillLayout, path: str | None) -> bytes:
     if not path:
-        return (layout.stock_soul() or _PLAIN_SOUL).encode()
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SkillError(f"{path} is not UTF-8; save it as UTF-8")
-    if not text.strip() or len(text.encode()) > MOST_SOUL_BYTES:
-        raise SkillError(f"{path} is empty, or over the limit of 1 MiB")
-    if layout.find_soul_problem and (problem := layout.find_soul_problem(text)):
-        raise SkillError(f"{path} {problem}")
-    return text.encode()
+        return ((layout.persona and layout.persona.stock_text()) or _PLAIN_SOUL).encode()
+    content = Path(path).read_bytes()
+    if why := why_no_persona(content, layout.persona):
+        raise SkillError(f"{path} {why}")
+    return decode_text(content, "replace").replace("\r\n", "\n").encode()
 
 
 def built_in_folder(layout: SkillLayout, given: str | None, env: Variables) -> Path | None:

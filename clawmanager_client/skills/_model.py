@@ -4,8 +4,9 @@ import functools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from clawmanager_client._base.errors import ClawManagerError
 
@@ -24,6 +25,13 @@ class NameClash(SkillError):
     """Another skill has the name, or the place."""
 
 
+class PersonaFile(Protocol):
+    path: Path
+
+    def stock_text(self) -> str: ...
+    def find_problem(self, text: str) -> str: ...
+
+
 @dataclass(frozen=True)
 class SkillLayout:
     """Where a runtime keeps its skills, and which folders it would load."""
@@ -40,46 +48,31 @@ class SkillLayout:
     scratch: str = ".git/clawmanager"
     """A path under a root, through a skipped name, to stage in when that root is another mount."""
 
-    claimed_names: Callable[[Path], Iterable[str]] | None = None
-    """Set this if the runtime cannot load two skills of one name, and clashes will be refused.
-
-    It returns the other names that the skill in a folder would answer to. The names of the skill
-    itself and of skills nested in it count anyway.
-    """
-
+    _: KW_ONLY
+    bundled_folder: Path | None = None
+    """The skills that come with the runtime, which `skills tenant create` copies."""
+    optional_folder: Path | None = None
+    """Skills that come with it, but are not installed. `skills search` and `add` find them."""
     bundled_names: Callable[[], Collection[str]] = frozenset
     """The skills that the runtime installs by itself. Hubs leave these alone.
 
     They are reported as `./category/name`, which leaves the short names to the user's library.
-    With `claimed_names`, one is set aside while the library's or the tenant's has its name.
+    With `other_names`, one is set aside while the library's or the tenant's has its name.
     """
-
-    soul: Path | None = None
-    """The personality file, which a tenant's `SOUL.md` fills."""
-
-    stock_soul: Callable[[], str] = str
-    """The text that the runtime puts there by itself, and that may be replaced."""
-
-    injected_earlier: Callable[[], Collection[Path]] = frozenset
-    """The config skills that another agent installed. They go when they are no longer injected."""
-
-    other_names: Callable[[], Iterable[tuple[str, Path]]] = tuple
-    """What answers to a name besides the skills in `roots`, and where. It needs `claimed_names`.
-
-    A path that ends in `SKILL.md` is a skill that the runtime lists under that name.
-    """
-
     find_problem: Callable[[Path], str] | None = None
     """Why the runtime would hide the skill in a folder, or misread its `SKILL.md`, if it would."""
+    other_names: Callable[[Path | None], Iterable[tuple[str, Path]]] | None = None
+    """Set this if the runtime cannot load two skills of one name, and clashes will be refused.
 
-    bundled_folder: Path | None = None
-    """The skills that come with the runtime, which `skills tenant create` copies."""
+    It yields what else answers to a name, and where: inside that folder, or with None anywhere.
+    A path that ends in `SKILL.md` is a skill outside `roots` that the runtime lists.
+    """
+    persona: PersonaFile | None = None
+    """The file that a tenant's persona is synced to.
 
-    optional_folder: Path | None = None
-    """Skills that come with it, but are not installed. `skills search` and `add` find them."""
-
-    find_soul_problem: Callable[[str], str] | None = None
-    """Why the runtime would not load that text as its personality, if it would not."""
+    It has a `path`, a `stock_text()` that may be replaced, and a `find_problem(text)` that says
+    why the runtime would not load a text.
+    """
 
 
 @dataclass(frozen=True, slots=True)

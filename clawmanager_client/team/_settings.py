@@ -22,7 +22,7 @@ def socket_path(home: Path) -> Path:
     # Not in the home: a socket's path may have only 108 bytes, and an import replaces the home.
     digest = hashlib.sha256(os.fsencode(os.path.realpath(home))).hexdigest()[:12]
     # Not by TMPDIR, in which the agent, the runtime and an operator's shell may differ.
-    if pod_socket := os.environ.get("CLAWMANAGER_POD_SOCKET"):  # There, /tmp is everyone's.
+    if pod_socket := Variables().text("CLAWMANAGER_POD_SOCKET", default=""):  # All share its /tmp.
         folder = Path(pod_socket).with_name("tmp")
     else:
         folder = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir())

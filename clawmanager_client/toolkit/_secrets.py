@@ -1,10 +1,10 @@
 """Keeps the agent's secrets from the runtime, whose model can run any command."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from clawmanager_client._base.libc import libc
+from clawmanager_client._base.variables import Variables
 
 LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
@@ -16,19 +16,19 @@ def runtime_environment(environ: Mapping[str, str] | None = None) -> dict[str, s
 
     The LLM key goes too, under any name. Hand it over once its provider is configured.
     """
-    environ = os.environ if environ is None else environ
-    keys = _platform_keys(environ)
+    env = Variables(environ)
+    keys = _platform_keys(env)
     return {
         name: value
-        for name, value in environ.items()
-        if not name.startswith(_AGENT_ONLY) and value.strip() not in keys
+        for name, value in env.environ.items()
+        if not name.startswith(_AGENT_ONLY) and env.text(name, default="") not in keys
     }
 
 
-def _platform_keys(environ: Mapping[str, str]) -> set[str]:
+def _platform_keys(env: Variables) -> set[str]:
     """`OPENAI_API_KEY` is the user's own, unless it is the only key for the platform's LLM."""
-    *ours, openai = (environ.get(name, "").strip() for name in LLM_KEY_NAMES)
-    stands_in = not any(ours) and environ.get("CLAWMANAGER_LLM_BASE_URL", "").strip()
+    *ours, openai = (env.text(name, default="") for name in LLM_KEY_NAMES)
+    stands_in = not any(ours) and env.text("CLAWMANAGER_LLM_BASE_URL", default="")
     return ({openai} if stands_in else set(ours)) - {""}
 
 

@@ -1,7 +1,9 @@
 """Applies a bootstrap to a Hermes home, or says what that would change."""
 
 import json
+import os
 import shutil
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -112,6 +114,7 @@ class _Run:
             outcome.problems.append(why)
             self._llm, self._keeps_llm = None, True
         self._attempt(self._install_plugin)
+        self._attempt(self._archive_official_skills)
         self._attempt(self._edit_gateway_settings)
         model_before = self._default_model()
         # The key goes first, since it means nothing to Hermes without the provider.
@@ -130,6 +133,16 @@ class _Run:
         self._attempt(partial(self._move_own_jobs, model_before))
         outcome.problems = list(dict.fromkeys(outcome.problems))
         return outcome
+
+    def _archive_official_skills(self) -> None:
+        """Those that are no longer injected go to Hermes's archive, since they may be edited."""
+        bootstrap = self._bootstrap
+        injected = {skill.key for skill in bootstrap.skills}
+        for path in self._official.config_skills() if self._official else ():
+            if path.name not in injected and not bootstrap.is_unreadable("skills", path.name):
+                self._outcome.changes.append(f"move the config skill {path.name} to .archive")
+                if not self._dry_run:
+                    os.renames(path, path.parent / ".archive" / f"{path.name}-{time.time_ns()}")
 
     def _attempt(self, step: Callable[[], None]) -> str | None:
         """One file that fails stops no other. Returns the problem."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from clawmanager_client.toolkit import FileError, JsonFile, UserFile, YamlFile
+from clawmanager_client.toolkit import FileError, JsonFile, UserFile, Variables, YamlFile
 from hermes_agent.config.platforms import Platform
 
 _OTHER_NAMES = {"allowed_users": "allow_from", "group_allowed_users": "group_allow_from"}
@@ -14,7 +14,7 @@ _OTHER_NAMES = {"allowed_users": "allow_from", "group_allowed_users": "group_all
 
 def overlay_folder() -> Path:
     """An administrator's files here beat the user's."""
-    return Path(os.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
+    return Variables().path("HERMES_MANAGED_DIR", default="/etc/hermes")
 
 
 class Sources:

@@ -1,6 +1,5 @@
 """Between two applies, keeps each task's next run and its reader right in `cron/jobs.json`."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from clawmanager_client import ClawManagerError
-from clawmanager_client.toolkit import CachedFile, FileError, YamlFile
+from clawmanager_client.toolkit import CachedFile, FileError, Variables, YamlFile
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.tasks import next_runs
@@ -61,7 +60,8 @@ class Zone:
         self._in_config = CachedFile(home / "config.yaml", _configured_zone)
 
     def get(self) -> tzinfo | None:
-        name = self._in_env.get() or os.environ.get("HERMES_TIMEZONE") or self._in_config.get()
+        inherited = Variables().text("HERMES_TIMEZONE", default="")
+        name = self._in_env.get() or inherited or self._in_config.get()
         return zone_named(name.strip()) if name else None
 
 

@@ -1,9 +1,11 @@
 """Taking over a home that the official image's script wrote."""
 
+import os
+
 import pytest
 
 from hermes_agent.config.wanted import KEY_VARIABLE
-from tests.support import LLM_KEY, injected, llm_env, read_tree, write_tree
+from tests.support import LLM_KEY, injected, llm_env, write_tree
 from tests.support.official_home import CHANNELS, OWN_LINES, URL, lay_out
 
 
@@ -45,7 +47,8 @@ def test_what_was_deleted_along_with_the_change_of_image_goes(home, is_broken_at
     assert not home.apply(llm_env(URL)).problems
     assert home.env == {**OWN_LINES, KEY_VARIABLE: LLM_KEY}
     assert list(home.config["platforms"]) == ["telegram"]
-    assert (home.jobs, read_tree(home.path / "skills")) == ([{"id": "mine"}], {})
+    assert (home.jobs, os.listdir(home.path / "skills")) == ([{"id": "mine"}], [".archive"])
+    assert list(home.path.glob("skills/.archive/helper-*/skill.json"))
 
 
 def test_a_shell_without_the_variables_takes_nothing_over(home):

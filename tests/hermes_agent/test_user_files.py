@@ -8,8 +8,9 @@ import sys
 import pytest
 import yaml
 
-from clawmanager_client.toolkit import _managed_keys
+from clawmanager_client.toolkit import Variables, _managed_keys
 from hermes_agent.config.wanted import KEY_VARIABLE
+from hermes_agent.runtime import Hermes
 from tests.support import LLM_KEY, injected, llm_env, read_tree, write_tree
 
 LLM = llm_env("http://127.0.0.1:9/llm")
@@ -219,3 +220,9 @@ def test_two_interrupted_runs_in_a_row_lose_no_displaced_value(home, monkeypatch
     assert home.config["model"]["default"] == "one"
     home.apply({})
     assert home.config["model"] == {"default": "mine"}
+
+
+@pytest.mark.parametrize("text", ['"/x:/y"', "'/x': '/y'", ' "/x":"/y" ', "/x::/y:"])
+def test_quotes_around_the_skill_folders_are_no_part_of_them(text, tmp_path):
+    hermes = Hermes(Variables({"HERMES_SKILL_DIRS": text, "HERMES_HOME": str(tmp_path)}))
+    assert list(map(str, hermes.skill_layout().roots)) == ["/x", "/y"]

@@ -9,6 +9,7 @@ import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.agent import SkillLayout
@@ -84,7 +85,8 @@ def make_repository(folder):
 
 
 def open_store(home):
-    layout = SkillLayout([home / "skills"], claimed_names=lambda _: (), soul=home / "SOUL.md")
+    persona = SimpleNamespace(path=home / "SOUL.md", stock_text=str, find_problem=lambda _: "")
+    layout = SkillLayout([home / "skills"], other_names=lambda _: (), persona=persona)
     return SkillStore(layout, home / "state", 1)
 
 

@@ -69,7 +69,7 @@ def unsupported_in_words(runtime: Runtime, bootstrap: Bootstrap) -> Iterator[str
 def pending_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) -> Iterator[_Step]:
     """What is left to do, in words and as a function. Listing it changes nothing."""
     yield from _payload_steps(store, bootstrap)
-    if bootstrap.skills or store.has_installed(CONFIG) or store.layout.injected_earlier():
+    if bootstrap.skills or store.has_installed(CONFIG):
         yield from _skill_steps(store, bootstrap, deadline)
 
 
@@ -100,13 +100,12 @@ def _skill_steps(store: SkillStore, bootstrap: Bootstrap, deadline: Deadline) ->
     """The first step of a kind does the work of all, since each change of the store scans it."""
     wanted = {resource.key: _skill_files(resource) for resource in bootstrap.skills}
     present = {skill.path: skill for skill in store.scan(())}
-    adopted = set(store.layout.injected_earlier() if bootstrap.is_present else ())
     dropped = [
         path
         for path, skill in present.items()
         if path.name not in wanted
         and not bootstrap.is_unreadable("skills", path.name)
-        and (skill.source == CONFIG or (skill.source == "local" and path in adopted))
+        and skill.source == CONFIG
     ]
     withdraw_unedited = cache(partial(store.withdraw, dropped, CONFIG))
 

@@ -27,7 +27,7 @@ class BundledSkills:
     def reconcile(self) -> bool:
         """Set aside those that clash, and bring back the others. Returns whether any has moved."""
         store = self._store
-        if store.layout.claimed_names is None:
+        if store.layout.other_names is None:
             return False
         self._list.update()
         # A library skill keeps its name during its grace period.

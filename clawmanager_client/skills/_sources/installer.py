@@ -121,7 +121,7 @@ class Installer:
             return ("kept", EDITED) if skill.edited else None
         is_bundled = offer.name in self._bundled
         is_tenants_own = self._source == TENANT and not offer.is_built_in
-        if is_bundled and not (is_tenants_own and self._store.layout.claimed_names):
+        if is_bundled and not (is_tenants_own and self._store.layout.other_names):
             return (
                 "kept" if offer.is_built_in else "skipped",
                 "the runtime bundles one of that name",

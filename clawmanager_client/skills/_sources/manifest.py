@@ -77,9 +77,9 @@ class SourceManifest:
             if names:
                 before = self.added.get(adding.address, Added(adding.trust, [])).names
                 self.added[adding.address] = Added(adding.trust, sorted({*before, *names}))
-        if self.next_soul and (path := self._store.layout.soul):
+        if self.next_soul and (persona := self._store.layout.persona):
             with suppress(OSError):
-                if hashlib.sha256(path.read_bytes()).hexdigest() == self.next_soul.hash:
+                if hashlib.sha256(persona.path.read_bytes()).hexdigest() == self.next_soul.hash:
                     self.soul = self.next_soul
         self.installing, self.withdrawing, self.adding, self.next_soul = [], [], None, None
 

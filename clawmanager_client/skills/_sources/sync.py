@@ -13,9 +13,10 @@ from dataclasses import dataclass, field, replace
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import file_lock, write_atomically
+from clawmanager_client._base.text import decode_text
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.skills._manifest import is_internal
-from clawmanager_client.skills._model import SkillError, describe_os_error
+from clawmanager_client.skills._manifest import is_internal, why_not_text
+from clawmanager_client.skills._model import PersonaFile, SkillError, describe_os_error
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.hub import BuiltIn, Hub
 from clawmanager_client.skills._sources.installer import EDITED, Installer, SyncEvent
@@ -24,6 +25,14 @@ from clawmanager_client.skills._sources.trust import scan
 from clawmanager_client.skills._store.store import SkillStore
 
 MOST_SOUL_BYTES = 1 << 20
+
+
+def why_no_persona(content: bytes, persona: PersonaFile | None) -> str:
+    if len(content) > MOST_SOUL_BYTES:
+        return "is over the limit of 1 MiB"
+    if why := why_not_text(content):
+        return why
+    return persona.find_problem(decode_text(content, "replace")) if persona else ""
 
 
 @dataclass
@@ -59,7 +68,7 @@ class Sync:
                         if self._may_take_over(source, offer.name, listed, failed):
                             offers.append(offer)
                 clashed[source.name] = self._install(source.name, offers, will_retry=True)
-                if catalogue.soul and self.store.layout.soul:
+                if catalogue.soul and self.store.layout.persona:
                     self._update_soul(source.name, catalogue.soul)
             for name in sorted(listed - failed):  # Two hubs may differ only in their query.
                 self._withdraw(name, offered)
@@ -243,13 +252,14 @@ class Sync:
         self._note(SyncEvent(outcome, source, "SOUL.md", detail, warnings))
 
     def _write_soul(self, source: str, offer: Offer) -> tuple[str, str, list[str]]:
-        path, entry = self.store.layout.soul, self._manifest.soul
-        assert path is not None
+        persona, entry = self.store.layout.persona, self._manifest.soul
+        assert persona is not None
+        path = persona.path
         current = path.read_bytes() if path.exists() else None
         if entry is not None:
             untouched = current is not None and hashlib.sha256(current).hexdigest() == entry.hash
         else:
-            stock = (b"", self.store.layout.stock_soul().strip().encode())
+            stock = (b"", persona.stock_text().strip().encode())
             untouched = (current or b"").strip() in stock
         if not untouched:
             if entry:
@@ -263,7 +273,7 @@ class Sync:
             offer.write_to(staged := scratch / "soul", self.deadline.check)
             warnings = [str(finding) for finding in scan(staged)]
             content = (staged / "SOUL.md").read_bytes()
-        if why := self._why_unusable(content):
+        if why := why_no_persona(content, persona):
             return "skipped", f"it {why}", warnings
         if not self.dry_run:
             sha256 = hashlib.sha256(content).hexdigest()
@@ -271,16 +281,6 @@ class Sync:
             self._manifest.save()
             write_atomically(path, content)
         return "updated" if entry else "installed", "", warnings
-
-    def _why_unusable(self, soul: bytes) -> str:
-        try:
-            text = soul.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            return "is not UTF-8; save it as UTF-8"
-        if "\0" in text or not text.strip():
-            return "is empty, or is not text"
-        find_problem = self.store.layout.find_soul_problem
-        return find_problem(text) if find_problem else ""
 
     def _note(self, *events: SyncEvent) -> None:
         for event in events:

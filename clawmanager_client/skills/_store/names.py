@@ -28,7 +28,7 @@ class Names:
         """The skills that the runtime lists under each name."""
         self._answering: dict[str, list[str]] = defaultdict(list)
         """All that it finds when it opens that name."""
-        if layout.claimed_names is None:
+        if layout.other_names is None:
             return
         for skill in skills:
             if skill.manifest.file == "SKILL.md" and not skill.is_one_of(yielding):
@@ -56,9 +56,10 @@ class Names:
         """Raise if the skill could not be opened at `target`, or would cost the user another."""
         if inner := self._categories.get(target):
             raise NameClash(f"{target} is a category, and holds the skill {inner}")
-        if self._layout.claimed_names is None:
+        if self._layout.other_names is None:
             return
-        name, inside = manifest.name or target.name, set(self._layout.claimed_names(staged))
+        name = manifest.name or target.name
+        inside = {other for other, _ in self._layout.other_names(staged)}
         for nested in discover(self._layout, under=str(staged)).skills.keys() - {str(staged)}:
             inside |= {Path(nested).name, read_manifest(Path(nested)).name}
         if name in inside:

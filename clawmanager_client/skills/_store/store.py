@@ -434,13 +434,13 @@ class SkillStore:
         names = {
             n for install, staged in ahead for n in (install.target.name, staged.manifest.name)
         }
-        can_clash = self.layout.claimed_names is not None
+        can_clash = self.layout.other_names is not None
         return names.intersection(self.layout.bundled_names()) if names and can_clash else set()
 
     def _names(self, *, fresh: bool = False, yielding: Collection[str] = ()) -> Names:
         """Finding the names outside our skills takes a walk, so the last one is often trusted."""
         if fresh or self._other_names is None:
-            self._other_names = list(self.layout.other_names())
+            self._other_names = list(find(None)) if (find := self.layout.other_names) else []
         return Names(self.layout, self.skills, self._other_names, yielding)
 
     def _describe(self, path: Path, identifier: str) -> Skill:
