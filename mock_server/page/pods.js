@@ -4,6 +4,7 @@ import { button, onSubmit, operate } from "./actions.js";
 import { bytes, clock, row, show, span, state } from "./dom.js";
 
 const figure = (label, value, format) => `${label} ${Number.isFinite(value) ? format(value) : "not reported"}`;
+const untold = (podId) => podId && `Pod ${podId} was not told, and may still run the earlier gateway.`;
 
 function showPod(pod) {
   const { id, pod_name, draining } = pod;
@@ -28,18 +29,19 @@ async function start(fields) {
   return `Instance ${fields.instance_id} starts as soon as a pod is ready.`;
 }
 
-function showGateway({ instance_id, state: word, pod_id, port, pid, generation, error_message }) {
+function showGateway({ instance_id, state: word, pod_id, port, pid, generation, error_message, untold_pod_id }) {
   const name = `instance ${instance_id}`;
   const place = [pod_id && `pod ${pod_id}`, port && `port ${port}`, pid && `pid ${pid}`, `generation ${generation}`];
   const again = button(word === "stopped" ? "Start" : "Restart", name, `Instance ${instance_id} was not started`, () =>
     start({ instance_id, as_before: true }),
   );
   const stop = button("Stop", name, `Instance ${instance_id} was not stopped`, async () => {
-    await operate("stop_gateway", { instance_id });
-    return `Instance ${instance_id} has stopped.`;
+    const stopped = await operate("stop_gateway", { instance_id });
+    return untold(stopped.untold_pod_id) ?? `Instance ${instance_id} has stopped.`;
   });
   const about = span("muted", place.filter(Boolean).join(" · "));
-  return row(span("name", name), about, state(word), again, word !== "stopped" && stop, span("detail bad", error_message));
+  const notes = [span("detail bad", error_message), span("detail doubtful", untold(untold_pod_id))];
+  return row(span("name", name), about, state(word), again, word !== "stopped" && stop, ...notes);
 }
 
 export function showPods({ pods, gateways }) {

@@ -31,12 +31,12 @@ _PASSING_CODES = (
 
 
 def mapped_state(word: str) -> str:
-    """Any word that the server does not know, `unhealthy` too, means creating."""
+    """The server reads any state that it does not know, even `unhealthy`, as creating."""
     return _STATES.get(word.strip().lower(), "creating")
 
 
 def is_worth_a_restart(message: str) -> bool:
-    """As November's server reads a failure."""
+    """Whether November's server restarts a gateway that failed with this message."""
     text = message.strip().lower()
     if any(words in text for words in _FINAL):
         return False
@@ -66,22 +66,27 @@ class Binding:
     gateway_id: str | None = None
     pid: int | None = None
     error_message: str | None = None
+    untold_pod_id: int | None = None
+    """A pod that may still run an earlier generation, because a failover sends it no DELETE."""
     confirmed: float = 0
     restarts: int = 0
     restart_at: float = 0
     token: str = field(default_factory=lambda: f"igt_{secrets.token_hex(32)}")
     access_token: str = field(default_factory=lambda: secrets.token_hex(16))
-    """What a browser shows to the proxy."""
+    """The token that a browser sends to the proxy."""
     home: Path | None = None
-    """The runtime's folder in the workspace, once a pod has been asked to make that."""
+    """The runtime's folder in the workspace, once a pod was asked to create the gateway."""
 
     @property
     def ids(self) -> tuple[int, int]:
         uid = self.options.get("uid", 200_000 + self.instance_id)
         return uid, self.options.get("gid") or uid
 
-    def release(self, state: str = "pending") -> None:
-        self.state = state
+    def place(self, pod_id: int, port: int | None = None) -> None:
+        self.state, self.error_message, self.pod_id, self.port = "creating", None, pod_id, port
+
+    def release(self, state: str = "pending", error_message: str | None = None) -> None:
+        self.state, self.error_message = state, error_message
         self.pod_id = self.port = self.gateway_id = self.pid = None
 
     def view(self) -> Json:
@@ -115,7 +120,7 @@ class Pods:
         return pod
 
     def identify(self, body: Json) -> Pod:
-        if body.get("pod_id", 0) > 0:  # Taken on trust.
+        if body.get("pod_id", 0) > 0:  # The server does not check that this pod exists.
             return self.by_id.get(body["pod_id"]) or Pod(body["pod_id"], {})
         if not (body.get("namespace") and body.get("pod_name")):
             raise Refusal(400, "pod_id or namespace and pod_name are required")
@@ -141,6 +146,11 @@ class Pods:
                 binding.error_message = (
                     None if binding.state == "running" else item.get("error_message")
                 )
+        generations = {item.get("instance_id"): item.get("generation") for item in gateways}
+        for binding in self.bindings.values():
+            is_gone = generations.get(binding.instance_id) in (None, binding.generation)
+            if binding.untold_pod_id == pod.id and is_gone:
+                binding.untold_pod_id = None
         if self._rules.keeps_unreported_gateways:
             return
         for binding in self.on(pod):
@@ -153,9 +163,13 @@ class Pods:
             if self._clock.now() - pod.last_seen > SILENCE_SECONDS:
                 pod.fields["state"] = "unhealthy"
                 for binding in self.on(pod):
-                    stays_down = binding.state == "error" and not self._rules.pod_chooses_port
                     binding.generation += 1
-                    binding.release("error" if stays_down else "pending")
+                    if binding.state in ("creating", "running"):
+                        binding.untold_pod_id = pod.id
+                    if binding.state == "error" and not self._rules.pod_chooses_port:
+                        binding.release("error", binding.error_message)
+                    else:
+                        binding.release()
 
     def on(self, pod: Pod) -> list[Binding]:
         return [binding for binding in self.bindings.values() if binding.pod_id == pod.id]

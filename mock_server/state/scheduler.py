@@ -1,4 +1,4 @@
-"""Puts Lite instances on pods as the real scheduler does, which trusts little."""
+"""Puts Lite instances on pods as the real scheduler does."""
 
 import asyncio
 import json
@@ -55,11 +55,9 @@ class Scheduler:
             self._state.instances.add(instance_id)
         binding = self._state.pods.bindings.setdefault(instance_id, Binding(instance_id, fields))
         await self._delete(binding)
-        binding.options, binding.generation, binding.state = (
-            binding.options if fields.get("as_before") else fields,
-            binding.generation + 1,
-            "pending",
-        )
+        if not fields.get("as_before"):
+            binding.options = fields
+        binding.generation, binding.state = binding.generation + 1, "pending"
         self._work.set()
         return binding.view()
 
@@ -123,17 +121,12 @@ class Scheduler:
             held = pods.on(pod)
             ready = pod.fields["state"] == "ready" and not pod.fields.get("draining")
             starting = sum(other.state == "creating" for other in held)
-            if (
-                ready
-                and pod.fields.get("agent_endpoint")
-                and len(held) < CAPACITY
-                and starting < _MOST_STARTING
-            ):
+            has_room = len(held) < CAPACITY and starting < _MOST_STARTING
+            if ready and has_room and pod.fields.get("agent_endpoint"):
                 try:
                     return await self._create_on(pod, binding)
                 except Refusal as refusal:
-                    binding.release()
-                    binding.error_message = str(refusal)
+                    binding.release("pending", str(refusal))
         return None
 
     async def _create_on(self, pod: Pod, binding: Binding) -> None:
@@ -144,16 +137,12 @@ class Scheduler:
             for port in self._state.config.gateway_ports[::_PORT_BLOCK]:
                 if any(other.port == port for other in self._state.pods.on(pod)):
                     continue
-                binding.pod_id, binding.port, binding.state = pod.id, port, "creating"
+                binding.place(pod.id, port)
                 if gateway := await self._try_port(client, pod, binding):
-                    binding.gateway_id, binding.confirmed = (
-                        gateway.gateway_id,
-                        self._state.clock.now(),
-                    )
-                    if (
-                        mapped_state(gateway.status) in ("running", "creating")
-                        and gateway.port == port
-                    ):
+                    binding.gateway_id = gateway.gateway_id
+                    binding.confirmed = self._state.clock.now()
+                    is_alive = mapped_state(gateway.status) in ("running", "creating")
+                    if is_alive and gateway.port == port:
                         return
                     await client.delete_gateway(gateway.gateway_id)
                     raise Refusal(502, f"the pod answered {gateway.status} on port {gateway.port}")
@@ -162,12 +151,11 @@ class Scheduler:
     async def _create_on_any_port(
         self, client: AsyncControlClient, pod: Pod, binding: Binding
     ) -> None:
-        binding.pod_id, binding.state = pod.id, "creating"
+        binding.place(pod.id)
         gateway = await client.create_gateway(self._request(pod, binding))
         if any(other.port == gateway.port for other in self._state.pods.on(pod)):
             await client.delete_gateway(gateway.gateway_id)
-            binding.release("error")
-            binding.error_message = f"port {gateway.port} is bound to another instance"
+            binding.release("error", f"port {gateway.port} is bound to another instance")
         else:
             binding.gateway_id, binding.port = gateway.gateway_id, gateway.port
 
@@ -178,10 +166,8 @@ class Scheduler:
             return await client.create_gateway(self._request(pod, binding))
         except RejectedError as error:
             text = error.reason.lower()
-            busy = "requested gateway port" in text and (
-                "unavailable" in text or "no free port" in text
-            )
-            if error.status == 409 and busy:
+            is_taken = "unavailable" in text or "no free port" in text
+            if error.status == 409 and "requested gateway port" in text and is_taken:
                 return None
             raise
 
