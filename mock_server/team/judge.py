@@ -1,4 +1,4 @@
-"""What the server makes of a worker's events. July's is easily misled, and so is this."""
+"""How the server judges a worker's events, including the ones that July's server misreads."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class WorkItem:
     summary: str = ""
     artifact_refs: list[str] = field(default_factory=list)
     outcomes: list[str] = field(default_factory=list)
-    """Each one that was counted. A good worker leaves exactly one."""
+    """Every outcome that the server counted. A correct worker causes exactly one."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,8 @@ class Judge:
             if verdict[0] == "accepted":
                 self._used_completions.add(completion)
             return verdict
-        if (
-            name in _TAKEN_FOR_RESULTS
-            and self.is_july
-            and (event.get("text") or event.get("summary"))
-        ):
+        has_text = event.get("text") or event.get("summary")
+        if self.is_july and name in _TAKEN_FOR_RESULTS and has_text:
             return _count(item, "succeeded", event)
         is_passive = (
             name == "assignment_heartbeat" or event.get("eventKind") == "assignment_check_result"
@@ -54,25 +51,18 @@ class Judge:
             if item.outcomes and not self.is_july:
                 return "ignored", "the work has ended"
             item.status = "running"
-            return "noted", "it reopens the work" * bool(item.outcomes)
+            return "noted", "it reopens the work" if item.outcomes else ""
         return "noted", ""
 
     def _proposal(self, item: WorkItem, event: Json) -> tuple[str, str]:
         status = event.get("status")
         if status in ("failed", "cancelled"):
-            is_misread = self.is_july and (
-                event.get("assignmentResultOnly") or status == "cancelled"
-            )
-            return _count(item, "succeeded" if is_misread else "failed", event)
-        is_explicit = (
-            event.get("explicitCompletion")
-            and event.get("completionSource") == "team_complete_task"
-        )
-        if not (
-            status == "succeeded" and is_explicit and all(map(event.get, (*_IDS, "resultMarkdown")))
-        ):
-            return "rejected", "invalid_completion_envelope"
-        if self.is_july and _only_hands_on(event):
+            is_misread = event.get("assignmentResultOnly") or status == "cancelled"
+            return _count(item, "succeeded" if self.is_july and is_misread else "failed", event)
+        is_from_tool = event.get("completionSource") == "team_complete_task"
+        is_whole = all(map(event.get, (*_IDS, "resultMarkdown", "explicitCompletion")))
+        is_valid = status == "succeeded" and is_from_tool and is_whole
+        if not is_valid or (self.is_july and _only_hands_on(event)):
             return "rejected", "invalid_completion_envelope"
         files = (self.shared_dir / ref.removeprefix("/team/") for ref in _references(event))
         if not self.is_july and not all(file.is_file() for file in files):
