@@ -8,10 +8,12 @@ from typing import Any
 import jsonschema_rs
 import yaml
 
+from clawmanager_client._base.text import shorten
 from mock_server.common import Json
 
 _PACKAGED = Path(__file__).with_name("openapi")
 FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "openapi"
+_MOST_BREACHES = 20
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,7 @@ class Operation:
     def request_schema(self) -> Json | None:
         return _json_schema(self.spec.get("requestBody", {}))
 
-    def request_breaches(self, body: Any) -> list[str]:
-        return list(map(str, self.broken_fields(body)))
-
-    def broken_fields(self, body: Any) -> list[Breach]:
+    def request_breaches(self, body: Any) -> list[Breach]:
         return self._check(self.request_schema, body)
 
     def reply_breaches(self, status: int, body: Any) -> list[str]:
@@ -63,8 +62,8 @@ def command_breaches(command_type: str, side: str, value: Any) -> list[str]:
     return list(map(str, _breaches(_validator(schema), value)))
 
 
-def schema_breaches(file: str, name: str, value: Any) -> list[str]:
-    return list(map(str, _breaches(_named_validator(file, name), value)))
+def schema_breaches(file: str, name: str, value: Any) -> list[Breach]:
+    return _breaches(_named_validator(file, name), value)
 
 
 @functools.cache
@@ -78,17 +77,20 @@ def _validator(schema: Json) -> Any:
 
 def _breaches(validator: Any, body: Any) -> list[Breach]:
     try:
-        errors = list(validator.iter_errors(body))[:5]
+        errors = list(validator.iter_errors(body))
     except ValueError as error:
         return [Breach([], str(error))]
-    return [Breach(list(error.instance_path), _explain(error)) for error in errors]
+    breaches = [Breach(list(e.instance_path), _explain(e)) for e in errors[:_MOST_BREACHES]]
+    if more := len(errors) - len(breaches):
+        breaches.append(Breach([], f"{more} more fields break the contract"))
+    return breaches
 
 
 def _explain(error: jsonschema_rs.ValidationError) -> str:
-    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):  # It would name only two.
-        choices = ", ".join(map(str, error.kind.options))
-        return f"{error.message.partition(' is not one of ')[0][:200]} is not one of {choices}"
-    return error.message[:200]
+    value, is_not, rule = error.message.rpartition(" is not ")
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):  # Its text lists only two.
+        return f"{shorten(value, 200)} is not one of {', '.join(map(str, error.kind.options))}"
+    return shorten(value, 200) + is_not + shorten(rule, 200)
 
 
 @functools.cache

@@ -6,10 +6,10 @@ import logging
 import re
 import socket
 import tempfile
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from mock_server import contract
 from mock_server.common import Refusal, failure
@@ -26,12 +26,12 @@ from mock_server.state.scheduler import Scheduler
 from mock_server.team.team import Teams
 
 _PAGE = Path(__file__).parents[1] / "page"
+_PAGE_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Mock:
@@ -43,17 +43,15 @@ class Mock:
         self.state = State(config, Path(self._scratch.name, "packages"))
         self.traffic = Traffic()
         self.faults = Faults([*self._operations.values(), *contract.operations("user").values()])
-        self._teams = Teams(self.state, self.traffic.note_breach)
+        self._teams = Teams(self.state, self.traffic.breaches.append)
         self.operator = Operator(self.state, self.faults, self.traffic, self._teams, self._restart)
         self._scheduler = Scheduler(self.state)
         self._proxy = lite_proxy.LiteProxy(self.state)
         self.operator.actions.update(
             self._scheduler.actions(), open_gateway=self._proxy.open_gateway
         )
-        logger = logging.getLogger("mock_server.http")  # Malformed requests are expected here.
-        logger.addFilter(
-            lambda record: "Error handling request" not in record.msg or _is_bug(record)
-        )
+        logger = logging.getLogger("mock_server.http")
+        logger.addFilter(_is_worth_logging)
         self._runner = web.AppRunner(
             self._application(), access_log=None, logger=logger, shutdown_timeout=0.1
         )
@@ -62,16 +60,15 @@ class Mock:
 
     async def start(self, host: str, port: int) -> str:
         """Returns the URL."""
-        # This socket never listens. It keeps the port ours during a restart.
+        # This socket never listens. It reserves the port during a restart.
         self._holder = _bound_socket(host, port)
         await self._runner.setup()
         await self._listen()
         self.state.is_on_loopback = host in ("localhost", "::1") or host.startswith("127.")
         self._scheduler.start()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.state.url = (
-            f"http://{f'[{host}]' if ':' in host else host}:{self._holder.getsockname()[1]}"
-        )
+        name = f"[{host}]" if ":" in host else host
+        self.state.url = f"http://{name}:{self._holder.getsockname()[1]}"
         return self.state.url
 
     async def stop(self) -> None:
@@ -133,12 +130,8 @@ class Mock:
             app.router.add_get(f"/openapi/{file.name}", _static(file, "text/plain"))
         app.router.add_get(f"/reference/{{name:{'|'.join(reference.NAMES)}}}", _reference)
         app.router.add_get("/", _static(_PAGE / "index.html", "text/html"))
-        for suffix, kind in (
-            ("css", "text/css"),
-            ("js", "text/javascript"),
-            ("svg", "image/svg+xml"),
-        ):
-            for file in _PAGE.glob(f"*.{suffix}"):
+        for file in _PAGE.iterdir():
+            if kind := _PAGE_TYPES.get(file.suffix):
                 app.router.add_get(f"/{file.name}", _static(file, kind))
         app.router.add_route("*", r"/{path:[\s\S]*}", pipeline.unknown_route)
         return app
@@ -157,7 +150,7 @@ class Mock:
 
 
 @web.middleware
-async def _refusals(request: web.Request, handler: _Handler) -> web.StreamResponse:
+async def _refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Refusal as refusal:
@@ -174,7 +167,7 @@ async def _reference(request: web.Request) -> web.Response:
     return web.Response(text=text, content_type="text/html", headers=_PAGE_HEADERS)
 
 
-def _static(file: Path, content_type: str) -> _Handler:
+def _static(file: Path, content_type: str) -> Handler:
     async def serve(request: web.Request) -> web.Response:
         text = file.read_text(encoding="utf-8")
         return web.Response(text=text, content_type=content_type, headers=_PAGE_HEADERS)
@@ -182,7 +175,7 @@ def _static(file: Path, content_type: str) -> _Handler:
     return serve
 
 
-def _for_own_site(handler: _Handler) -> _Handler:
+def _for_own_site(handler: Handler) -> Handler:
     async def serve(request: web.Request) -> web.StreamResponse:
         _refuse_other_sites(request)
         return await handler(request)
@@ -191,7 +184,7 @@ def _for_own_site(handler: _Handler) -> _Handler:
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """Browsers send an Origin with every POST. A name that is not ours may be rebound to us."""
+    """Browsers send an Origin with every POST. Host names are refused, to stop DNS rebinding."""
     origin = request.headers.get("Origin")
     if origin is None:
         return
@@ -213,5 +206,7 @@ def _bound_socket(host: str, port: int) -> socket.socket:
     return bound
 
 
-def _is_bug(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and "aiohttp.http_exceptions" in str(record.exc_info[0]))
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A mock expects malformed requests, so aiohttp's traceback for one is left out."""
+    is_malformed = record.exc_info and "aiohttp.http_exceptions" in str(record.exc_info[0])
+    return not (is_malformed and "Error handling request" in record.msg)

@@ -31,7 +31,8 @@ class Fault:
 
     def covers(self, operation: Operation) -> bool:
         if not operation.path.startswith(("/api/v1/agent/", "/api/v1/runtime-agent/")):
-            return self.route == operation.id  # A test of an agent acts as its user meanwhile.
+            # A user route must be named, since tests call those while an agent's faults are on.
+            return self.route == operation.id
         return self.route is None or self.route == operation.id or self.route in operation.path
 
     def strikes(self, operation: Operation, instance_id: int | None) -> bool:

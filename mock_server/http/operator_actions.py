@@ -14,8 +14,8 @@ from clawmanager_client._base.text import scrub
 from mock_server import contract
 from mock_server.common import Json, Refusal, rfc3339
 from mock_server.http.faults import Fault, Faults
-from mock_server.http.masking import masked, secrets_in
 from mock_server.http.traffic import Traffic, is_routine
+from mock_server.masking import masked, secrets_in
 from mock_server.packages import Package, make_zip, read_package
 from mock_server.state.commands import Command
 from mock_server.state.instances import Instance
@@ -42,8 +42,8 @@ class Operator:
             "enqueue": self._enqueue,
             "expire_sessions": self._expire_sessions,
             "upload_skill": self._upload_skill,
-            "attach_skill": self._attach_skill,
-            "detach_skill": self._detach_skill,
+            "attach_skill": lambda fields: self._change_skill(state.instance_skills.attach, fields),
+            "detach_skill": lambda fields: self._change_skill(state.instance_skills.detach, fields),
             "publish_revision": self._publish_revision,
             "scanner": self._scanner,
             "inspect": lambda fields: state.view(self._instance(fields)),
@@ -58,7 +58,7 @@ class Operator:
         if action not in self.actions:
             raise Refusal(404, f"there is no action {action!r}; use {', '.join(self.actions)}")
         if breaches := contract.operations("mock")[action].request_breaches(fields):
-            raise Refusal(400, "; ".join(breaches))
+            raise Refusal(400, "; ".join(map(str, breaches)))
         answer = self.actions[action](fields)
         return dict(await answer if inspect.isawaitable(answer) else answer)
 
@@ -77,7 +77,8 @@ class Operator:
         command = self._state.commands.enqueue(instance, **arguments)
         revision_id = (command.payload or {}).get("revision_id")
         if command.command_type == "apply_config_revision" and type(revision_id) is int:
-            instance.runtime["desired_config_revision_id"] = revision_id  # Publishing does not.
+            # Only a command queued by hand sets this. Publishing a revision does not.
+            instance.runtime["desired_config_revision_id"] = revision_id
         return command.view()
 
     def _expire_sessions(self, fields: Json) -> Json:
@@ -103,24 +104,14 @@ class Operator:
             (state.store / stand_in).write_bytes(data)
             package = Package(name, stand_in, state.store / stand_in, "")
         else:
-            arguments = (
-                io.BytesIO(data),
-                fields.get("filename", "skill.zip"),
-                state.config.dialect,
-                state.store,
-            )
+            filename = fields.get("filename", "skill.zip")
+            arguments = (io.BytesIO(data), filename, state.config.dialect, state.store)
             try:
                 package = await asyncio.to_thread(read_package, *arguments)
             except Refusal as refusal:
                 raise Refusal(400, str(refusal)) from None
         skill = state.library.add(package)
         return {"skill_id": skill.id, "payload": state.library.install_payload(skill)}
-
-    def _attach_skill(self, fields: Json) -> Json:
-        return self._change_skill(self._state.instance_skills.attach, fields)
-
-    def _detach_skill(self, fields: Json) -> Json:
-        return self._change_skill(self._state.instance_skills.detach, fields)
 
     def _change_skill(
         self, change: Callable[[Instance, int], Command | None], fields: Json
@@ -132,7 +123,7 @@ class Operator:
         return command.view() | ({"is_earlier": True} if command.id <= last_id else {})
 
     def _inspect_request(self, fields: Json) -> Json:
-        for exchange in self._traffic.recent:
+        for exchange in (*self._traffic.recent, *self._traffic.broken):
             if exchange.number == fields["number"]:
                 return exchange.details()
         raise Refusal(404, f"request {fields['number']} is not among the latest 5,000")
@@ -173,9 +164,6 @@ class Operator:
     def _overview(self, fields: Json) -> Json:
         state, now = self._state, self._state.clock.now()
         instance = self._instance(fields)
-        mine = (e for e in reversed(self._traffic.recent) if e.instance_id in (None, instance.id))
-        views = (exchange.view(with_body=False) for exchange in mine)
-        requests = (v for v in views if fields.get("routine", True) or not is_routine(v))
         breaches = self._traffic.breach_counts
         library = state.library.uploaded()[:500]
         overview = {
@@ -197,12 +185,20 @@ class Operator:
             "skills": state.instance_skills.view(instance)[:500],
             "library": [{"id": skill.id, "key": skill.key} for skill in library],
             "faults": [fault.view() for fault in self._faults.active],
-            "requests": list(islice(requests, 50)),
-            "breach_count": breaches.total(),
+            "requests": self._listed_requests(instance.id, fields.get("routine", True)),
             "other_breach_count": breaches[None],
             **state.pods.view(),
             "team": self._teams.summary(),
         }
-        for part in ("runtime", "commands"):
+        for part in ("runtime", "commands", "pods"):
             overview[part] = masked(overview[part], list(secrets_in(overview[part])))
         return dict(scrub(overview))
+
+    def _listed_requests(self, instance_id: int, with_routine: bool) -> list[Json]:
+        """The latest 50, and older ones that broke the contract. The newest is first."""
+        traffic, callers = self._traffic, (None, instance_id)
+        mine = (e for e in reversed(traffic.recent) if e.instance_id in callers)
+        latest = (e for e in mine if with_routine or not is_routine(e.view(with_body=False)))
+        broken = (e for e in traffic.broken if e.instance_id in callers)
+        listed = {e.number: e.view(with_body=False) for e in (*islice(latest, 50), *broken)}
+        return [listed[number] for number in sorted(listed, reverse=True)]

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from email.utils import formatdate
 
 from aiohttp import web
+from aiohttp.typedefs import Handler as WebHandler
 
 from mock_server.common import Refusal, failure
 from mock_server.contract import Operation
@@ -14,7 +15,6 @@ from mock_server.http import hints
 from mock_server.http.agent_routes import Handler
 from mock_server.http.faults import Fault, Faults
 from mock_server.http.traffic import Download, Exchange, Traffic, bearer_token
-from mock_server.state.instances import Instance
 from mock_server.state.platform import State
 
 _ERROR_PAGE = "<html><head><title>{0}</title></head><body><h1>{0} {1}</h1></body></html>\n"
@@ -31,16 +31,13 @@ class Pipeline:
         self._operations: list[Operation] = []
         self._expired_logins: set[str] = set()
 
-    def around(
-        self, operation: Operation, handler: Handler
-    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    def around(self, operation: Operation, handler: Handler) -> WebHandler:
         self._operations.append(operation)
 
         async def serve(request: web.Request) -> web.StreamResponse:
             exchange = self._traffic.begin(request, operation.id)
             caller = self._state.instances.of_session(bearer_token(request))
-            owner = caller or self._with_bootstrap_token(bearer_token(request))
-            exchange.instance_id = owner.id if owner else None
+            exchange.instance_id = self._owner_id(bearer_token(request))
             try:
                 if operation.request_schema:
                     exchange.lacks_body = True
@@ -58,8 +55,9 @@ class Pipeline:
                     reply = await handler(request)
                 except Refusal as refusal:
                     reply = failure(refusal.status, str(refusal))
+                    is_bootstrap = caller is None and exchange.instance_id is not None
                     exchange.hint = hints.for_refusal(
-                        refusal, operation, request, is_bootstrap_token=owner is not caller
+                        refusal, operation, request, is_bootstrap_token=is_bootstrap
                     )
                 self._traffic.keep_reply(exchange, reply)
                 if not isinstance(reply, Download):
@@ -73,17 +71,13 @@ class Pipeline:
 
         return serve
 
-    def around_user_route(
-        self, operation: Operation, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-    ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
-        """These are no agent's requests, so they meet faults, but are not recorded."""
+    def around_user_route(self, operation: Operation, handler: WebHandler) -> WebHandler:
+        """Faults can strike a user's requests too, but only agents' requests are recorded."""
 
         async def serve(request: web.Request) -> web.StreamResponse:
             number = request.match_info.get("id", "")
-            is_of_instance = "/instances/" in operation.path and re.fullmatch(
-                r"[0-9]{1,18}", number
-            )
-            fault = self._faults.draw(operation, int(number) if is_of_instance else None)
+            has_id = "/instances/" in operation.path and re.fullmatch(r"[0-9]{1,18}", number)
+            fault = self._faults.draw(operation, int(number) if has_id else None)
             if fault and fault.kind == "expire_session":
                 self._expired_logins.add(bearer_token(request))
             if operation.id != "login" and bearer_token(request) in self._expired_logins:
@@ -102,20 +96,20 @@ class Pipeline:
             exchange = self._traffic.begin(request, "")
             exchange.status, exchange.breaches = 404, ["no such route"]
             exchange.hint = hints.for_unknown_route(request.method, exchange.path, self._operations)
-            token = bearer_token(request)
-            caller = self._state.instances.of_session(token) or self._with_bootstrap_token(token)
-            exchange.instance_id = caller.id if caller else None
+            exchange.instance_id = self._owner_id(bearer_token(request))
             with suppress(ConnectionError):
                 self._traffic.keep_request(exchange, await request.read())
             self._traffic.keep_reply(exchange, reply)
             self._traffic.end(exchange)
         return reply
 
-    def _with_bootstrap_token(self, token: str) -> Instance | None:
-        # After a restart, a whole fleet brings session tokens that are unknown.
+    def _owner_id(self, token: str) -> int | None:
+        """The instance whose session token or bootstrap token this is."""
+        instances = self._state.instances
+        # Skip the search for session tokens: after a restart, a whole fleet sends unknown ones.
         if not token or token.startswith("agt_sess_"):
-            return None
-        return next((i for i in self._state.instances.values() if i.bootstrap_token == token), None)
+            return owner.id if (owner := instances.of_session(token)) else None
+        return next((i.id for i in instances.values() if i.bootstrap_token == token), None)
 
     async def _strike_before(self, fault: Fault, request: web.Request) -> web.Response | None:
         message = (fault.message or "injected fault").replace("{token}", bearer_token(request))

@@ -22,7 +22,7 @@ export function tell(section, text, tone = "") {
   message.timer = setTimeout(() => message.replaceChildren(), MESSAGE_MS);
 }
 
-// `failure` begins the sentence for a refusal. Disabling a busy control would take its focus.
+// `failure` begins the sentence for a refusal. A busy control is not disabled, or it would lose focus.
 export async function act(control, failure, action) {
   const [section, key] = [control.closest("section"), control.id || failure];
   if (busy.has(key)) return;
@@ -54,7 +54,7 @@ export function onSubmit(id, failure, action) {
   });
 }
 
-// The mock answers within a double click, and the button may say the opposite by the second.
+// Ignore the second click of a double click: by then, Attach may have turned into Detach.
 document.addEventListener(
   "click",
   (event) => {

@@ -1,6 +1,6 @@
 // The four charts, from the figures that ClawManager's own instance page reads.
 
-import { bytes } from "./dom.js";
+import { asText, bytes } from "./dom.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const POINTS = 36;
@@ -17,7 +17,7 @@ function measure({ sampled_at, cpu, memory, disk, network }) {
   const sum = (field) =>
     listed?.filter((item) => item?.name !== "lo").reduce((total, item) => total + number(item?.[field]), 0) ?? NaN;
   return {
-    at: Date.parse(sampled_at) / 1000, // When the page first sees a sample says nothing of its age.
+    at: Date.parse(asText(sampled_at)) / 1000, // The agent's own time, since a report may arrive late.
     cpu: Math.min(first(cpu?.usage_percent, percent(cpu?.load?.["1m"], cpu?.cores)), 100),
     memory: share(memory, "mem_total_bytes", "mem_available_bytes"),
     disk: share(disk, "root_total_bytes", "root_free_bytes"),

@@ -9,6 +9,7 @@ const FOCUSABLE = "summary, button";
 
 export const byId = (id) => document.getElementById(id);
 export const clock = (moment) => new Date(moment).toLocaleTimeString([], { hour12: false });
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const options = (names) => names.split(/\s+/).map((name) => new Option(name));
 
 export function element(tag, className, ...children) {
@@ -20,7 +21,24 @@ export function element(tag, className, ...children) {
 
 export const span = (className, text) => (text ? element("span", className, text) : null);
 export const row = (...children) => element("div", "row", ...children);
-export const state = (word) => span(Object.keys(TONES).find((tone) => TONES[tone].test(word)) ?? "", String(word));
+export const state = (word) => span(Object.keys(TONES).find((tone) => TONES[tone].test(asText(word))) ?? "", asText(word));
+export const breachNotes = (breaches) => breaches.map((breach) => span("detail bad", `Breach: ${breach}`));
+
+// `rows` are the listed requests or events. The mock keeps only the latest that broke the contract.
+export function breachCount(label, count, rows) {
+  const unlisted = count - rows.flatMap((item) => item.breaches).length;
+  return count && `${label}: ${count}${unlisted > 0 ? `; the oldest ${unlisted} are not listed` : ""}`;
+}
+
+// A body, in which each field that breaks the contract is marked, with the reason.
+export function listing(lines) {
+  const node = element("pre", "");
+  for (const { depth, text, reason } of lines) {
+    node.append("  ".repeat(depth), reason ? element("mark", "", `${text}  ← ${reason}`) : text, "\n");
+  }
+  node.normalize();
+  return node;
+}
 
 export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(count, 1)) / 3));

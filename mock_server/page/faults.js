@@ -53,7 +53,7 @@ export function setUpFaults(instanceId) {
       elements[name].disabled = !SETTINGS[elements.kind.value].includes(name);
       elements[name].closest("label").hidden = elements[name].disabled;
     }
-    if (/pod|Gateways/i.test(elements.route.value)) elements.scope.value = "all"; // A pod is no instance.
+    if (/pod|Gateways/i.test(elements.route.value)) elements.scope.value = "all"; // A pod's requests have no instance.
   };
   byId("fault-form").addEventListener("change", fit);
   fit();

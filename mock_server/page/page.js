@@ -25,7 +25,11 @@ function followAddress() {
   charts = new Charts();
 }
 
-function showInstance({ dialect, instances, instance_id, agent, runtime }) {
+function showInstance({ dialect, server_time, instances, instance_id, agent, runtime }) {
+  const isSilent = Boolean(agent) && agent.status !== "online";
+  const age = (moment) => `${Math.round((Date.parse(server_time) - Date.parse(moment)) / 60_000)} min ago`;
+  document.body.classList.toggle("silent", isSilent);
+  byId("health-age").textContent = isSilent && runtime.health ? `reported ${age(runtime.last_reported_at)}` : "";
   instanceId = instance_id;
   byId("dialect").textContent = `${dialect} dialect`;
   const label = ({ id, status, breach_count }) => `${id}: ${status}${breach_count ? `, breaches: ${breach_count}` : ""}`;
@@ -37,7 +41,7 @@ function showInstance({ dialect, instances, instance_id, agent, runtime }) {
         `${agent.agent_id} ${agent.agent_version}`,
         `runtime ${runtime.openclaw_status}`,
         runtime.openclaw_version,
-        `last heard ${clock(agent.last_heartbeat_at)}`,
+        `last heard ${isSilent ? age(agent.last_heartbeat_at) : clock(agent.last_heartbeat_at)}`,
       ].filter(Boolean).join(" · ")
     : "No agent has registered.";
   charts.update(runtime?.system_info);
@@ -97,9 +101,9 @@ async function refresh() {
 function parsePayload(text) {
   try {
     const payload = JSON.parse(text.trim() || "{}");
-    if (payload?.constructor === Object) return payload;
+    if (payload && typeof payload === "object" && !Array.isArray(payload)) return payload;
   } catch {
-    // It gets the same message.
+    // Text that is not JSON is refused below too.
   }
   throw new Refusal('the payload is not JSON of the form {"target_name": "notes"}');
 }

@@ -1,54 +1,36 @@
 // The list of requests, and the one that is chosen.
 
 import { act, operate } from "./actions.js";
-import { byId, clock, element, show, span, state } from "./dom.js";
+import { breachCount, breachNotes, byId, clock, element, listing, show, span, state } from "./dom.js";
 
 let chosen;
 
 const outcome = ({ status, seconds }) => state(status ?? (seconds === null ? "pending" : "no answer"));
+const part = (title, content) => [element("h3", "", title), content];
 const findings = ({ error, hint, breaches }) => [
   span("detail", error),
   span("detail doubtful", hint && `Likely cause: ${hint}`),
-  ...breaches.map((breach) => span("detail bad", `Breach: ${breach}`)),
+  ...breachNotes(breaches),
 ];
 
-// Like JSON.stringify, but each field that breaks the contract is marked, with the reason.
-function marked(value, broken, path = [], label = "", comma = "") {
-  const indent = "  ".repeat(path.length);
-  const reasons = broken.filter((field) => JSON.stringify(field.path) === JSON.stringify(path));
-  const line = (text) => {
-    const why = reasons.map((field) => field.message).join("; ");
-    return [indent, why ? element("mark", "", `${label}${text}  ← ${why}`) : label + text, "\n"];
-  };
-  const isList = Array.isArray(value);
-  const entries = isList ? [...value.entries()] : Object.entries(typeof value === "object" ? (value ?? {}) : {});
-  if (!entries.length) return line(JSON.stringify(value) + comma);
-  const inner = entries.flatMap(([key, item], i) =>
-    marked(item, broken, [...path, key], isList ? "" : `${JSON.stringify(key)}: `, i < entries.length - 1 ? "," : ""),
-  );
-  return [...line(isList ? "[" : "{"), ...inner, `${indent}${isList ? "]" : "}"}${comma}\n`];
-}
-
-function part(title, body, broken = []) {
-  const text = element("pre", body === null ? "muted" : "");
-  const pieces = body === null || typeof body === "string" ? [body ?? "None."] : marked(body, broken);
-  for (const piece of pieces) text.append(piece);
-  text.normalize();
-  return [element("h3", "", title), text];
-}
-
-async function choose(number) {
-  const request = await operate("inspect_request", { number });
+function showChosen(request) {
   const reference = element("a", "", request.operation);
   reference.href = `reference/${request.path.includes("/agent/") ? "agent" : "pod-reports"}#${request.operation}`;
   const heading = [span("name", `${request.method} ${request.path}`), request.operation && reference, outcome(request)];
+  const isCut = request.reply && !request.status && request.seconds !== null;
   chosen = request;
   byId("request").replaceChildren(
     element("div", "row", ...heading, ...findings(request)),
-    ...part("Body", request.request, request.broken_fields),
-    ...part(request.status || !request.reply ? "Reply" : "Reply, which did not arrive whole", request.reply),
-    ...part("Headers", request.headers.map(([name, value]) => `${name}: ${value}`).join("\n")),
+    ...part("Body", listing(request.request_lines)),
+    ...part(isCut ? "Reply, which did not arrive whole" : "Reply", listing(request.reply_lines)),
+    ...part("Headers", element("pre", "", request.headers.map(([name, value]) => `${name}: ${value}`).join("\n"))),
   );
+}
+
+// Asks by number, because a routine request leaves the list once it is answered.
+async function followPending() {
+  const request = await operate("inspect_request", { number: chosen.number }).catch(() => null);
+  if (request?.number === chosen.number && request.seconds !== null) showChosen(request);
 }
 
 function showRequest(request) {
@@ -66,19 +48,21 @@ function showRequest(request) {
   );
   node.setAttribute("aria-pressed", isChosen);
   node.addEventListener("click", async () => {
-    await act(node, `Request ${number} cannot be shown`, () => choose(number));
+    await act(node, `Request ${number} cannot be shown`, () => operate("inspect_request", { number }).then(showChosen));
     byId("request").scrollIntoView({ block: "nearest" });
   });
   return node;
 }
 
 export function showRequests({ requests, instances, instance_id, other_breach_count }) {
+  if (chosen?.seconds === null) followPending();
   const listed = requests.map((request) => ({ ...request, isChosen: request.number === chosen?.number }));
   show("requests", listed, (request) => request.number, showRequest);
   const own = instances.find(({ id }) => id === instance_id).breach_count;
+  const sentBy = (caller) => requests.filter((request) => request.instance_id === caller);
   const counts = [
-    own && `breaches of the contract: ${own}`,
-    other_breach_count && `breaches by pods and unknown callers: ${other_breach_count}`,
+    breachCount("breaches of the contract", own, sentBy(instance_id)),
+    breachCount("breaches by pods and unknown callers", other_breach_count, sentBy(null)),
   ].filter(Boolean);
   byId("breaches").replaceChildren(span("bad", counts.join("; ")) ?? span("muted", "all keep the contract"));
 }

@@ -1,7 +1,7 @@
 // The Team, if there is one: its assignments, and what the server made of each event.
 
 import { button, onSubmit, operate } from "./actions.js";
-import { byId, clock, element, row, show, span, state } from "./dom.js";
+import { asText, breachCount, breachNotes, byId, clock, element, listing, row, show, span, state } from "./dom.js";
 
 function showAssignment({ root_task_id, assignment_id, revision, text, status, summary, artifact_refs }) {
   const check = button("Check", assignment_id, "The check was not sent", async () => {
@@ -9,14 +9,14 @@ function showAssignment({ root_task_id, assignment_id, revision, text, status, s
     return `Asked how far ${assignment_id} is.`;
   });
   const result = [summary, ...artifact_refs].filter(Boolean).join(" · ");
-  return row(span("name", `${assignment_id} r${revision}: ${text.slice(0, 100)}`), state(status), check, span("detail", result));
+  return row(span("name work", `${assignment_id} r${revision}: ${text}`), state(status), check, span("detail", result));
 }
 
-function showEvent({ decision, reason, payload }) {
+function showEvent({ at, event, assignment_id, verdict: [decision, reason], breaches, lines }) {
   const tone = { accepted: "good", rejected: "bad", warning: "doubtful" }[decision] ?? "muted";
-  const heading = [span("muted", clock(payload.at)), span("name", `${payload.event} ${payload.assignmentId ?? ""}`)];
-  const summary = element("summary", "", ...heading, span(tone, decision), span("detail", reason));
-  return element("details", "row", summary, element("pre", "", JSON.stringify(payload, null, 2)));
+  const name = [event ?? "no event name", assignment_id ?? ""].map(asText).join(" ");
+  const heading = [span("muted", clock(at * 1000)), span("name", name), span(tone, decision), span("detail", reason)];
+  return element("details", "row", element("summary", "", ...heading, ...breachNotes(breaches)), listing(lines));
 }
 
 export function showTeam({ team }) {
@@ -24,7 +24,8 @@ export function showTeam({ team }) {
   if (!team) return;
   const keyOf = (item) => [item.root_task_id, item.assignment_id, item.revision];
   show("assignments", team.assignments.toReversed(), keyOf, showAssignment);
-  show("team-events", team.events.toReversed(), ({ payload }) => payload.eventId ?? JSON.stringify(payload), showEvent);
+  show("team-events", team.events.toReversed(), (event) => event.at, showEvent);
+  byId("team-breaches").textContent = breachCount("breaches of the contract", team.breach_count, team.events) || "";
 }
 
 onSubmit("assign-form", "The work was not assigned", async ({ text }) => {

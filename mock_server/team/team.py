@@ -7,7 +7,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from clawmanager_client._base.extras import missing_extra
 from clawmanager_client._base.text import mask_secrets
 from mock_server import contract
 from mock_server.common import Json, Refusal
+from mock_server.masking import NOT_JSON, listing, masked, parse, readable, secrets_in
 from mock_server.state.platform import State
 from mock_server.team.judge import Judge, WorkItem
 
@@ -46,7 +46,7 @@ class Teams:
         }
 
     def summary(self) -> Json | None:
-        return self._team.view(most=50) if self._team else None
+        return self._team.summary() if self._team else None
 
     async def close(self) -> None:
         if team := self._team:
@@ -56,14 +56,11 @@ class Teams:
     async def _create(self, fields: Json) -> Json:
         if message := missing_extra("team"):
             raise Refusal(400, message)
+        is_july = self._state.config.dialect in ("recorded", "2026-07")
+        judge, url = Judge(is_july, Path(fields["shared_dir"])), fields["redis_url"]
         try:
-            self._state.check_may_call(urlsplit(fields["redis_url"]).hostname)
-            judge = Judge(
-                self._state.config.dialect in ("recorded", "2026-07"), Path(fields["shared_dir"])
-            )
-            team = _Team(
-                fields["redis_url"], fields.get("member_id", "worker"), judge, self._note_breach
-            )
+            self._state.check_may_call(urlsplit(url).hostname)
+            team = _Team(url, fields.get("member_id", "worker"), judge, self._note_breach)
         except ValueError:
             raise Refusal(400, "redis_url is not the URL of a Redis") from None
         await self.close()
@@ -73,7 +70,7 @@ class Teams:
             "ID": _ID,
             "MEMBER_ID": team.member_id,
             "ROLE": fields.get("role", "developer"),
-            "REDIS_URL": fields["redis_url"],
+            "REDIS_URL": url,
             "SHARED_DIR": fields["shared_dir"],
             "CONFIG_JSON": json.dumps({"leaderMemberId": "leader"}),
         }
@@ -106,6 +103,10 @@ class _Team:
         self._items: dict[tuple[str, str, int], WorkItem] = {}
         self._decisions: dict[str, tuple[str, str]] = {}
         self._events: deque[Json] = deque(maxlen=5000)
+        self._latest_rows: deque[Json] = deque(maxlen=50)
+        self._older_broken_rows: deque[Json] = deque(maxlen=200)
+        self._breach_count = 0
+        self._secrets: set[str] = set()
         self._reader = asyncio.create_task(self._read_events())
 
     async def close(self) -> None:
@@ -113,13 +114,15 @@ class _Team:
         await asyncio.wait([self._reader])
         await self._redis.aclose()
 
-    def view(self, most: int | None = None) -> Json:
-        start = -most if most else 0
-        return {
-            "member_id": self.member_id,
-            "assignments": [asdict(item) for item in list(self._items.values())[start:]],
-            "events": list(self._events)[start:],
-        }
+    def view(self) -> Json:
+        items = list(map(asdict, self._items.values()))
+        return {"member_id": self.member_id, "assignments": items, "events": list(self._events)}
+
+    def summary(self) -> Json:
+        """For the page: the latest events and older ones that broke the contract, masked."""
+        items = masked(list(map(asdict, list(self._items.values())[-50:])), list(self._secrets))
+        events = [*self._older_broken_rows, *self._latest_rows]
+        return {"assignments": items, "events": events, "breach_count": self._breach_count}
 
     async def assign(self, fields: Json) -> Json:
         work = fields.get("assignment_id") or f"work-{next(self._numbers)}"
@@ -169,9 +172,8 @@ class _Team:
 
     async def send(self, payload: Any) -> Json:
         text = payload if isinstance(payload, str) else json.dumps(payload)
-        return await self._call(
-            self._redis.xadd(f"{_PREFIX}inbox:{self.member_id}", {"payload": text})
-        )
+        inbox = f"{_PREFIX}inbox:{self.member_id}"
+        return await self._call(self._redis.xadd(inbox, {"payload": text}))
 
     async def _call(self, command: Any) -> Json:
         try:
@@ -197,27 +199,20 @@ class _Team:
                 await asyncio.sleep(0.2)
 
     async def _take(self, payload: bytes) -> None:
-        event: Any = None
-        with suppress(ValueError, RecursionError):
-            event = json.loads(payload)
-        breaches = contract.schema_breaches("team", "Event", event)
+        event = parse(payload)
         if not isinstance(event, dict):
-            self._note_breach("a Team event is not a JSON object")
+            problem = "it is not JSON" if event is NOT_JSON else "it is not a JSON object"
+            self._show(payload, {}, ("ignored", ""), [contract.Breach([], problem)])
             return
         event_id = str(event.get("eventId") or next(self._numbers))
         if event_id not in self._decisions:
-            for breach in breaches:
-                self._note_breach(f"Team event {event.get('event')}: {breach}")
             revision = event.get("revision")
-            key = (
-                str(event.get("rootTaskId")),
-                str(event.get("assignmentId")),
-                revision if isinstance(revision, int) else 1,
-            )
-            item = self._items.get(key)
+            ids = str(event.get("rootTaskId")), str(event.get("assignmentId"))
+            item = self._items.get((*ids, revision if isinstance(revision, int) else 1))
             verdict = self._judge.take(item, event) if item else ("ignored", "no such assignment")
             self._decisions[event_id] = verdict
             self._events.append({"decision": verdict[0], "reason": verdict[1], "payload": event})
+            self._show(payload, event, verdict, contract.schema_breaches("team", "Event", event))
         if event.get("event") == "completion_proposed":
             decision, reason = self._decisions[event_id]
             answer = json.dumps({"decision": decision, "reason": reason})
@@ -228,3 +223,19 @@ class _Team:
             ):
                 name = re.sub(r"[^A-Za-z0-9_:.-]", "-", f"{_PREFIX}completion-{end}")
                 await self._redis.set(name, answer, ex=days * 86400)
+
+    def _show(
+        self, payload: bytes, event: Json, verdict: tuple[str, str], broken: list[contract.Breach]
+    ) -> None:
+        secrets = list(secrets_in(readable(payload)))
+        self._secrets.update(secrets)  # An assignment's summary may repeat a secret.
+        row = {"at": time.time(), "verdict": list(verdict)}
+        row |= {"event": event.get("event"), "assignment_id": event.get("assignmentId")}
+        shown = masked({**row, "breaches": list(map(str, broken))}, secrets)
+        shown["lines"] = listing(payload, secrets, broken)
+        if len(self._latest_rows) == self._latest_rows.maxlen and self._latest_rows[0]["breaches"]:
+            self._older_broken_rows.append(self._latest_rows[0])
+        self._latest_rows.append(shown)
+        self._breach_count += len(broken)
+        for breach in shown["breaches"]:
+            self._note_breach(f"Team event {shown['event'] or 'with no name'}: {breach}")

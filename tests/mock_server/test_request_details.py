@@ -52,3 +52,37 @@ def test_a_request_is_listed_only_with_its_body(clawmanager):
         assert clawmanager.requests() == []
         agent.sendall(b"}")
         assert [request["request"] for request in wait_for(clawmanager.requests)] == [{}]
+
+
+@pytest.mark.parametrize("text", ["12.0", "-0", "1E999", "12345678901234567891", "null", '"é"'])
+def test_a_value_is_shown_as_it_was_sent(clawmanager, text):
+    assert details(clawmanager, text)["request_lines"][0]["text"] == text
+
+
+def test_bad_fields_past_the_limit_are_counted(clawmanager):
+    body = json.dumps({"agent_id": "a", "skills": [7] * 23})
+    breaches = details(clawmanager, body, "/api/v1/agent/skills/inventory")["breaches"]
+    assert breaches[19:] == [
+        'skills.19: 7 is not of type "object"',
+        "the body: 3 more fields break the contract",
+    ]
+
+
+def test_a_long_value_does_not_push_out_the_reason(clawmanager):
+    (breach,) = details(clawmanager, json.dumps({"agent_id": ["x"] * 200}))["breaches"]
+    assert breach.endswith('… is not of type "string"')
+
+
+@pytest.mark.parametrize("kind", ["delay", "drip"])
+def test_a_struck_request_is_not_routine(clawmanager, client, kind):
+    client.register()
+    clawmanager.fault(kind, seconds=0, route="nextCommand")
+    client.next_command()
+    assert clawmanager.operate("overview", routine=False)["requests"][0]["fault"] == kind
+
+
+def test_a_breach_outlasts_the_latest_requests(clawmanager):
+    number = details(clawmanager, "[]")["number"]
+    clawmanager._mock.traffic.recent.clear()  # As 5,000 more requests would.
+    assert [row["number"] for row in clawmanager.operate("overview")["requests"]] == [number]
+    assert clawmanager.operate("inspect_request", number=number)["breaches"]

@@ -1,5 +1,6 @@
 """The live page in a real Chromium."""
 
+import json
 import re
 import shutil
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from clawmanager_client import models
+from mock_server import contract
 from mock_server.launch import AgentProcess, clean_environment
 from mock_server.packages import make_zip
 from tests.support import (
@@ -22,6 +24,7 @@ from tests.support import (
     wait_for,
 )
 from tests.support.pod import ids_of
+from tests.support.team import Redis, Team
 
 expect.set_options(timeout=20_000)
 
@@ -292,3 +295,108 @@ def test_the_pod_view(pod):
         expect(gateways).to_contain_text("pending")
         page.get_by_role("button", name="End drain pod 1").click()
         expect(gateways).to_contain_text("running")
+
+
+def test_a_stop_that_never_reached_the_pod_says_so(pod):
+    pod.start()
+    pod.schedule(7)
+    pod.wait_bound(7, "running")
+    pod.mock.fault("drop_before")
+    pod.mock.fault("skew", seconds=60)  # Saves waiting for the failover.
+    with opened(pod.mock.url) as page:
+        expect(page.locator("#pods")).to_contain_text("unhealthy")
+        page.get_by_role("button", name="Stop instance 7").click()
+        expect(message(page, "#gateways")).to_contain_text("Pod 1 was not told")
+        expect(page.locator("#gateways")).to_contain_text(re.compile("stopped.*Pod 1 was not told"))
+        assert is_listening(pod.ports[0])
+
+
+@pytest.mark.clawmanager(check_contract=False)
+def test_an_old_breach_opens_as_it_was_sent_until_too_many_follow(page, clawmanager):
+    caller = Caller(clawmanager)
+    skills = ", ".join(['{"identifier": 12.0, "content_md5": "0"}'] * 9)
+    body = f'{{"agent_id": "a", "2": 12345678901234567891, "1": 1.10e3, "skills": [{skills}]}}'
+    with httpx.Client(base_url=f"{clawmanager.url}/api/v1/agent", verify=False) as http:
+        http.headers["Authorization"] = f"Bearer {caller.token}"
+        http.post("/skills/inventory", content=body)
+        for _ in range(60):
+            http.post("/heartbeat", json={"agent_id": "another"})
+    expect(page.locator("#requests button")).to_have_count(51)
+    page.locator("#requests button", has_text="skills/inventory").click()
+    chosen = page.locator("#request")
+    expect(chosen).to_contain_text('"2": 12345678901234567891, "1": 1.10e3,')
+    expect(chosen.locator("mark", has_text='"identifier": 12.0,')).to_have_count(9)
+
+    with httpx.Client(verify=False) as http:
+        for _ in range(203):
+            http.post(f"{clawmanager.url}/api/wrong")
+    expect(page.locator("#breaches")).to_contain_text("callers: 203; the oldest 3 are not listed")
+
+
+def test_a_chosen_request_gets_its_reply_and_a_delayed_one_stays_listed(page, clawmanager):
+    def slow_body():
+        yield b'{"agent_id": '
+        page.locator("#requests button", has_text="pending").click()
+        expect(chosen).to_contain_text("pending")
+        yield b'"a"}'
+
+    headers = {"Authorization": f"Bearer {Caller(clawmanager).token}"}
+    clawmanager.fault("delay", seconds=0.1)
+    chosen, listed = page.locator("#request"), page.locator("#requests button").first
+    url = f"{clawmanager.url}/api/v1/agent/heartbeat"
+    httpx.post(url, content=slow_body(), headers=headers, verify=False)
+    expect(chosen).to_contain_text('"has_pending_command": false')
+    expect(listed).to_contain_text(re.compile(r"heartbeat.*fault: delay.*200"))
+
+
+@pytest.mark.clawmanager(check_contract=False)
+def test_odd_json_is_readable_and_an_offline_instance_is_dimmed(page, clawmanager):
+    page.get_by_label("Payload").fill('{"constructor": 1}')
+    page.get_by_role("button", name="Queue").click()
+    expect(message(page, "#command-form")).to_have_text("Queued command 1.")
+    odd = {"toString": 1}
+    health = {"disk": "ok", "probe": {"status": {"code": 7}}, "other": {"status": odd}}
+    Caller(clawmanager).post("state/report", health=health, system_info={"sampled_at": odd})
+    expect(page.locator("#health")).to_contain_text('{"code":7}')
+    assert "[object" not in page.content()
+    expect(page.locator("#health")).to_have_css("filter", "none")
+
+    clawmanager.fault("skew", seconds=600)
+    expect(page.locator("#presence")).to_have_text("offline")
+    for part in ("#health", "#facts", ".charts"):
+        expect(page.locator(part)).to_have_css("filter", "grayscale(1)")
+    for part in ("#health-age", "#facts"):
+        expect(page.locator(part)).to_contain_text("10 min ago")
+
+
+@pytest.mark.skipif(not shutil.which("redis-server"), reason="it needs redis-server")
+@pytest.mark.clawmanager(check_contract=False)
+def test_a_teams_bad_events_are_marked_and_its_work_can_be_read(page, clawmanager, tmp_path):
+    example = contract.document("team")["components"]["schemas"]["Event"]["example"]
+    work, secret = "Write the notes. " * 12 + "The end.", {"api_token": "planted-secret"}
+    events = [
+        {"progress": 150},
+        {"at": "soon", "event": {"toString": 1}},
+        {"progress": secret},
+        {"progress": float("nan")},
+        *[{"event": "task_progress"}] * 50,
+        {**secret, "rootTaskId": "team-1-task-1", "summary": "Used planted-secret."},
+    ]
+    with Redis(tmp_path / "redis") as server:
+        server.wait_until_ready()
+        Team(clawmanager, server, tmp_path).assign("notes", work)
+        texts = [json.dumps({**example, "eventId": f"e{i}", **e}) for i, e in enumerate(events)]
+        for text in ["{api_token: planted-secret", *texts]:
+            server.client.xadd("claw:team:1:events", {"payload": text})
+        expect(page.locator("#assignments")).to_contain_text("Used ***.")
+    expect(page.locator("#assignments")).to_contain_text(work)
+    expect(page.locator("#team-breaches")).to_have_text("breaches of the contract: 7")
+    expect(page.locator("#breaches")).to_have_text("all keep the contract")
+    listed = page.locator("#team-events")
+    expect(listed.locator("summary", has_text="Breach: ")).to_have_count(5)
+    listed.get_by_text("Breach: progress: 150").click()
+    expect(listed.locator("[open] mark")).to_have_text(re.compile('^"progress": 150.*maximum'))
+    expect(listed.locator("summary").last).to_contain_text("not JSON")
+    assert not re.search(
+        r"planted|Invalid Date|\[object", page.content() + str(clawmanager.breaches)
+    )
