@@ -51,25 +51,25 @@ def _launcher() -> "Launcher":
 
 
 def _checks(context: cli.Context) -> Iterable[Finding]:
-    from hermes_agent.checks import check_hermes
+    from hermes_agent.health.checks import check_hermes
 
     return check_hermes(context)
 
 
 def _details(context: cli.Context) -> Mapping[str, object]:
-    from hermes_agent.bundle import hermes_details
+    from hermes_agent.health.bundle import hermes_details
 
     return hermes_details(context)
 
 
 def _gateway(context: cli.Context) -> int:
-    from hermes_agent.gateway import become_gateway
+    from hermes_agent.process.gateway import become_gateway
 
     return become_gateway(context)
 
 
 def _check_home(context: cli.Context) -> int:
-    from hermes_agent.newer_home import REMEDY, why_too_new
+    from hermes_agent.config.newer_home import REMEDY, why_too_new
 
     if why := why_too_new(context.runtime.home):
         context.warn(f"{why}. {REMEDY}")
@@ -77,7 +77,7 @@ def _check_home(context: cli.Context) -> int:
 
 
 def _check_page(context: cli.Context) -> int:
-    from hermes_agent.desktop_web import try_calls
+    from hermes_agent.process.desktop_web import try_calls
 
     try_calls(Variables())
     print("Hermes has accepted the login, given a ticket and opened the WebSocket.")

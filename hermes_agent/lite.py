@@ -12,15 +12,17 @@ from clawmanager_client.agent import SkillLayout
 from clawmanager_client.cli import Context
 from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
 from clawmanager_client.toolkit import PodGateway, Variables
-from hermes_agent import dashboard, installation, official_lite, skills
-from hermes_agent.gateway import become_gateway, launch_environment
-from hermes_agent.messaging import Messaging
-from hermes_agent.newer_home import REMEDY
+from hermes_agent.config import official_lite
+from hermes_agent.config.newer_home import REMEDY
+from hermes_agent.process import dashboard, installation
+from hermes_agent.process.gateway import become_gateway, launch_environment
+from hermes_agent.process.messaging import Messaging
+from hermes_agent.process.unused_platforms import without_unused_platforms
 from hermes_agent.runtime import Hermes
-from hermes_agent.unused_platforms import without_unused_platforms
+from hermes_agent.skills.layout import layout
 
 _OURSELVES = (sys.executable, "-P", "-m", "hermes_agent")
-_AGENT_MODULES = ("config.apply", "health", "tasks.readers")  # `runtime` imports these late.
+_AGENT_MODULES = ("config.apply", "health.report", "tasks.readers")  # `runtime` imports these late.
 
 
 class HermesLite(Launcher):
@@ -48,12 +50,12 @@ class HermesLite(Launcher):
         }
 
     def capabilities(self) -> Mapping[str, object]:
-        from hermes_agent.desktop_web import capabilities
+        from hermes_agent.process.desktop_web import capabilities
 
         return capabilities(Variables())
 
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
-        return skills.layout(persistent_dir, [persistent_dir / "skills"])
+        return layout(persistent_dir, [persistent_dir / "skills"])
 
 
 def become_dashboard(context: Context) -> NoReturn:

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
 from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
-from hermes_agent import installation, skills
-from hermes_agent.gateway import Gateway
-from hermes_agent.newer_home import REMEDY, why_too_new
+from hermes_agent.config.newer_home import REMEDY, why_too_new
+from hermes_agent.process import installation
+from hermes_agent.process.gateway import Gateway
 from hermes_agent.settings import HermesSettings
+from hermes_agent.skills.layout import layout
 
 # The agent registers before these are loaded.
 if TYPE_CHECKING:
     from hermes_agent.config.apply import Outcome
-    from hermes_agent.health import Health
-    from hermes_agent.messaging import Messaging
+    from hermes_agent.config.user_secrets import UserSecrets
+    from hermes_agent.health.report import Health
+    from hermes_agent.process.messaging import Messaging
     from hermes_agent.tasks.readers import Readers
     from hermes_agent.tasks.timer import Timer
     from hermes_agent.tasks.webhooks import Webhooks
-    from hermes_agent.user_secrets import UserSecrets
 
 
 class Hermes(Runtime):
@@ -46,13 +47,13 @@ class Hermes(Runtime):
 
     @cached_property
     def _health(self) -> "Health":
-        from hermes_agent.health import Health
+        from hermes_agent.health.report import Health
 
         return Health(self.home, self._settings.desktop_port, self._secrets, self._timer)
 
     @cached_property
     def _messaging(self) -> "Messaging":
-        from hermes_agent.messaging import Messaging
+        from hermes_agent.process.messaging import Messaging
 
         assert self._pod_gateway is not None
         return Messaging(self.home, self.state_dir, self._pod_gateway)
@@ -65,7 +66,7 @@ class Hermes(Runtime):
 
     @cached_property
     def _secrets(self) -> "UserSecrets":
-        from hermes_agent.user_secrets import UserSecrets
+        from hermes_agent.config.user_secrets import UserSecrets
 
         return UserSecrets(self.home)
 
@@ -88,7 +89,7 @@ class Hermes(Runtime):
         return self._gateway.depends_on()
 
     def skill_layout(self) -> SkillLayout:
-        return skills.layout(self.home, self._settings.skill_dirs)
+        return layout(self.home, self._settings.skill_dirs)
 
     def host_info(self) -> Mapping[str, Any]:
         port = self._settings.desktop_port

@@ -23,14 +23,13 @@ from clawmanager_client.toolkit import (
     Variables,
     YamlFile,
 )
-from hermes_agent import official_lite
-from hermes_agent.config import wanted
+from hermes_agent.config import official_lite, wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
 from hermes_agent.config.env_values import why_unfit
+from hermes_agent.config.official import OfficialHome
 from hermes_agent.config.overrides import Overrides
 from hermes_agent.config.pairing import edit_approvals
 from hermes_agent.config.platforms import PLATFORMS, Platform
-from hermes_agent.official import OfficialHome
 from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock
 from hermes_agent.tasks.mapping import MappedTask, map_task
 from hermes_agent.tasks.timer import Zone

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hermes_agent import installation
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.gateway import launch_environment
 from hermes_agent.policy.rules import broken_rules
 from hermes_agent.policy.sources import Sources, overlay_folder
-from hermes_agent.unused_platforms import without_unused_platforms
+from hermes_agent.process import installation
+from hermes_agent.process.gateway import launch_environment
+from hermes_agent.process.unused_platforms import without_unused_platforms
 
 _FILES = (
     "config.yaml",

@@ -8,10 +8,10 @@ variable that we write, so that much is repeated here.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hermes_agent import installation
 from hermes_agent.config.channels import MappedChannel
 from hermes_agent.config.platforms import Platform, is_true
 from hermes_agent.policy.sources import Sources
+from hermes_agent.process import installation
 
 _VARIABLE_WINS = {
     "DISCORD_ALLOWED_CHANNELS",

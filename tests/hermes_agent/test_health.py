@@ -73,8 +73,8 @@ def test_a_probe_that_was_killed_is_tried_again(home, tmp_path, monkeypatch):
     script = f"#!/bin/sh\nmkdir {tmp_path}/ran && kill -9 $$\necho '{json.dumps(answer)}'\n"
     write_tree(tmp_path, {"python": script})
     (tmp_path / "python").chmod(0o755)
-    monkeypatch.setattr("hermes_agent.installation.python", lambda: tmp_path / "python")
-    monkeypatch.setattr("hermes_agent.installation.version", lambda: "0.19.0")
+    monkeypatch.setattr("hermes_agent.process.installation.python", lambda: tmp_path / "python")
+    monkeypatch.setattr("hermes_agent.process.installation.version", lambda: "0.19.0")
     home.apply(injected({"telegram": {"botToken": "t"}}))
     wait_for(lambda: "no usable answer" in home.health()["access_policy_detail"])
     wait_for(lambda: home.health()["access_policy"] == "ok")

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from clawmanager_client.toolkit import Variables
-from hermes_agent import desktop_web, installation
-from hermes_agent.messaging import Messaging
+from hermes_agent.process import desktop_web, installation
+from hermes_agent.process.messaging import Messaging
 from tests.support import fake_hermes, llm_env, read_tree, wait_for, write_tree
 from tests.support.real_hermes import NOVEMBERS_STAMP
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from hermes_agent import official_lite
+from hermes_agent.config import official_lite
 from hermes_agent.config.wanted import KEY_VARIABLE
 from tests.support import LLM_KEY, fake_hermes, llm_env, write_tree
 from tests.support.official_home import URL

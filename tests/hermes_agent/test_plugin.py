@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from clawmanager_client.toolkit import YamlFile
-from hermes_agent.plugins import describe_plugins
+from hermes_agent.health.plugins import describe_plugins
 from tests.support import ROOT, write_tree
 
 DRIVER = """

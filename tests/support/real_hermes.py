@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 
-from hermes_agent import installation
+from hermes_agent.process import installation
 from mock_server.launch import clean_environment
 from tests.support import write_tree
 from tests.support.shared_python import shared_python

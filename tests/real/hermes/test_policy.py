@@ -9,8 +9,8 @@ import yaml
 from clawmanager_client.agent import Bootstrap
 from clawmanager_client.toolkit import Variables
 from hermes_agent.config.platforms import PLATFORMS
+from hermes_agent.process.unused_platforms import without_unused_platforms
 from hermes_agent.runtime import Hermes
-from hermes_agent.unused_platforms import without_unused_platforms
 from tests.support import injected, wait_for, write_tree
 from tests.support.real_hermes import ask, is_the_pinned_one, was_asked
 

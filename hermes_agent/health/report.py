@@ -14,20 +14,20 @@ from clawmanager_client.toolkit import (
     is_listening,
     mask_secrets,
 )
-from hermes_agent import installation
 from hermes_agent.config.apply import Outcome
 from hermes_agent.config.channels import MappedChannel
 from hermes_agent.config.env_values import read_variables
+from hermes_agent.config.llm import model_warnings, provider_of
 from hermes_agent.config.platforms import Platform
+from hermes_agent.config.user_secrets import UserSecrets
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
-from hermes_agent.llm import model_warnings, provider_of
-from hermes_agent.plugins import describe_plugins, with_loaders_word
+from hermes_agent.health.plugins import describe_plugins, with_loaders_word
+from hermes_agent.health.remedies import add_remedies, plugin_problems
 from hermes_agent.policy.inspector import Inspector, Verdict
-from hermes_agent.remedies import add_remedies, plugin_problems
+from hermes_agent.process import installation
 from hermes_agent.tasks.health import TaskHealth
 from hermes_agent.tasks.timer import Timer
 from hermes_agent.tasks.webhooks import Webhooks
-from hermes_agent.user_secrets import UserSecrets
 
 _PLUGIN_SECONDS = 60
 _CONNECT_SECONDS = 180

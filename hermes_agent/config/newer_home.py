@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawmanager_client.toolkit import FileError, YamlFile
-from hermes_agent import installation
+from hermes_agent.process import installation
 
 REMEDY = "Run it on an image with that newer Hermes, or restore a backup from before."
 # In a process of its own, so that the agent does not keep SQLite in its memory.

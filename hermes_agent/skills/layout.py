@@ -8,16 +8,16 @@ from pathlib import Path
 
 from clawmanager_client.agent import SkillLayout
 from clawmanager_client.toolkit import CachedFile, FileError, Variables, YamlFile
-from hermes_agent import installation
-from hermes_agent.front_matter import (
+from hermes_agent.config.official import OfficialHome
+from hermes_agent.process import installation
+from hermes_agent.skills.front_matter import (
     Misread,
     listed_name,
     read_fields,
     why_hidden_here,
     why_unusable,
 )
-from hermes_agent.official import OfficialHome
-from hermes_agent.soul import Soul
+from hermes_agent.skills.soul import Soul
 
 _SKIPPED = frozenset(
     {

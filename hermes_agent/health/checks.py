@@ -7,10 +7,10 @@ from typing import Any
 
 from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import FileError, Finding, YamlFile
-from hermes_agent import installation
 from hermes_agent.config.apply import map_resources
-from hermes_agent.gateway import DRAIN_SECONDS
-from hermes_agent.remedies import plugin_problems
+from hermes_agent.health.remedies import plugin_problems
+from hermes_agent.process import installation
+from hermes_agent.process.gateway import DRAIN_SECONDS
 from hermes_agent.runtime import Hermes
 
 

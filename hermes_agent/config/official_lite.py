@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, EnvFile, YamlFile
-from hermes_agent import installation
+from hermes_agent.process import installation
 
 MARKER = ".clawmanager-hermes-workspace.json"
 _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"

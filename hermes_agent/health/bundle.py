@@ -6,7 +6,7 @@ from typing import Any
 
 from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile
-from hermes_agent import installation
+from hermes_agent.process import installation
 
 # A secret may stand under any name, so only the text under these is shown.
 _HARMLESS = {

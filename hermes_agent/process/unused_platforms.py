@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawmanager_client.toolkit import EnvFile, FileError, UserFile, YamlFile
-from hermes_agent import installation
 from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.policy.sources import overlay_folder
+from hermes_agent.process import installation
 
 _VARIABLE = "HERMES_BUNDLED_PLUGINS"
 _PREFIX = "hermes-plugins-"

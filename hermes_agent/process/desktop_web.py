@@ -26,7 +26,7 @@ from typing import Any
 from clawmanager_client import ClawManagerError
 from clawmanager_client.models.pod_control import DesktopWebCapability
 from clawmanager_client.toolkit import Variables
-from hermes_agent import dashboard, installation
+from hermes_agent.process import dashboard, installation
 
 log = logging.getLogger("clawmanager")
 

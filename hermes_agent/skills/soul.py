@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from hermes_agent import installation
+from hermes_agent.process import installation
 
 _SCAN = (
     "import sys; from tools.threat_patterns import scan_for_threats as scan; "

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 from clawmanager_client.toolkit import Variables
-from hermes_agent import installation
-from hermes_agent.gateway import launch_environment
+from hermes_agent.process import installation
+from hermes_agent.process.gateway import launch_environment
 
 _LOGIN = "HERMES_DASHBOARD_BASIC_AUTH_"
 # The official Lite image adds these two files to Hermes.

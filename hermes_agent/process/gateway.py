@@ -20,8 +20,8 @@ from clawmanager_client.toolkit import (
     S6Service,
     Variables,
 )
-from hermes_agent import installation
-from hermes_agent.newer_home import REMEDY, why_too_new
+from hermes_agent.config.newer_home import REMEDY, why_too_new
+from hermes_agent.process import installation
 
 # A pod that is deleted has 30 s. The service's `timeout-kill` leaves the agent the last few.
 DRAIN_SECONDS = 20
@@ -76,7 +76,7 @@ def why_switched_off(home: Path) -> str | None:
 
 def become_gateway(context: Context, **more: str) -> int:
     """For a service script: replace this process with the gateway, which gets no secret of ours."""
-    from hermes_agent.unused_platforms import without_unused_platforms
+    from hermes_agent.process.unused_platforms import without_unused_platforms
 
     if context.is_stopped:
         print("The gateway was stopped from ClawManager, and stays down until it is started there.")

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from clawmanager_client.toolkit import CachedFile, FileError, PodGateway, ProcessId, YamlFile
-from hermes_agent import installation
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import PLATFORMS
-from hermes_agent.gateway import Gateway, is_in_team, why_switched_off
+from hermes_agent.process import installation
+from hermes_agent.process.gateway import Gateway, is_in_team, why_switched_off
 from hermes_agent.tasks.jobs_file import read_jobs
 from hermes_agent.tasks.next_runs import read_seconds
 

@@ -1,0 +1,1 @@
+"""What Hermes adds to `health` and to `doctor`."""

@@ -1,0 +1,1 @@
+"""The installed Hermes and its processes: the gateway, and in Lite the dashboard."""

@@ -1,0 +1,1 @@
+"""Hermes's rules for skill folders, `SKILL.md` and `SOUL.md`."""
