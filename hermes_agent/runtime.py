@@ -10,13 +10,13 @@ from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, Skil
 from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
 from hermes_agent.config.newer_home import REMEDY, why_too_new
 from hermes_agent.process import installation
-from hermes_agent.process.gateway import Gateway
+from hermes_agent.process.gateway import HermesGateway
 from hermes_agent.settings import HermesSettings
 from hermes_agent.skills.layout import layout
 
 # The agent registers before these are loaded.
 if TYPE_CHECKING:
-    from hermes_agent.config.apply import Outcome
+    from hermes_agent.config.apply import AppliedConfig
     from hermes_agent.config.user_secrets import UserSecrets
     from hermes_agent.health.report import Health
     from hermes_agent.process.messaging import Messaging
@@ -34,7 +34,7 @@ class Hermes(Runtime):
         self._settings = HermesSettings(env)
         self.home = self._settings.home
         self._pod_gateway = PodGateway.from_env(env)
-        self._outcome: Outcome | None = None
+        self._outcome: AppliedConfig | None = None
         self.too_new: str | None = None
         """Why the last `apply` left the home alone, if it did."""
         self._webhooks: Webhooks | None = None
@@ -42,8 +42,8 @@ class Hermes(Runtime):
         self._version: tuple[int | None, str | None] | None = None
 
     @cached_property
-    def _gateway(self) -> Gateway | PodGateway:
-        return self._pod_gateway or Gateway(self.home, self.state_dir, self._settings.service)
+    def _gateway(self) -> HermesGateway | PodGateway:
+        return self._pod_gateway or HermesGateway(self.home, self.state_dir, self._settings.service)
 
     @cached_property
     def _health(self) -> "Health":
@@ -165,7 +165,9 @@ class Hermes(Runtime):
         self.too_new = why_too_new(self.home)
         if self.too_new:
             self._outcome = None
-            if isinstance(self._gateway, Gateway) and self._gateway.status().pid:  # An import.
+            if (
+                isinstance(self._gateway, HermesGateway) and self._gateway.status().pid
+            ):  # An import.
                 self._gateway.stop(deadline)
             return Applied(problems=[self.too_new])
         outcome = self._write_config(bootstrap, dry_run=False)
@@ -191,7 +193,7 @@ class Hermes(Runtime):
         self._gateway.restart(deadline)
 
     def _live_platforms(self) -> dict[str, Any] | None:
-        if isinstance(self._gateway, Gateway):
+        if isinstance(self._gateway, HermesGateway):
             return self._gateway.platforms()
         self._messaging.gateway.status()  # This finds its process.
         return self._messaging.gateway.platforms()
@@ -201,7 +203,7 @@ class Hermes(Runtime):
 
         return Webhooks(self.home, self.state_dir, bootstrap.instance_id)
 
-    def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "Outcome":
+    def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "AppliedConfig":
         from hermes_agent.config.apply import Target, apply
 
         roots, settings = self.skill_layout().roots, self._settings

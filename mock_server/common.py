@@ -17,7 +17,7 @@ class Refusal(ValueError):
         self.status = status
 
 
-class Clock:
+class ServerClock:
     skew = 0.0
 
     def now(self) -> float:

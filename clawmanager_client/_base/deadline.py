@@ -43,7 +43,7 @@ class Deadline:
 
     def sleep(self, seconds: float, doing: str = "") -> None:
         """Wait, though not past the deadline, and then `check`."""
-        until = self._timer.now() + seconds  # Our own clock may be standing still.
+        until = self._timer.now() + seconds  # `self._clock` stops during an outage.
         while (left := until - self._timer.now()) > 0 and self.remaining():
             if self._timer.wait(self._stop, min(left, max(self.remaining(), 0.05))):
                 break

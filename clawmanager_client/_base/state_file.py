@@ -219,7 +219,7 @@ def _is_foreign(document: Any) -> bool:
 
 
 def _identity(descriptor: int) -> dict[str, int | None]:
-    """What a copy cannot keep. The inode is not enough: a new file often gets one just freed."""
+    """Tells a file from its copy. The inode is not enough, since inodes are reused."""
     return {"inode": os.fstat(descriptor).st_ino, "born_ns": birth_time_ns(descriptor)}
 
 

@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile(
 )
 _SETTING_NAME = re.compile(r"(token_?type|webhook_?(host|mode|enabled))$", re.IGNORECASE)
 _SHORTEST_SECRET = 6  # Masking a value such as "true" would only garble the text.
-# Others act on these values, and masking one would give away that it is the secret.
+# Protocol words are never masked: others act on them, and a mask would reveal the secret.
 _OWN_WORDS = {
     *("absent", "applied", "blocked", "configured", "connected", "disabled", "enabled", "expired"),
     *("failed", "installed", "mismatch", "quarantined", "removed", "running", "skipped"),
@@ -64,7 +64,7 @@ def secrets_in(value: object, *, secret: bool = False) -> Iterator[str]:
 
 
 def longest_first(secrets: Iterable[str]) -> tuple[str, ...]:
-    """The order in which to mask them, since one may contain another."""
+    """The order in which to mask secrets, since one may contain another."""
     return tuple(sorted(set(secrets), key=len, reverse=True))
 
 

@@ -4,7 +4,7 @@ import os
 
 
 def become_user(uid: int, gid: int) -> None:
-    """For good, and with no other group. The uid goes last, since only root may set the rest."""
+    """Permanently, and with no other group. The uid is set last, as only root may set groups."""
     if os.geteuid() == 0:
         os.setgroups([])
     os.setgid(gid)

@@ -84,7 +84,8 @@ class Variables:
         value = self.text(name, default=choices[0]).lower()
         if value in choices:
             return value
-        self.problems.append(f"{name} must be {'one of ' * (len(choices) > 1)}{', '.join(choices)}")
+        allowed = f"one of {', '.join(choices)}" if choices[1:] else choices[0]
+        self.problems.append(f"{name} must be {allowed}")
         return choices[0]
 
     def path(self, name: str, *, default: str | None = None) -> Path:

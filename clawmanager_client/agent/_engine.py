@@ -13,7 +13,7 @@ import httpx
 from clawmanager_client._base.text import register_own_word, scrub
 from clawmanager_client._base.variables import Variables
 from clawmanager_client._version import __version__
-from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.journal import CommandJournal
 from clawmanager_client.agent._commands.lanes import Lanes
 from clawmanager_client.agent._commands.outbox import Outbox
 from clawmanager_client.agent._commands.poller import Poller
@@ -21,10 +21,10 @@ from clawmanager_client.agent._config.configurator import Configurator
 from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.events import Event, Reaction
+from clawmanager_client.agent._core.guarded_call import GuardedCall
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.registration import PacedClient
 from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._core.worker import Worker
 from clawmanager_client.agent._home.imports import ImportDetector
 from clawmanager_client.agent._home.state_directory import StateDirectory
 from clawmanager_client.agent._housekeeping import Housekeeping
@@ -90,7 +90,7 @@ class Engine:
         self._control = control = Control(runtime, store, connection, monitor, shared)
         self._configurator = configurator = Configurator(control, directory, imports, shared)
 
-        self._journal = journal = Journal(runtime.state_dir / "journal", owner)
+        self._journal = journal = CommandJournal(runtime.state_dir / "journal", owner)
         self._poller = poller = Poller(connection, journal, shared)
         self._outbox = outbox = Outbox(connection, journal, shared)
         self._inventory = inventory = Inventory(
@@ -229,7 +229,9 @@ class Engine:
             "arch": {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
             "persistent_dir": runtime.home,
         }
-        worker = Worker("runtime host_info", lambda: dict(runtime.host_info()), self._shared.faults)
+        worker = GuardedCall(
+            "runtime host_info", lambda: dict(runtime.host_info()), self._shared.faults
+        )
         info.update(worker.call() or {})
         worker.close()
         return dict(scrub(info))

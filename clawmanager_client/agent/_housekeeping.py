@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clawmanager_client._base.notifier import Notifier
 from clawmanager_client._base.state_file import retry_saves
-from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.journal import CommandJournal
 from clawmanager_client.agent._commands.lanes import Lanes
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.loop import Loop
@@ -32,7 +32,7 @@ class Housekeeping:
     imports: ImportDetector
     monitor: RuntimeMonitor
     connection: Connection
-    journal: Journal
+    journal: CommandJournal
     inventory: Inventory
     reporter: Reporter
     lanes: Lanes

@@ -29,9 +29,9 @@ from clawmanager_client.skills._sources.configured import configured_sources
 from clawmanager_client.skills._sources.hub import Hub
 from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
 from clawmanager_client.skills._sources.sync import Sync
-from clawmanager_client.skills._sources.tenant import Tenant
+from clawmanager_client.skills._sources.tenant import BucketTenant
 from clawmanager_client.skills._sources.tree import Expander
-from clawmanager_client.skills._sources.trust import Finding, blocks, scan, text_encoding
+from clawmanager_client.skills._sources.trust import ScanHit, blocks, scan, text_encoding
 from clawmanager_client.skills._store.store import SkillStore
 
 
@@ -193,7 +193,7 @@ class _Actions:
         count = self._tenant().unpublish(self._arguments.name, self._deadline)
         return self._done(f"unpublished {self._arguments.name} (files: {count})")
 
-    def _scan(self, path: Path) -> list[Finding]:
+    def _scan(self, path: Path) -> list[ScanHit]:
         if path.is_dir():
             return scan(path)
         with path.open("rb") as file, tempfile.TemporaryDirectory() as scratch:
@@ -214,9 +214,9 @@ class _Actions:
         folder = self._store.layout.optional_folder
         return Hub(str(folder), trust) if folder and folder.is_dir() else None
 
-    def _tenant(self) -> Tenant:
+    def _tenant(self) -> BucketTenant:
         env = Variables()
-        tenant = Tenant.from_env(env)
+        tenant = BucketTenant.from_env(env)
         env.check()
         return tenant
 

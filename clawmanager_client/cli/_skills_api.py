@@ -12,7 +12,7 @@ from clawmanager_client._base.terminal import say
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.cli._tenants import built_in_folder, copy_built_in, read_soul
 from clawmanager_client.skills._api.folder_bucket import FolderBucket
-from clawmanager_client.skills._api.server import Server
+from clawmanager_client.skills._api.server import ApiServer
 from clawmanager_client.skills._api.service import Service
 from clawmanager_client.skills._model import NameClash, SkillLayout
 from clawmanager_client.skills._sources.bucket import Bucket, ObjectStore
@@ -53,7 +53,7 @@ def run(layout: SkillLayout, arguments: Namespace) -> int:
             if is_trial:
                 _show_examples(service, url, made_up or f"${_ADMINISTRATOR_KEY}")
 
-        asyncio.run(Server(service, key, arguments.trust, layout.skip).run(host, port, on_ready))
+        asyncio.run(ApiServer(service, key, arguments.trust, layout.skip).run(host, port, on_ready))
     return 0
 
 

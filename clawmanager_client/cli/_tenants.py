@@ -19,7 +19,13 @@ from clawmanager_client.skills._sources.bucket import Bucket
 from clawmanager_client.skills._sources.installer import SyncEvent, count_outcomes
 from clawmanager_client.skills._sources.provisioning import BuiltInSkills, policy_for, provision
 from clawmanager_client.skills._sources.sync import why_no_persona
-from clawmanager_client.skills._sources.tenant import SOUL, TENANT_ID, Tenant, by_skill, tenants_in
+from clawmanager_client.skills._sources.tenant import (
+    SOUL,
+    TENANT_ID,
+    BucketTenant,
+    by_skill,
+    tenants_in,
+)
 from clawmanager_client.skills._sources.tenant_manifest import NAME, Damaged
 
 _BUILT_IN = "CLAWMANAGER_SKILLS_BUILTIN_DIR"
@@ -93,10 +99,10 @@ class _Actions:
         print_table([header, *rows] if rows else [["No tenants."]])
         return 0
 
-    def _tenant(self, tenant_id: str) -> Tenant:
+    def _tenant(self, tenant_id: str) -> BucketTenant:
         if not TENANT_ID.fullmatch(tenant_id):
             raise SkillError("a tenant's id may hold only letters, digits and ._-")
-        return Tenant(self._bucket, tenant_id)
+        return BucketTenant(self._bucket, tenant_id)
 
     def _built_in(self) -> AbstractContextManager[BuiltInSkills]:
         if not (folder := built_in_folder(self._layout, self._arguments.folder, self._env)):
@@ -127,7 +133,7 @@ def copy_built_in(folder: Path) -> Iterator[BuiltInSkills]:
         yield skills
 
 
-def _show(tenant: Tenant, events: list[SyncEvent], suffix: str) -> None:
+def _show(tenant: BucketTenant, events: list[SyncEvent], suffix: str) -> None:
     for event in events:
         if event.outcome != "unchanged":
             subject = tenant.prefix + event.skill
@@ -135,7 +141,7 @@ def _show(tenant: Tenant, events: list[SyncEvent], suffix: str) -> None:
     say(f"{tenant.id}: {count_outcomes(events)}{suffix}")
 
 
-def _describe(tenant: Tenant) -> dict[str, Any]:
+def _describe(tenant: BucketTenant) -> dict[str, Any]:
     objects = tenant.objects(Deadline(SYNC_SECONDS))
     try:
         entries, state = tenant.entries(objects), "ok" if NAME in objects else "missing"

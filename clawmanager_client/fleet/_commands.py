@@ -17,7 +17,7 @@ from clawmanager_client._wire.proxy import proxy_for
 from clawmanager_client._wire.settings import ca_file_for
 from clawmanager_client.fleet import _tables
 from clawmanager_client.fleet._api import UserApi
-from clawmanager_client.fleet._survey import Row, judge, survey
+from clawmanager_client.fleet._survey import FleetRow, judge, survey
 from clawmanager_client.models.user import Login
 
 
@@ -92,11 +92,11 @@ def _list(api: UserApi, options: Namespace) -> int:
     return int(bool(unread) or any(row.problems for row in rows))
 
 
-def _is_unread(row: Row) -> bool:
+def _is_unread(row: FleetRow) -> bool:
     return any(one["code"] == "unreadable" for one in row.problems)
 
 
-def _is_wanted(row: Row, options: Namespace) -> bool:
+def _is_wanted(row: FleetRow, options: Namespace) -> bool:
     codes = {one["code"] for one in row.problems}
     return (
         (not options.sick or bool(codes))

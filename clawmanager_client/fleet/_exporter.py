@@ -14,13 +14,13 @@ from clawmanager_client._base.terminal import print_error, say
 from clawmanager_client._base.text import one_line, shorten
 from clawmanager_client.fleet._api import UserApi
 from clawmanager_client.fleet._options import STATUSES
-from clawmanager_client.fleet._survey import Row, survey
+from clawmanager_client.fleet._survey import FleetRow, survey
 
 
 class Exporter:
     def __init__(self, api: UserApi) -> None:
         self._api = api
-        self._rows: list[Row] | None = None
+        self._rows: list[FleetRow] | None = None
         """None unless the last survey succeeded, so that old health never passes for new."""
         self._succeeded_at = self._took = 0.0
 
@@ -57,7 +57,7 @@ class Exporter:
         yield from _of_instances(rows)
 
 
-def _of_instances(rows: list[Row]) -> Iterator[Metric]:
+def _of_instances(rows: list[FleetRow]) -> Iterator[Metric]:
     facts = ["name", "mode", "type", "agent_version", "runtime_version", "status"]
     info = Gauge("clawmanager_instance_info", "Always 1.", labels=["instance_id", *facts])
     kinds = ["code", "severity", "subject"]

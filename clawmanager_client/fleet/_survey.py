@@ -20,7 +20,7 @@ _HAVE_AGENTS = ("hermes", "openclaw")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class FleetRow:
     id: int
     name: str
     user_id: int | None
@@ -32,7 +32,7 @@ class Row:
     problems: Sequence[Problem]
 
 
-def survey(api: UserApi, progress: Callable[[int, int], None] = lambda *_: None) -> list[Row]:
+def survey(api: UserApi, progress: Callable[[int, int], None] = lambda *_: None) -> list[FleetRow]:
     """Worst first. Raises if the instances cannot even be listed."""
     instances, rows = api.instances(), []
     with ThreadPoolExecutor(_AT_ONCE) as threads:
@@ -51,7 +51,7 @@ class _Reader:
         self._lock = threading.Lock()  # Guards `_failures`.
         self._failures = 0
 
-    def read(self, instance: wire.Instance) -> Row | None:
+    def read(self, instance: wire.Instance) -> FleetRow | None:
         """None if it has been deleted meanwhile."""
         if instance.status in _AT_REST:
             return judge(instance, wire.RuntimeDetails())
@@ -72,7 +72,7 @@ class _Reader:
         return judge(instance, details)
 
 
-def judge(instance: wire.Instance, details: wire.RuntimeDetails) -> Row:
+def judge(instance: wire.Instance, details: wire.RuntimeDetails) -> FleetRow:
     if instance.status in _AT_REST:
         return _row(instance, details, "stopped", [])
     verdict = verdict_of(_problems(instance, details))
@@ -142,7 +142,7 @@ def _as_problem(value: object) -> Problem | None:
     return None
 
 
-def _unread(instance: wire.Instance, cause: str) -> Row:
+def _unread(instance: wire.Instance, cause: str) -> FleetRow:
     known = verdict_of(_problems(instance, wire.RuntimeDetails()))["problems"]
     unread = problem(
         "unreadable", "warning", "server", cause, "Try again, and read the server's log."
@@ -152,8 +152,8 @@ def _unread(instance: wire.Instance, cause: str) -> Row:
 
 def _row(
     instance: wire.Instance, details: wire.RuntimeDetails, status: str, problems: list[Problem]
-) -> Row:
-    return Row(
+) -> FleetRow:
+    return FleetRow(
         instance.id,
         instance.name or "",
         instance.user_id,

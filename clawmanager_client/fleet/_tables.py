@@ -10,7 +10,7 @@ from typing import Any
 from clawmanager_client._base.terminal import print_table
 from clawmanager_client._base.text import one_line, shorten
 from clawmanager_client.fleet._options import STATUSES
-from clawmanager_client.fleet._survey import Row
+from clawmanager_client.fleet._survey import FleetRow
 from clawmanager_client.models.user import RuntimeDetails
 
 _BAR_WIDTH = 30
@@ -34,7 +34,7 @@ class ProgressBar:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
-def print_rows(rows: Sequence[Row]) -> None:
+def print_rows(rows: Sequence[FleetRow]) -> None:
     table = [["ID", "NAME", "MODE", "AGENT", "RUNTIME", "STATUS", "FIRST PROBLEM"]]
     for row in rows:
         texts = (row.name, row.mode, row.agent_version, row.runtime_version)
@@ -48,16 +48,16 @@ def print_rows(rows: Sequence[Row]) -> None:
         print_table(table)
 
 
-def summary(shown: Sequence[Row], total: int) -> str:
+def summary(shown: Sequence[FleetRow], total: int) -> str:
     counts = Counter(row.status for row in shown)
     states = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
     head = f"{total}" if len(shown) == total else f"{len(shown)} of {total}"
     return f"{head} instance{'' if total == 1 else 's'}{states and ': '}{states}"
 
 
-def groups_of(rows: Sequence[Row], by: str) -> list[dict[str, Any]]:
+def groups_of(rows: Sequence[FleetRow], by: str) -> list[dict[str, Any]]:
     """Worst first, and then the largest. An instance is in the group of each of its problems."""
-    members = defaultdict[tuple[str, ...], dict[int, Row]](dict)
+    members = defaultdict[tuple[str, ...], dict[int, FleetRow]](dict)
     for row in rows:
         problems = [(one["code"], one["severity"]) for one in row.problems]
         for key in problems if by == "problem" else [(row.agent_version, row.runtime_version)]:
@@ -87,7 +87,7 @@ def print_groups(groups: Sequence[Mapping[str, Any]]) -> None:
         print_table([heading, *(list(cells(group)) for group in groups)])
 
 
-def print_instance(row: Row, details: RuntimeDetails) -> None:
+def print_instance(row: FleetRow, details: RuntimeDetails) -> None:
     agent, runtime = details.agent, details.runtime
     facts = [
         ("Instance", f"{row.id}, {row.name}, of user {row.user_id}"),
@@ -128,12 +128,12 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, "; ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _first_problem(row: Row) -> str:
+def _first_problem(row: FleetRow) -> str:
     if not row.problems:
         return ""
     first, more = row.problems[0], len(row.problems) - 1
     return one_line(f"{f'(+{more}) ' if more else ''}{first['subject']}: {first['cause']}")
 
 
-def _count_sick(rows: Mapping[int, Row]) -> int:
+def _count_sick(rows: Mapping[int, FleetRow]) -> int:
     return sum(bool(row.problems) for row in rows.values())

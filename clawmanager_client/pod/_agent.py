@@ -28,11 +28,11 @@ class PodAgent:
         import asyncio  # A tenant's start imports this module too, and needs none of these.
 
         from clawmanager_client.pod._output import relayed_output
-        from clawmanager_client.pod._server import Server
+        from clawmanager_client.pod._server import PodServer
         from clawmanager_client.pod._settings import PodSettings
 
         async def serve() -> None:
-            await Server(settings, self._launcher).run()
+            await PodServer(settings, self._launcher).run()
 
         with ExitStack() as stack:
             try:

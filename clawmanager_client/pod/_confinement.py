@@ -25,12 +25,12 @@ class Confinement:
     root: str
     """Where all workspaces and Team folders are."""
     own_folders: list[str]
-    """Those of them that it may reach."""
+    """The folders under `root` that the tenant may reach."""
     disk_limit_bytes: int
     owns_uid: bool
 
     def enter(self) -> None:
-        """For good. Call it while the process has one thread. Raises `OSError`."""
+        """This cannot be undone. Call it while the process has one thread. Raises `OSError`."""
         if landlock.version() >= landlock.LEAST_VERSION:
             root = Path(self.root).resolve()
             hidden = [path for path in (root, Path(_POD_SECRETS).resolve()) if path.exists()]

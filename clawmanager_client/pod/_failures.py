@@ -44,7 +44,7 @@ class Failure(Exception):
             return cls("gateway_process_exited", "its exit code is unknown")
         if code < 0:
             return cls("gateway_process_exited", f"signal {-code}")
-        if was_starting:  # It gave up by itself, and would do so again.
+        if was_starting:  # An exit during the start would happen again.
             return cls("start_failed", f"it ended with code {code}; see the pod's log", code)
         return cls("gateway_process_exited", f"exit status {code}", code)
 

@@ -15,7 +15,7 @@ from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._failures import Failure
 from clawmanager_client.pod._folders import explain_failure, stamps_of
 from clawmanager_client.pod._port import Streams, connect_to, listener, reserve_ports
-from clawmanager_client.pod._processes import Pod, Processes
+from clawmanager_client.pod._processes import PodResources, Processes
 from clawmanager_client.pod._spawner import Child
 from clawmanager_client.pod._tenant import Tenant
 from clawmanager_client.toolkit._secrets import LLM_KEY_NAMES
@@ -28,8 +28,8 @@ _WATCH_SECONDS = 2
 _LONGEST_TURN = 30
 
 
-class Gateway:
-    def __init__(self, pod: Pod, tenant: Tenant, processes: Processes) -> None:
+class GatewayKeeper:
+    def __init__(self, pod: PodResources, tenant: Tenant, processes: Processes) -> None:
         self.phase: Literal["starting", "running", "asleep", "error"] = "starting"
         self.crashes = RecentEvents()
         self.restarts = 0
@@ -77,7 +77,7 @@ class Gateway:
             with suppress(TimeoutError):
                 async with asyncio.timeout(settings.startup_seconds):
                     while tenant.state in ("starting", "running"):
-                        with suppress(OSError):  # It has just died.
+                        with suppress(OSError):  # The gateway has just died.
                             if self.phase == "running":
                                 streams = await connect_to(
                                     settings.gateway_host, self._port, tenant.uid
@@ -130,7 +130,7 @@ class Gateway:
         return self._child
 
     async def _release(self, line: socket.socket, give_up: float) -> None:
-        """It answers with a complaint, or with nothing once it has become the gateway."""
+        """Tell the child to go on. It answers with an error, or closes the socket at its exec."""
         line.setblocking(False)
         with suppress(OSError):  # A timeout too: the probe will then say how it went.
             line.send(b".")

@@ -18,8 +18,8 @@ from clawmanager_client._base.text import one_line
 from clawmanager_client.models import HealthVerdict
 from clawmanager_client.pod import _restarts
 from clawmanager_client.pod._confinement import confinement_gap
-from clawmanager_client.pod._gateway import Gateway
-from clawmanager_client.pod._processes import Pod, Processes
+from clawmanager_client.pod._gateway import GatewayKeeper
+from clawmanager_client.pod._processes import PodResources, Processes
 from clawmanager_client.pod._tenant import Tenant
 
 log = logging.getLogger("clawmanager")
@@ -27,7 +27,7 @@ log = logging.getLogger("clawmanager")
 _AGENT = "instance agent"
 _MOST_CALLERS = 16
 _SILENT_SECONDS = 45
-_LONGEST_TURN = 4  # After that, it is at its work and no longer starting.
+_LONGEST_TURN = 4  # Seconds after which a helper no longer counts as starting.
 
 
 class _Request(pydantic.BaseModel):
@@ -51,7 +51,9 @@ class _Helper:
 
 
 class Helpers:
-    def __init__(self, pod: Pod, tenant: Tenant, processes: Processes, gateway: Gateway) -> None:
+    def __init__(
+        self, pod: PodResources, tenant: Tenant, processes: Processes, gateway: GatewayKeeper
+    ) -> None:
         self._pod = pod
         self._tenant = tenant
         self._processes = processes
@@ -82,7 +84,7 @@ class Helpers:
             for name, helper in self._own.items():
                 helper.status = {"state": "stopped"}
                 group.create_task(self._keep_running(name, helper))
-            await asyncio.Future()  # Even if there is none.
+            await asyncio.Future()  # Keep running even with no helpers.
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._callers += 1
@@ -141,7 +143,7 @@ class Helpers:
         starts = self._pod.starts
         try:
             with open(os.devnull, "rb") as nothing:
-                if helper is self._agent:  # It takes little, and tells how the others are doing.
+                if helper is self._agent:  # The agent is cheap to start, so it skips the queue.
                     child = await self._processes.spawn(helper.command, nothing.fileno())
                 else:
                     async with starts.turn() as turn:

@@ -20,7 +20,7 @@ _MOST_TRIES = 5
 
 
 def swap_in_import(tenant: Tenant, runtime_type: str) -> list[str]:
-    """If one is waiting. Returns the names of the old homes. Raises `OSError`."""
+    """Swap in a waiting import, if any. Returns the old homes' names. Raises `OSError`."""
     home = f".{runtime_type}"
     with suppress(FileNotFoundError, NotADirectoryError), opened_folder(tenant, "home") as folder:
         with suppress(FileNotFoundError):

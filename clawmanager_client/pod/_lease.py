@@ -32,13 +32,13 @@ class LeaseLost(Exception):
 
 
 class Claim(NamedTuple):
-    """They compare by rank."""
+    """Claims compare as tuples, and the highest may run the tenant."""
 
     generation: int
     sequence: int
     pod: str
     is_released: bool = False
-    """Such a one stays, so that a copy which was frozen learns of it."""
+    """A released claim stays on disk, so that a frozen copy learns that it was replaced."""
 
     @classmethod
     def parse(cls, name: str) -> Self | None:
@@ -47,7 +47,9 @@ class Claim(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.generation}-{self.sequence}-{self.pod}{_RELEASED * self.is_released}"
+        return (
+            f"{self.generation}-{self.sequence}-{self.pod}{_RELEASED if self.is_released else ''}"
+        )
 
 
 class Lease:
@@ -56,7 +58,7 @@ class Lease:
         self._seconds = settings.lease_seconds
         self._own = Claim(tenant.generation, 0, settings.pod_key)
         self._earlier: set[Claim] = set()
-        """Those that were there before ours."""
+        """The claims that existed before ours."""
         self._renewed_at = 0.0
         self._call: asyncio.Future[dict[Claim, bytes]] | None = None
 
@@ -101,7 +103,7 @@ class Lease:
 
     async def release(self) -> None:
         released = self._folder / self._own._replace(is_released=True).name
-        with suppress(OSError):  # It then runs out.
+        with suppress(OSError):  # If this fails, the lease expires by itself.
             async with asyncio.timeout(5):
                 if self._call:
                     await asyncio.wait([self._call])

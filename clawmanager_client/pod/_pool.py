@@ -12,7 +12,7 @@ from clawmanager_client.pod._lease import RENEWED_EVERY
 from clawmanager_client.pod._limits.cgroups import Cgroups
 from clawmanager_client.pod._limits.watch import Watch
 from clawmanager_client.pod._port import Port
-from clawmanager_client.pod._processes import Pod
+from clawmanager_client.pod._processes import PodResources
 from clawmanager_client.pod._settings import PodSettings, port_blocks
 from clawmanager_client.pod._spawner import Spawner
 from clawmanager_client.pod._starts import StartQueue
@@ -23,7 +23,7 @@ from clawmanager_client.pod._watchdog import Watchdog
 _WATCHDOG_AFTER = 0.7  # As a share of a lease's length.
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """Nothing has changed."""
 
     def __init__(self, status: int, text: str) -> None:
@@ -45,7 +45,9 @@ class Pool:
         self._watchdog = Watchdog(settings.lease_seconds * _WATCHDOG_AFTER)
         starts, spawner = StartQueue(_cores()), Spawner(settings, launcher)
         watch = Watch(settings, launcher.name)
-        self.pod = Pod(settings, launcher, spawner, cgroups, watch, starts, self._on_change)
+        self.pod = PodResources(
+            settings, launcher, spawner, cgroups, watch, starts, self._on_change
+        )
 
     @property
     def tenants(self) -> list[Tenant]:
@@ -66,10 +68,10 @@ class Pool:
         if old and old.tenant.generation == request.generation:
             return old.tenant
         if old and old.tenant.generation > request.generation:
-            raise Refused(409, "stale gateway generation")
+            raise RequestRefused(409, "stale gateway generation")
         others = [s for s in self._occupants() if s.tenant.instance_id != number]
         if os.geteuid() == 0 and any(other.tenant.uid == request.uid for other in others):
-            raise Refused(409, f"uid {request.uid} belongs to another instance")
+            raise RequestRefused(409, f"uid {request.uid} belongs to another instance")
         port = self._choose_port(request, others)
         # The server names a failed tenant's port for another only once it has forgotten that one.
         for instance_id, other in list(self.supervisors.items()):
@@ -84,11 +86,11 @@ class Pool:
         return tenant
 
     def find(self, gateway_id: str) -> Tenant:
-        """One that is being deleted counts until it has ended."""
+        """A tenant that is being deleted is found until it has ended."""
         for supervisor in (*self.supervisors.values(), *self._leaving):
             if supervisor.tenant.gateway_id == gateway_id:
                 return supervisor.tenant
-        raise Refused(404, "gateway not found")
+        raise RequestRefused(404, "gateway not found")
 
     async def delete(self, gateway_id: str) -> None:
         for tenant in self.tenants:
@@ -105,15 +107,17 @@ class Pool:
         """Returns its pid, once all its processes have ended. Its record stays."""
         supervisor = self.supervisors.get(request.instance_id)
         if supervisor is None or not (pid := supervisor.tenant.pid):
-            raise Refused(409, f"instance {request.instance_id} has no process in this pod")
+            raise RequestRefused(409, f"instance {request.instance_id} has no process in this pod")
         tenant = supervisor.tenant
         meant = request.gateway_id, request.generation, request.user_id, request.expected_pid or pid
         if meant != (tenant.gateway_id, tenant.generation, tenant.user_id, pid):
-            raise Refused(409, f"instance {request.instance_id} has another gateway or process")
+            raise RequestRefused(
+                409, f"instance {request.instance_id} has another gateway or process"
+            )
         supervisor.stop()
         await asyncio.wait([supervisor.ended], timeout=request.timeout_seconds)
         if not supervisor.ended.done():
-            raise Refused(504, f"{tenant.gateway_id} is still stopping")
+            raise RequestRefused(504, f"{tenant.gateway_id} is still stopping")
         return pid
 
     async def stop_all(self) -> None:
@@ -127,31 +131,33 @@ class Pool:
     def _admit(self, request: CreateGateway) -> str:
         """Returns the workspace."""
         if request.agent_type.strip().lower() != self._runtime_type:
-            raise Refused(400, "agent_type does not match runtime type")
+            raise RequestRefused(400, "agent_type does not match runtime type")
         folders = (self._runtime_type, f"user-{request.user_id}", f"instance-{request.instance_id}")
         want = str(self._settings.workspace_root.joinpath(*folders))
         if (got := os.path.normpath(request.workspace_path)) != want:
-            raise Refused(
+            raise RequestRefused(
                 400, f"workspace path is outside requested instance: got {got} want {want}"
             )
         variables = requested_variables(request)
         if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
-            raise Refused(400, "environment has an empty name, a name with '=', or a NUL")
+            raise RequestRefused(400, "environment has an empty name, a name with '=', or a NUL")
         if (env := Variables(variables)).flag("CLAWMANAGER_TEAM_ENABLED"):
             if not self.pod.launcher.joins_teams:
-                raise Refused(
+                raise RequestRefused(
                     400, "team mode (CLAWMANAGER_TEAM_ENABLED) is not supported by this image"
                 )
             if not env.flag("CLAWMANAGER_AGENT_ENABLED"):
-                raise Refused(400, "team mode needs the instance agent (CLAWMANAGER_AGENT_ENABLED)")
+                raise RequestRefused(
+                    400, "team mode needs the instance agent (CLAWMANAGER_AGENT_ENABLED)"
+                )
         if request.port_range and request.port_range.end < request.port_range.start:
-            raise Refused(400, "port_range ends before it starts")
+            raise RequestRefused(400, "port_range ends before it starts")
         if self.draining:
-            raise Refused(409, "runtime pod is draining")
+            raise RequestRefused(409, "runtime pod is draining")
         return want
 
     def _choose_port(self, request: CreateGateway, others: list[Supervisor]) -> Port:
-        """Its own earlier generation hands its port on."""
+        """A tenant may reuse the port of its own earlier generation."""
         full = sum(other not in self._leaving for other in others) >= self._settings.capacity
 
         def take(number: int, taken: set[int]) -> Port | str:
@@ -170,7 +176,7 @@ class Pool:
             found = take(number, {s.tenant.port for s in others if s.tenant.state != "error"})
             if isinstance(found, str):  # The server looks for these words.
                 text = f"requested gateway port {number} is unavailable: {found}: no free port"
-                raise Refused(409, text)
+                raise RequestRefused(409, text)
             return found
         numbers = self._settings.ports
         if (given := request.port_range) and given.end:
@@ -183,7 +189,7 @@ class Pool:
         for number in numbers:
             if isinstance(found := take(number, bound), Port):
                 return found
-        raise Refused(409, "no free port")
+        raise RequestRefused(409, "no free port")
 
     def _occupants(self) -> list[Supervisor]:
         return [s for s in (*self.supervisors.values(), *self._leaving) if not s.ended.done()]

@@ -29,7 +29,7 @@ from clawmanager_client.toolkit._process import ProcessId
 
 
 @dataclass(frozen=True)
-class Pod:
+class PodResources:
     """What the tenants share."""
 
     settings: PodSettings
@@ -41,11 +41,11 @@ class Pod:
     changed: Callable[[], None]
     """Has every tenant's state reported, and its processes guarded."""
     counts: Counter[str] = field(default_factory=Counter)
-    """Of `wakes`, and by a process's name its restarts, since the pod agent started."""
+    """The number of `wakes`, and of restarts by process name, since the pod agent started."""
 
 
 class Processes:
-    def __init__(self, pod: Pod, tenant: Tenant, request: CreateGateway) -> None:
+    def __init__(self, pod: PodResources, tenant: Tenant, request: CreateGateway) -> None:
         self.sessions: set[int] = set()
         self.requested = requested_variables(request)
         self.confinement = confinement_of(tenant, pod.settings)
@@ -77,7 +77,7 @@ class Processes:
         return bool(family(running, self._tenant.uid, [child.pid]) - {child.pid})
 
     async def end(self, child: Child) -> None:
-        """With what is left of its session. What a user has detached from that runs on."""
+        """End the child and its session. Processes that a user has detached keep running."""
 
         def session() -> set[ProcessId]:
             members = (p.pid for p in all_running() if (p.session, p.uid) == (child.pid, uid))
@@ -143,7 +143,7 @@ class Processes:
                     await self.kill_strays()
             await asyncio.sleep(0.05 if time.monotonic() < kill_at + 2 else 1)
             alive = {process for process in alive if process.is_alive()}
-            if not alive:  # Any that were forked since.
+            if not alive:  # Look for processes that were forked meanwhile.
                 _signal(alive := await asyncio.to_thread(find), signal.SIGTERM)
 
     def _all(self) -> set[ProcessId]:

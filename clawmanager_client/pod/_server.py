@@ -28,7 +28,7 @@ from clawmanager_client.pod._confinement import confinement_gap
 from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._local_server import serve_locally
 from clawmanager_client.pod._overview import overview
-from clawmanager_client.pod._pool import Pool, Refused
+from clawmanager_client.pod._pool import Pool, RequestRefused
 from clawmanager_client.pod._reports import Reports
 from clawmanager_client.pod._settings import PodSettings
 
@@ -46,7 +46,7 @@ _ECHOED_IN_RECEIPT = {
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-class Server:
+class PodServer:
     def __init__(self, settings: PodSettings, launcher: Launcher) -> None:
         self._settings = settings
         self._pool = Pool(settings, launcher)
@@ -127,9 +127,9 @@ class Server:
         try:
             has_token = hmac.compare_digest(given, self._settings.control_token.encode())
             if not has_token and request.path != _READINESS:
-                raise Refused(401, "unauthorized")
+                raise RequestRefused(401, "unauthorized")
             return await handler(request)
-        except Refused as refused:
+        except RequestRefused as refused:
             text = one_line(mask_secrets(str(refused)))[:4000]
             return web.Response(status=refused.status, text=f"{text}\n")
         except web.HTTPMethodNotAllowed as error:
@@ -142,9 +142,9 @@ class Server:
 
     async def _readiness(self, request: web.Request) -> web.Response:
         if self._pool.draining:
-            raise Refused(503, "runtime pod is draining")
+            raise RequestRefused(503, "runtime pod is draining")
         if not self._reports.is_known_to_server:
-            raise Refused(503, "runtime pod has not registered")
+            raise RequestRefused(503, "runtime pod has not registered")
         await self._make_root()
         return web.Response(text="ready\n")
 
@@ -162,7 +162,9 @@ class Server:
         try:
             await asyncio.to_thread(root.mkdir, mode=0o755, parents=True, exist_ok=True)
         except OSError as error:
-            raise Refused(503, f"the workspace root cannot be made: {error.strerror}") from None
+            raise RequestRefused(
+                503, f"the workspace root cannot be made: {error.strerror}"
+            ) from None
 
     async def _create(self, request: web.Request) -> web.Response:
         tenant = self._pool.create(await _body(request, wire.CreateGateway))
@@ -205,7 +207,7 @@ class Server:
     async def _confirm_stop(self, request: web.Request) -> web.Response:
         asked = await _body(request, wire.StopRequest)
         if (asked.pod_uid, asked.agent_epoch) != (self._pod_uid(), self._epoch):
-            raise Refused(409, "the request is for another pod, or an earlier pod agent")
+            raise RequestRefused(409, "the request is for another pod, or an earlier pod agent")
         pid = await self._pool.stop_exactly(asked)
         receipt = wire.StopReceipt(
             **asked.model_dump(include=_ECHOED_IN_RECEIPT),
@@ -218,7 +220,7 @@ class Server:
 
     def _pod_uid(self) -> str:
         if not (uid := self._settings.identity.pod_uid):
-            raise Refused(501, "a stop cannot be confirmed, since POD_UID is not set")
+            raise RequestRefused(501, "a stop cannot be confirmed, since POD_UID is not set")
         return uid
 
     async def _drain(self, request: web.Request) -> web.Response:
@@ -230,14 +232,14 @@ class Server:
         asked = await _body(request, wire.Resync)
         if asked.instance_id and asked.instance_id not in self._pool.supervisors:
             # An empty list would remove its skills from the platform.
-            raise Refused(404, f"instance {asked.instance_id} is not in this pod")
+            raise RequestRefused(404, f"instance {asked.instance_id} is not in this pod")
         echo = asked.model_dump(include={"mode", "trigger", "instance_id"})
         if asked.instance_id and self._pool.supervisors[asked.instance_id].tenant.has_agent:
             return _json(wire.ResyncResult(ok=True, instances=0, **echo), 202)
         try:
             count = await self._reports.skills(asked.instance_id)
         except ClawManagerError as error:
-            raise Refused(502, str(error)) from None
+            raise RequestRefused(502, str(error)) from None
         return _json(wire.ResyncResult(ok=True, instances=count, **echo), 202)
 
     async def _try(self, send: Callable[[], Awaitable[None]]) -> None:
@@ -248,7 +250,7 @@ class Server:
 
 
 async def _unsupported(request: web.Request) -> web.Response:
-    raise Refused(501, "this pod has no OpenClaw upgrades")
+    raise RequestRefused(501, "this pod has no OpenClaw upgrades")
 
 
 async def _body(request: web.Request, model: type[M]) -> M:
@@ -256,7 +258,7 @@ async def _body(request: web.Request, model: type[M]) -> M:
         return model.model_validate_json(await request.read() or b"{}", strict=True)
     except pydantic.ValidationError as error:
         broken = error.errors()[0]["type"] == "json_invalid"
-        raise Refused(
+        raise RequestRefused(
             400, "invalid json" if broken else f"invalid json: {describe_invalid(error)}"
         ) from None
 

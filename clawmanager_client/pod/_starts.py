@@ -57,7 +57,7 @@ class StartQueue:
     def _admit(self) -> None:
         while self._waiting:
             turn = max(self._waiting, key=lambda turn: turn.is_urgent())
-            # A person does not wait for turns that are under way, unless many do.
+            # An urgent start, for which a person waits, may use a second slot for each core.
             if len(self._under_way) >= self._cores * (2 if turn.is_urgent() else 1):
                 return
             self._waiting.remove(turn)

@@ -17,11 +17,11 @@ from clawmanager_client.pod._folders import (
     make_workspace,
     remove_temp_folder,
 )
-from clawmanager_client.pod._gateway import Gateway
+from clawmanager_client.pod._gateway import GatewayKeeper
 from clawmanager_client.pod._helpers import Helpers
 from clawmanager_client.pod._imports import UNPACKING, remove_old_homes, swap_in_import
 from clawmanager_client.pod._lease import Lease, LeaseLost, Superseded
-from clawmanager_client.pod._processes import Pod, Processes
+from clawmanager_client.pod._processes import PodResources, Processes
 from clawmanager_client.pod._tenant import Tenant
 
 log = logging.getLogger("clawmanager")
@@ -29,12 +29,12 @@ log = logging.getLogger("clawmanager")
 
 class Supervisor:
     def __init__(
-        self, pod: Pod, tenant: Tenant, request: CreateGateway, after: "list[Supervisor]"
+        self, pod: PodResources, tenant: Tenant, request: CreateGateway, after: "list[Supervisor]"
     ) -> None:
-        """It starts once those that it comes `after` have ended."""
+        """The tenant starts once the supervisors in `after` have ended."""
         self.tenant = tenant
         self.processes = Processes(pod, tenant, request)
-        self.gateway = Gateway(pod, tenant, self.processes)
+        self.gateway = GatewayKeeper(pod, tenant, self.processes)
         self.helpers: Helpers | None = None
         self.is_superseded = False
         self._pod = pod
@@ -99,7 +99,7 @@ class Supervisor:
 
     async def _prepare(self) -> None:
         pod, tenant, root = self._pod, self.tenant, self._pod.settings.workspace_root
-        await self.processes.kill_strays()  # Of a pod agent that crashed.
+        await self.processes.kill_strays()  # Left by a pod agent that crashed.
         try:
             await asyncio.to_thread(make_workspace, root, tenant, pod.launcher.name)
             await asyncio.to_thread(make_team_folder, root, tenant)
@@ -167,13 +167,13 @@ class Supervisor:
         self.processes.log.close()
         self._pod.watch.remove(self.processes.usage)
         await self._lease.release()
-        await self._wait_for_earlier()  # Whoever waits for us must not overtake them.
+        await self._wait_for_earlier()  # The next generation waits only for us.
         self.tenant.stop()
         log.info("%s: stopped", self.tenant.gateway_id)
         self._pod.changed()
 
     async def _kill(self) -> None:
-        if self.tenant.temp_folder:  # Otherwise it has started none.
+        if self.tenant.temp_folder:  # Without that folder, no process was ever started.
             await self.processes.end_all(0)
             await asyncio.to_thread(remove_temp_folder, self.tenant)
 
@@ -184,7 +184,7 @@ class Supervisor:
 
 
 async def _until_one_ends(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """The others are cancelled, and its exception is raised."""
+    """When the first coroutine ends, cancel the others, and raise its exception if any."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -55,7 +55,7 @@ class Tenant:
     """It stays `running` while its gateway sleeps or is started again, since connections wait."""
     message: str | None = None
     pid: int | None = None
-    """Of its gateway's latest process."""
+    """The pid of the gateway's latest process."""
     health_at: datetime | None = None
     temp_folder: str | None = None
     failure: Failure | None = None

@@ -12,7 +12,7 @@ from typing import Any
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.models.pod_reports import InstanceSkills
 from clawmanager_client.pod._forked import PYTHON_MODULE
-from clawmanager_client.pod._processes import Pod
+from clawmanager_client.pod._processes import PodResources
 from clawmanager_client.pod._starts import StartQueue
 from clawmanager_client.pod._tenant import Tenant, confinement_of
 
@@ -22,10 +22,10 @@ _MOST_BYTES = 8 << 20
 
 
 class Workspaces:
-    def __init__(self, pod: Pod) -> None:
+    def __init__(self, pod: PodResources) -> None:
         self._pod = pod
         self._turns = StartQueue(1)
-        # Asked of no home, since we must not read a tenant's files as root.
+        # No real home is given, since we must not read a tenant's files as root.
         self._bundled = sorted(pod.launcher.skill_layout(Path(os.devnull)).bundled_names())
 
     async def survey(self, tenant: Tenant) -> InstanceSkills:

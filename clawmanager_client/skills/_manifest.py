@@ -9,7 +9,7 @@ from typing import Any
 
 from clawmanager_client._base.text import decode_text, encodable, shorten
 from clawmanager_client.skills._files import read_chunks
-from clawmanager_client.skills._model import Manifest
+from clawmanager_client.skills._model import SkillManifest
 
 MANIFEST_FILES = ("SKILL.md", "skill.json")
 _LIMIT = 64 * 1024
@@ -26,16 +26,16 @@ class _Broken(Exception):
     pass
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> SkillManifest:
     """Never fails on content: what is wrong goes into `problem`."""
     for name in MANIFEST_FILES:
         if (folder / name).is_file():
             with closing(read_chunks(folder / name, follow=True)) as chunks:
                 return parse_manifest(name, next(chunks, b""))
-    return Manifest(problem="it has no SKILL.md")
+    return SkillManifest(problem="it has no SKILL.md")
 
 
-def parse_manifest(file: str, start: bytes) -> Manifest:
+def parse_manifest(file: str, start: bytes) -> SkillManifest:
     text, problem = _decode(start), why_not_text(start)
     try:
         fields = _json_fields(text) if file == "skill.json" else _front_matter(text)
@@ -44,7 +44,7 @@ def parse_manifest(file: str, start: bytes) -> Manifest:
     tags = _field(fields, "tags")
     if isinstance(tags, str):
         tags = re.split(r"[,;]" if re.search(r"[,;]", tags) else r"\s", tags.strip("[]"))
-    return Manifest(
+    return SkillManifest(
         file=file,
         name=_text(fields.get("name"), 255),
         description=_text(fields.get("description"), 1024),

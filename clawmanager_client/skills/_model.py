@@ -76,7 +76,7 @@ class SkillLayout:
 
 
 @dataclass(frozen=True, slots=True)
-class Manifest:
+class SkillManifest:
     """What a skill says about itself."""
 
     file: str = ""
@@ -128,12 +128,12 @@ class Skill:
     content_md5: str
     size_bytes: int
     file_count: int
-    manifest: Manifest
+    manifest: SkillManifest
     origin: Origin | None
     edited: bool
     """Whether its visible files differ from what we installed."""
     platform_id: str = field(default="", compare=False)
-    """For one that we uploaded. It serves to find the skill, and is never sent."""
+    """The server's id of a skill that we uploaded. Used to find the skill, and never sent."""
 
     @property
     def name(self) -> str:

@@ -48,7 +48,7 @@ def progress(settings: TeamSettings, envelope: Envelope, summary: str, **fields:
 
 
 def completion_id(settings: TeamSettings, envelope: Envelope, reissue: str) -> str:
-    """The server counts one outcome for each."""
+    """The server counts one outcome for each completion id."""
     ids = (settings.team_id, root_of(envelope), settings.member_id, work_of(envelope))
     return f"completion:{':'.join(ids)}:r{revision_of(envelope)}" + (reissue and f":{reissue}")
 

@@ -37,14 +37,14 @@ class Assignment:
     reminders: int = 0
     rejections: int = 0
     reissue: str = ""
-    """Set if this revision had ended before. It is from the message, so no restore repeats it."""
+    """Set if this revision is reopened. Derived from the message id, so unique after a restore."""
     other_messages: list[str] = field(default_factory=list)
     """The ids of the other envelopes that it has come in. None of them starts it again."""
     outbox: list[Json] = field(default_factory=list)
     outcome: Json | None = None
-    """Its event, until nothing can call for sending that again."""
+    """The outcome's event, kept for as long as it may have to be sent again."""
     sent_at: float = 0
-    """When that first went to Redis."""
+    """When the outcome first went to Redis."""
     summary: str = ""
     ended_at: float = 0
 
@@ -62,7 +62,7 @@ class Assignment:
 
     @property
     def work(self) -> tuple[str, str]:
-        """What its revisions share."""
+        """The root task and work id, which all its revisions share."""
         name = f"?{self.envelope.message_id}" if self.is_question else work_of(self.envelope)
         return root_of(self.envelope), name
 
@@ -75,17 +75,17 @@ class Assignment:
         self.outbox = [event for event in self.outbox if "completionId" in event]
 
 
-class Journal:
+class TeamJournal:
     def __init__(self, folder: Path, settings: TeamSettings) -> None:
         self._folder = folder
         self._owner = {"team_id": settings.team_id, "member_id": settings.member_id}
         files = (StateFile(path, self._owner) for path in folder.glob("work-*.json"))
         loaded = [(assignment, file) for file in files if (assignment := file.load(_parse))]
         self.restored = [a for a, file in loaded if file.is_copy and a.is_open]
-        """Those that were open when a backup was made. They may have ended since."""
+        """Assignments that were open when a backup was made. They may have ended since."""
         self.by_work: dict[tuple[str, str], dict[int, Assignment]] = {}
         self.active: list[Assignment] = []
-        """Those that are open or have something to send, oldest first."""
+        """Assignments that are open or have something to send, oldest first."""
         for assignment, _ in sorted(loaded, key=lambda pair: pair[0].received_ns):
             self._index(assignment)
         self._notes_file = StateFile(folder / "notes.json", self._owner)

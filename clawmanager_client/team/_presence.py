@@ -11,7 +11,7 @@ from clawmanager_client.team import _events
 from clawmanager_client.team._bus import Bus
 from clawmanager_client.team._journal import Assignment
 from clawmanager_client.team._runtime_socket import RuntimeSocket
-from clawmanager_client.team._shared_folder import Refused, segment
+from clawmanager_client.team._shared_folder import ToolError, segment
 from clawmanager_client.team._work import Work
 
 _BEAT_SECONDS = 30
@@ -37,7 +37,7 @@ class Announcer:
         return self._folder_problem
 
     def repeat(self) -> None:
-        """Redis may have lost what was said."""
+        """Announce again, since Redis may have lost its data."""
         self._announced = None
 
     def announce(self) -> None:
@@ -65,12 +65,12 @@ class Announcer:
             name = f"{segment(work.settings.member_id)}.json"
             work.folder.write(("status", name), json.dumps(presence).encode())
             self._folder_problem = ""
-        except Refused as error:
+        except ToolError as error:
             self._folder_problem = f"the shared folder {work.folder.root} is unusable: {error}"
         self._announced = facts
 
     def _sign(self) -> None:
-        """At first, the other id may be that of our own process before a restart."""
+        """Detect a second worker. The first id that we find may be our own, from before a restart."""
         if self._bus.sign_as(self._worker_id) not in ("", self._worker_id) and self._has_signed:
             self._twin_until = time.monotonic() + 2.5 * _BEAT_SECONDS
         self._has_signed = True

@@ -37,7 +37,7 @@ def prompt(
         )
     parts = [
         f"You are {settings.member_id} ({settings.role}), a worker in a Team. {task}",
-        f"The folder /team is {settings.shared_dir} here." * (str(settings.shared_dir) != "/team"),
+        str(settings.shared_dir) != "/team" and f"The folder /team is {settings.shared_dir} here.",
         settings.instructions,
         earlier and earlier.summary and f"Revision {earlier.revision} ended so: {earlier.summary}",
         notes and "Messages that came meanwhile:\n" + "\n".join(f"- {note}" for note in notes),

@@ -43,7 +43,7 @@ class RuntimeSocket(socketserver.ThreadingUnixStreamServer):
         self._cancelled, self._cancelled_at = "", 0.0
         self._expected_until = time.monotonic() + _RECONNECT_SECONDS
         self._alive_until = math.inf
-        """As its last `alive` has promised. A runtime need not send any."""
+        """When the runtime's last `alive` message expires. Sending those is optional."""
         self.turn = ""
         """The turn that the runtime is busy with."""
 

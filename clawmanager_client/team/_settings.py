@@ -88,8 +88,9 @@ class TeamSettings:
 
     @property
     def why_unsupported(self) -> str:
-        is_leader = self.member_id == (self.leader_id or None) or self.role.lower() == "leader"
-        return "this member is the Team's leader, and this agent can only be a worker" * is_leader
+        if self.member_id == (self.leader_id or None) or self.role.lower() == "leader":
+            return "this member is the Team's leader, and this agent can only be a worker"
+        return ""
 
 
 def key_of(team_id: str, *parts: str) -> str:

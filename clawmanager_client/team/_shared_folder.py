@@ -18,7 +18,7 @@ _VARIABLE = "CLAWMANAGER_TEAM_SHARED_DIR"  # The server's prompt tells the model
 _UNFIT = re.compile(r"""[\x00-\x1f"'`{}\[\]\\]""")  # The server cuts a reference at these.
 
 
-class Refused(ClawManagerError):
+class ToolError(ClawManagerError):
     """The text is for the model, which can try again."""
 
 
@@ -30,7 +30,7 @@ def segment(identifier: str) -> str:
     name = re.sub(r"[^A-Za-z0-9._-]+|^\.+$", "_", identifier)
     if identifier.isascii() and len(name) <= 200:
         return name
-    # Or all Chinese names would share the folder `_`.
+    # Without the hash, all Chinese names would share the folder `_`.
     return f"{name[:100]}-{hashlib.sha256(identifier.encode()).hexdigest()[:8]}"
 
 
@@ -46,9 +46,9 @@ class SharedFolder:
                 break
         parts = tuple(part for part in path.split("/") if part not in ("", "."))
         if path.startswith("/") or ".." in parts:
-            raise Refused(f"{path} is outside the shared folder, /team")
+            raise ToolError(f"{path} is outside the shared folder, /team")
         if _UNFIT.search(path) or len(parts) > 32:
-            raise Refused("a path may have 32 levels, and no quotes, brackets or backslashes")
+            raise ToolError("a path may have 32 levels, and no quotes, brackets or backslashes")
         return (*base, *parts)
 
     def write(self, parts: Parts, content: bytes) -> None:
@@ -75,20 +75,22 @@ class SharedFolder:
             descriptor = os.open(parts[-1] if parts else ".", flags, dir_fd=folder)
             try:
                 if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
-                    raise Refused(f"{reference(parts)} is not a file")
+                    raise ToolError(f"{reference(parts)} is not a file")
                 return os.pread(descriptor, count, offset), status.st_size
             finally:
                 os.close(descriptor)
 
     def has(self, parts: Parts) -> bool:
-        with suppress(Refused), self._folder(parts[:-1], about=parts) as folder:
+        with suppress(ToolError), self._folder(parts[:-1], about=parts) as folder:
             return not stat.S_ISLNK(os.lstat(parts[-1], dir_fd=folder).st_mode)
         return False
 
     def names(self, parts: Parts) -> list[str]:
         """A folder's name ends in a slash."""
         with self._folder(parts, about=parts) as folder, os.scandir(folder) as entries:
-            return sorted(e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries)
+            return sorted(
+                f"{e.name}/" if e.is_dir(follow_symlinks=False) else e.name for e in entries
+            )
 
     @contextmanager
     def _folder(self, parts: Parts, *, about: Parts, create: bool = False) -> Iterator[int]:
@@ -106,7 +108,7 @@ class SharedFolder:
         except OSError as error:
             is_link = error.errno in (errno.ELOOP, errno.ENOTDIR)
             why = "a link or a file is in the way" if is_link else error.strerror
-            raise Refused(f"{reference(about)}: {why}") from None
+            raise ToolError(f"{reference(about)}: {why}") from None
         finally:
             if folder is not None:
                 os.close(folder)

@@ -15,7 +15,7 @@ from clawmanager_client.models.team import Envelope
 from clawmanager_client.team._bus import Bus, BusError, describe
 from clawmanager_client.team._events import Json, reads_as_handing_on
 from clawmanager_client.team._journal import Assignment
-from clawmanager_client.team._shared_folder import Parts, Refused, reference, segment
+from clawmanager_client.team._shared_folder import Parts, ToolError, reference, segment
 from clawmanager_client.team._work import Work
 
 _MOST_READ_BYTES = 1 << 20
@@ -36,13 +36,13 @@ class Tools:
             assignment = self._work.of_turn(turn)
         try:
             if assignment is None or assignment.state == "superseded":
-                raise Refused("this is no Team turn, or its work has been superseded; stop here")
+                raise ToolError("this is no Team turn, or its work has been superseded; stop here")
             self._work.last_sign_of_work = time.monotonic()
             run = getattr(_Call(self._work, self._bus, assignment, turn, arguments), name, None)
             if run is None or not name.startswith("team_"):
-                raise Refused(f"there is no tool {name}")
+                raise ToolError(f"there is no tool {name}")
             return {"ok": True, **run()}
-        except Refused as error:
+        except ToolError as error:
             return {"ok": False, "error": str(error)}
         except pydantic.ValidationError as error:
             return {
@@ -67,7 +67,7 @@ class _Call:
     def team_complete_task(self) -> Json:
         status, summary = self._text("status"), self._text("summary")
         if status not in ("succeeded", "failed", "cancelled"):
-            raise Refused("status must be succeeded, failed or cancelled")
+            raise ToolError("status must be succeeded, failed or cancelled")
         result, files = self._text("resultMarkdown", summary), self._files("artifactRefs")
         review = {
             "review_verdict": self._text("reviewVerdict", "") or None,
@@ -76,7 +76,7 @@ class _Call:
             "reviewed_artifact_refs": self._files("reviewedArtifactRefs") or None,
         }
         if review["review_verdict"] not in (None, "pass", "fail"):
-            raise Refused("reviewVerdict must be pass or fail")
+            raise ToolError("reviewVerdict must be pass or fail")
         if status == "succeeded":
             self._check_wording(summary, result, files)
         assignment = self._assignment
@@ -89,7 +89,7 @@ class _Call:
                         assignment, summary, result_markdown=result, artifact_refs=files, **review
                     )
                 else:
-                    details = result * (result != summary)
+                    details = "" if result == summary else result
                     self._work.fail(assignment, "team_complete_task", summary, details, files)
             return {
                 "status": assignment.state,
@@ -99,7 +99,7 @@ class _Call:
 
     def team_update_progress(self) -> Json:
         if self._text("status") in ("succeeded", "failed", "cancelled", "completed"):
-            raise Refused("only team_complete_task ends an assignment")
+            raise ToolError("only team_complete_task ends an assignment")
         percent = min(self._number("progress", 0), 100) or None
         summary, files = self._text("summary", "At work."), self._files("artifactRefs") or None
         with self._work.changed:
@@ -116,7 +116,7 @@ class _Call:
         to, text = self._text("to", (answers_peer and about.from_) or leader), self._text("text")
         to = leader if to == "leader" else to
         if to == settings.member_id or (settings.only_to_leader and to != leader):
-            raise Refused(f"a worker of this Team writes only to its leader, {leader}")
+            raise ToolError(f"a worker of this Team writes only to its leader, {leader}")
         fields = {
             "v": 1,
             "protocolVersion": 4,
@@ -133,7 +133,7 @@ class _Call:
             "text": text,
         }
         self._bus.send_to(to, Envelope.model_validate(fields).model_dump(exclude_none=True))
-        with self._work.changed, suppress(Refused):
+        with self._work.changed, suppress(ToolError):
             self._check_open()
             self._work.report_progress(self._assignment, f"To {to}: {shorten(text, 500)}")
         return {"to": to}
@@ -141,14 +141,14 @@ class _Call:
     def team_status(self) -> Json:
         wanted, folder, members = self._text("memberId", ""), self._work.folder, []
         for name in [f"{segment(wanted)}.json"] if wanted else folder.names(("status",))[:200]:
-            with suppress(Refused, ValueError, RecursionError):
+            with suppress(ToolError, ValueError, RecursionError):
                 members.append(json.loads(folder.read(("status", name), 0, 1 << 16)[0]))
         return {"members": members}
 
     def team_artifact_write(self) -> Json:
         parts, content = self._writable(), self._arguments.get("content")
         if not isinstance(content, str) or parts == self._own:
-            raise Refused("give a file's path, and its content as text")
+            raise ToolError("give a file's path, and its content as text")
         self._work.folder.write(parts, encodable(content).encode())
         return {"path": reference(parts)}
 
@@ -176,7 +176,7 @@ class _Call:
 
     def _check_wording(self, summary: str, result: str, files: list[str]) -> None:
         if reads_as_handing_on(summary, result):
-            raise Refused(
+            raise ToolError(
                 "the server would take this summary for a note that the work was dispatched; "
                 "say in other words what you did"
             )
@@ -184,16 +184,16 @@ class _Call:
         for path in set(_FILE_IN_TEXT.findall(f"{summary} {result}")):
             is_listed = any(file.startswith(path) for file in files)
             if not (is_listed or folder.has(folder.locate(path, ()))):
-                raise Refused(f"{path} does not exist; write it, or leave it out of the result")
+                raise ToolError(f"{path} does not exist; write it, or leave it out of the result")
 
     def _check_open(self) -> None:
         if self._assignment.is_question:
-            raise Refused("this is a question, and no assignment; answer it with team_send")
+            raise ToolError("this is a question, and no assignment; answer it with team_send")
         self._check_running()
 
     def _check_running(self) -> None:
         if (self._assignment.state, self._assignment.turn) != ("running", self._turn):
-            raise Refused(f"the assignment is {self._assignment.state} already; end your turn")
+            raise ToolError(f"the assignment is {self._assignment.state} already; end your turn")
 
     def _path(self) -> Parts:
         base = () if self._text("scope", "member") == "team" else self._own
@@ -204,14 +204,14 @@ class _Call:
         parts, (_, root, _, member, work) = self._path(), self._own
         places = (self._own, ("tmp", member), ("results", root, "reviews", work))
         if not any(parts[: len(place)] == place for place in places):
-            raise Refused(f"you may write only in {', '.join(map(reference, places))}")
+            raise ToolError(f"you may write only in {', '.join(map(reference, places))}")
         return parts
 
     def _files(self, name: str) -> list[str]:
-        """Each has to exist. July's server would not notice if one did not."""
+        """The files must exist. July's server does not check that."""
         paths = self._arguments.get(name) or []
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
-            raise Refused(f"{name} must be a list of paths")
+            raise ToolError(f"{name} must be a list of paths")
         files = [self._work.folder.locate(encodable(path), self._own) for path in paths]
         for parts in files:
             self._work.folder.read(parts, 0, 0)
@@ -222,11 +222,13 @@ class _Call:
         if isinstance(value, str) and value.strip():
             return encodable(value)
         if default is None or not isinstance(value, str | None):
-            raise Refused(f"{name} must be text" + ", and is required" * (default is None))
+            raise ToolError(
+                f"{name} must be text" + (", and is required" if default is None else "")
+            )
         return default
 
     def _number(self, name: str, default: int) -> int:
         value = self._arguments.get(name) or default
         if not isinstance(value, int | float) or not 0 <= value < 2**53:
-            raise Refused(f"{name} must be a number, and not negative")
+            raise ToolError(f"{name} must be a number, and not negative")
         return int(value)

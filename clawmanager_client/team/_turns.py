@@ -33,7 +33,7 @@ class Turns:
         return None
 
     def can_start(self) -> bool:
-        """Hold `work.changed`."""
+        """Call it with `work.changed` held."""
         return self._is_idle() and not self.waits_for_maintenance and bool(self._work.next_to_run())
 
     def end_overdue(self) -> None:

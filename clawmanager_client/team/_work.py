@@ -19,9 +19,15 @@ from clawmanager_client.models.team import Envelope
 from clawmanager_client.team import _events, _prompts
 from clawmanager_client.team._envelopes import MOST_BYTES, has_work_id, root_of, text_of, work_of
 from clawmanager_client.team._events import Json
-from clawmanager_client.team._journal import Assignment, Journal
+from clawmanager_client.team._journal import Assignment, TeamJournal
 from clawmanager_client.team._settings import TeamSettings
-from clawmanager_client.team._shared_folder import Parts, Refused, SharedFolder, reference, segment
+from clawmanager_client.team._shared_folder import (
+    Parts,
+    SharedFolder,
+    ToolError,
+    reference,
+    segment,
+)
 
 log = logging.getLogger("clawmanager")
 
@@ -37,11 +43,11 @@ class TurnEnd:
     """What the runtime said last. It is never a result."""
     model_error: str
     was_interrupted: bool
-    """Also if the model was never asked, as while the runtime shuts down."""
+    """True too if the model was never asked, as while the runtime shuts down."""
 
 
 class Work:
-    def __init__(self, settings: TeamSettings, journal: Journal) -> None:
+    def __init__(self, settings: TeamSettings, journal: TeamJournal) -> None:
         self.changed = threading.Condition()
         self.settings = settings
         self.journal = journal
@@ -70,12 +76,13 @@ class Work:
         self._admit(new, revisions)
 
     def end_restored(self, assignment: Assignment, *, was_accepted: bool) -> None:
-        """If it has failed since its backup, the server drops this second failure."""
+        """End work that came from a backup. The server ignores a second failure, if any."""
         assignment.drop_progress()
         if was_accepted:
             self._end(assignment, "succeeded", "The server has accepted its result.")
         else:
-            assignment.rejections += _MOST_REJECTIONS + 1  # Past any attempt's id since the backup.
+            # Skip attempt numbers that may already have been sent.
+            assignment.rejections += _MOST_REJECTIONS + 1
             why = "The member's home came from an import or a backup, with this work still open."
             self.fail(assignment, "runtime_error", why)
 
@@ -200,11 +207,11 @@ class Work:
         report, files = (*self.own_folder(assignment), "failure-result.md"), files or []
         title = f"# {assignment.work[1]}, revision {assignment.revision}, has failed"
         content = "\n\n".join(filter(None, (title, why, details))).encode()
-        with suppress(Refused):  # The model's own report, or that of an earlier revision.
+        with suppress(ToolError):  # The model's own report, or that of an earlier revision.
             content += b"\n\n---\n\n" + self.folder.read(report, 0, MOST_BYTES)[0]
         try:
             self.folder.write(report, content)
-        except Refused as error:
+        except ToolError as error:
             log.warning("team: a failure has no report: %s", error)
             why = f"{why} No report could be written: {error}"
         self._conclude(
@@ -254,7 +261,7 @@ class Work:
         return [a for revisions in found for a in revisions if not a.is_question]
 
     def _is_aside(self, envelope: Envelope) -> bool:
-        """July's server may take the outcome of such a message for that of the other work."""
+        """A message with no work id beside other work: July's server would mix their outcomes."""
         is_from_server = (envelope.from_ or "").startswith("clawmanager")
         if has_work_id(envelope) or envelope.requires_completion or is_from_server:
             return False

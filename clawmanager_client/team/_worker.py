@@ -13,7 +13,7 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.team._bus import Bus, BusError, describe
 from clawmanager_client.team._envelopes import BadEnvelope, kind_of, parse
-from clawmanager_client.team._journal import KEPT_SECONDS, Journal
+from clawmanager_client.team._journal import KEPT_SECONDS, TeamJournal
 from clawmanager_client.team._presence import Announcer
 from clawmanager_client.team._runtime_socket import RuntimeSocket
 from clawmanager_client.team._settings import TeamSettings, socket_path
@@ -48,7 +48,7 @@ class TeamWorker:
             self._bus = Bus(settings)
         except ValueError as error:
             raise ClawManagerError(f"Redis: {describe(error)}") from None
-        self._work = Work(settings, Journal(state_dir / "team", settings))
+        self._work = Work(settings, TeamJournal(state_dir / "team", settings))
         try:
             self._runtime = RuntimeSocket(
                 socket_path(home), self._work, Tools(self._work, self._bus).call

@@ -47,7 +47,7 @@ _PLUGIN_FILES = (
 
 
 @dataclass
-class Outcome:
+class AppliedConfig:
     channels: dict[str, MappedChannel]
     tasks: dict[str, MappedTask]
     agents: dict[str, str]
@@ -68,17 +68,17 @@ class Target:
     environ: Mapping[str, str]
 
 
-def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> Outcome:
+def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> AppliedConfig:
     return _Run(target, bootstrap, dry_run).run()
 
 
-def map_resources(bootstrap: Bootstrap) -> Outcome:
+def map_resources(bootstrap: Bootstrap) -> AppliedConfig:
     """What Hermes would make of each resource, before any file is looked at."""
     channels = map_channels(bootstrap.channels)
     platforms = [
         c.platform.name for c in channels.values() if c.platform and c.status == "configured"
     ]
-    return Outcome(
+    return AppliedConfig(
         channels,
         {resource.key: map_task(resource, platforms) for resource in bootstrap.scheduled_tasks},
         {a.key: "applied" if wanted.prompt_of(a) else "stored" for a in bootstrap.agents},
@@ -102,7 +102,7 @@ class _Run:
         self._outcome = map_resources(bootstrap)
         self._outcome.changes, self._outcome.warnings = self._keys.changes, self._keys.overridden
 
-    def run(self) -> Outcome:
+    def run(self) -> AppliedConfig:
         outcome = self._outcome
         outcome.problems += self._overrides.problems
         for kind, mapped in (("channel", outcome.channels), ("task", outcome.tasks)):

@@ -55,7 +55,7 @@ class OfficialHome:
         ]
 
     def channel_records(self) -> list[Path]:
-        """Its copies of the channels, tokens included. It writes them anew at each start."""
+        """The script's copies of the channels, with tokens. It rewrites them at each start."""
         stored = self._home / "hermes-agent/bootstrap/channels.json"
         paths = self._home / "channels.json", stored, stored.with_suffix(".json.foreign")
         return [path for path in paths if "parsed" in _read(path)]
@@ -111,7 +111,7 @@ class OfficialHome:
         return digest == _section(self._record, "model").get("base_url_sha256")
 
     def _channels(self) -> "Iterator[tuple[str, Platform, Fields]]":
-        """Those of the last payload that the script applied."""
+        """The channels of the last payload that the script applied."""
         from hermes_agent.config.channels import platform_of, with_account
 
         for key, values in _section(_read(self._home / "channels.json"), "parsed").items():

@@ -32,7 +32,7 @@ def why_not_upgraded(home: Path) -> str | None:
 
 
 def providers(config: YamlFile, base_url: str) -> list[str]:
-    """It makes one for each of the gateway's providers, and old sessions and jobs name them."""
+    """The providers that the official agent made. Old sessions and jobs refer to them."""
     listed = config.get("providers")
     return [
         name
@@ -54,5 +54,5 @@ def keys_in_config(config: YamlFile, base_url: str) -> list[tuple[str, ...]]:
 
 
 def keys_in_env(env: EnvFile) -> list[tuple[str, ...]]:
-    """It writes these anew at each start, so none is the user's. Three hold the token."""
+    """The official agent rewrites these at each start, so none is the user's."""
     return [(name,) for name in _VARIABLES if name in env.names()]

@@ -34,7 +34,7 @@ def _check_installation() -> Iterator[Finding]:
 
 
 def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Finding]:
-    """One that could not be mapped at all is among the findings about the config."""
+    """A resource that could not be mapped is reported with the config, and not here."""
     plan = map_resources(context.bootstrap)
     for kind, mapped, entries in (
         ("channel", plan.channels, health["channels"]),

@@ -25,7 +25,7 @@ def describe_plugins(home: Path, config: YamlFile | None) -> dict[str, Any]:
     return {"user": described, "memory_provider": provider or None}
 
 
-def with_loaders_word(
+def merge_loader_results(
     described: dict[str, Any], loaded: list[dict[str, Any]] | None, quote: Callable[[object], str]
 ) -> dict[str, Any]:
     """Only Hermes's own loader can tell whether a plugin's code runs."""

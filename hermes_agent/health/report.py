@@ -14,16 +14,16 @@ from clawmanager_client.toolkit import (
     is_listening,
     mask_secrets,
 )
-from hermes_agent.config.apply import Outcome
+from hermes_agent.config.apply import AppliedConfig
 from hermes_agent.config.channels import MappedChannel
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.llm import model_warnings, provider_of
 from hermes_agent.config.platforms import Platform
 from hermes_agent.config.user_secrets import UserSecrets
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
-from hermes_agent.health.plugins import describe_plugins, with_loaders_word
+from hermes_agent.health.plugins import describe_plugins, merge_loader_results
 from hermes_agent.health.remedies import add_remedies, plugin_problems
-from hermes_agent.policy.inspector import Inspector, Verdict
+from hermes_agent.policy.inspector import Inspector, PolicyCheck
 from hermes_agent.process import installation
 from hermes_agent.tasks.health import TaskHealth
 from hermes_agent.tasks.timer import Timer
@@ -51,7 +51,7 @@ class Health:
 
     def describe(
         self,
-        outcome: Outcome | None,
+        outcome: AppliedConfig | None,
         live: Mapping[str, Any] | None,
         webhooks: Webhooks | None,
         *,
@@ -64,7 +64,7 @@ class Health:
         plugins, usage = self._describe_plugins(config), self._usage.get().get("data", "")
         channels = outcome.channels if outcome else {}
         verdict = self._verdict(channels, plugins, gateway_pid, wait=wait)
-        plugins = with_loaders_word(plugins, verdict.plugins, self.quote)
+        plugins = merge_loader_results(plugins, verdict.plugins, self.quote)
         health: dict[str, Any] = {
             "hermes_config": "ok" if config else str(found),
             "plugins": plugins,
@@ -122,9 +122,9 @@ class Health:
         pid: int | None,
         *,
         wait: bool,
-    ) -> Verdict:
+    ) -> PolicyCheck:
         if not _has_questions(channels, plugins):
-            return Verdict()
+            return PolicyCheck()
         return self._inspector.ask(channels) if wait else self._inspector.latest(channels, pid)
 
     def _channel(
@@ -204,7 +204,7 @@ class Health:
 
 
 def _has_questions(channels: Mapping[str, MappedChannel], plugins: Mapping[str, Any]) -> bool:
-    """Our own plugin alone is not worth loading Hermes for."""
+    """Hermes is loaded only if there is a channel or a plugin of the user's to check."""
     return bool(plugins["user"].keys() - {PLUGIN}) or any(c.variables for c in channels.values())
 
 

@@ -42,7 +42,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 5, 3600
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PolicyCheck:
     unknown: str = ""
     """Why Hermes could not be asked."""
     broken: Mapping[str, list[str]] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Verdict:
 class Inspector:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._known: tuple[object, Verdict] = (None, Verdict())
+        self._known: tuple[object, PolicyCheck] = (None, PolicyCheck())
         self._thread = threading.Thread()
         self._retry_at, self._pause = math.inf, _FIRST_PAUSE
         # A gateway's pid, and by channel the broken rules that it has seen in its files.
@@ -77,7 +77,7 @@ class Inspector:
         self._thread = threading.Thread(target=ask, name="hermes probe", daemon=True)
         self._thread.start()
 
-    def latest(self, channels: Mapping[str, MappedChannel], gateway_pid: int | None) -> Verdict:
+    def latest(self, channels: Mapping[str, MappedChannel], gateway_pid: int | None) -> PolicyCheck:
         occasion, (asked_on, verdict) = (self._stamps(), channels), self._known
         if gateway_pid is None or gateway_pid != self._seen[0]:
             self._seen = gateway_pid, {}
@@ -95,12 +95,12 @@ class Inspector:
                     seen[key] = settings
             return replace(verdict, broken=broken)
         # What was wrong a moment ago is still the best guess.
-        return Verdict("Hermes is being asked", broken, verdict.plugins)
+        return PolicyCheck("Hermes is being asked", broken, verdict.plugins)
 
-    def ask(self, channels: Mapping[str, MappedChannel]) -> Verdict:
+    def ask(self, channels: Mapping[str, MappedChannel]) -> PolicyCheck:
         python = installation.python()
         if python is None:
-            return Verdict("Hermes's Python was not found")
+            return PolicyCheck("Hermes's Python was not found")
         judged = {k: c for k, c in channels.items() if c.platform and c.variables}
         rules = {c.platform.name: _rule(c) for c in judged.values() if c.platform}
         try:
@@ -108,14 +108,14 @@ class Inspector:
                 python, {"home": str(self._home), "files": _FILES, "platforms": rules}
             )
             if "error" in answer:
-                return Verdict(f"Hermes's loader failed: {answer['error']}")
+                return PolicyCheck(f"Hermes's loader failed: {answer['error']}")
             sources = Sources(self._home)
             broken = {key: list(broken_rules(c, answer, sources)) for key, c in judged.items()}
         except subprocess.TimeoutExpired:
-            return Verdict(f"Hermes's loader took over {_SECONDS} s")
+            return PolicyCheck(f"Hermes's loader took over {_SECONDS} s")
         except (OSError, ValueError, LookupError, TypeError) as error:
-            return Verdict(f"Hermes's loader gave no usable answer: {type(error).__name__}")
-        return Verdict("", broken, answer["plugins"], _doubt(answer))
+            return PolicyCheck(f"Hermes's loader gave no usable answer: {type(error).__name__}")
+        return PolicyCheck("", broken, answer["plugins"], _doubt(answer))
 
     def _run(self, python: Path, request: Mapping[str, Any]) -> Any:
         # The probe runs the user's plugins, so under `kubectl exec` it must not be root.

@@ -125,7 +125,7 @@ def _culprits(runner: Any, platform: Any, rule: dict[str, Any], known: set[str])
     alone = {name: how for name in actual if (how := fault({name: actual[name]}))}
     together = fault(actual)  # This also puts the variables back.
     return (
-        (alone or dict.fromkeys(actual or [""] * bool(rule["listed"]), together))
+        (alone or dict.fromkeys(actual or ([""] if rule["listed"] else []), together))
         if together
         else {}
     )

@@ -45,7 +45,7 @@ def origin(env: Variables) -> str:
 
 
 def _for_boundary(home: Path, env: Variables) -> dict[str, str]:
-    """That patch keeps Hermes from starting unless it is told whom to serve."""
+    """The official Lite image patches Hermes, which then needs these variables to start."""
     if not _in_hermes(_BOUNDARY):
         return {}
     return {

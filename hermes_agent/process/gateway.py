@@ -96,7 +96,7 @@ def become_gateway(context: Context, **more: str) -> int:
     return os.execve(command[0], command, env)
 
 
-class Gateway:
+class HermesGateway:
     """Hermes's files outlive the process and go on saying `running`, so each is verified."""
 
     def __init__(self, home: Path, state_dir: Path, service: Path) -> None:

@@ -12,7 +12,7 @@ from clawmanager_client.toolkit import CachedFile, FileError, PodGateway, Proces
 from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.platforms import PLATFORMS
 from hermes_agent.process import installation
-from hermes_agent.process.gateway import Gateway, is_in_team, why_switched_off
+from hermes_agent.process.gateway import HermesGateway, is_in_team, why_switched_off
 from hermes_agent.tasks.jobs_file import read_jobs
 from hermes_agent.tasks.next_runs import read_seconds
 
@@ -25,7 +25,7 @@ class Messaging:
         self, home: Path, state_dir: Path, pod: PodGateway, *, has_agent: bool = True
     ) -> None:
         """With no agent to watch the clock, jobs need the gateway too."""
-        self.gateway = Gateway(home, state_dir, service=Path(os.devnull))
+        self.gateway = HermesGateway(home, state_dir, service=Path(os.devnull))
         self._pod = pod
         self._has_agent = has_agent
         self._has_channel, self._has_platform, self._next_runs = _files_with_work(home)
@@ -58,13 +58,12 @@ class Messaging:
             "running",
             "unknown",
         )
-        self._pod.want(
-            {
-                # One that has refused its settings is tried again when they change.
-                "messaging": str([file.get() for file in self._settings]) * (is_needed and is_on),
-                "jobs": str(due[:20]) * bool(due and is_on and not (is_coming or has_gateway)),
-            }
-        )
+        reasons = {"messaging": "", "jobs": ""}
+        if is_needed and is_on:  # A gateway that refused its settings is retried when they change.
+            reasons["messaging"] = str([file.get() for file in self._settings])
+        if due and is_on and not (is_coming or has_gateway):
+            reasons["jobs"] = str(due[:20])
+        self._pod.want(reasons)
         if is_needed:
             self._last_needed = now
         # The wait lets a running turn end. It may also serve a platform unknown to us.

@@ -21,7 +21,7 @@ _PREFIX = "hermes-plugins-"
 
 
 def without_unused_platforms(home: Path) -> dict[str, str]:
-    """Variables for that process. When in doubt there are none."""
+    """Variables for a Hermes process. Empty if we cannot tell which platforms are unused."""
     code = installation.code_folder()
     inherited = os.environ.get(_VARIABLE, "")
     given = (_PREFIX not in inherited and inherited) or (code and code / "plugins")

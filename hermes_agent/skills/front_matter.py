@@ -113,5 +113,5 @@ def _words(value: Any) -> list[str]:
 
 
 def _is_in(environment: str) -> bool:
-    """One that Hermes does not know hides nothing."""
+    """An environment that Hermes does not know hides no skill."""
     return environment not in _ENVIRONMENTS or any(map(os.path.exists, _ENVIRONMENTS[environment]))

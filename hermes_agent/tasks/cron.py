@@ -36,9 +36,9 @@ class Cron:
         if not 5 <= len(fields) <= 7:
             raise _invalid("it needs five, six or seven fields")
         second, minute, hour, day, month, weekday, year = [
-            *["0"] * (len(fields) == 5),
+            *(["0"] if len(fields) == 5 else []),
             *fields,
-            *["*"] * (len(fields) < 7),
+            *(["*"] if len(fields) < 7 else []),
         ]
         # To croner, `?` matches every day, but unlike `*` it counts as a choice of days.
         self._needs_both = "*" in (day, weekday) or weekday.startswith("+")
@@ -73,7 +73,11 @@ class Cron:
         chosen |= {_nearest_weekday(date(year, month, n), last) for n in targets if n <= last}
         for number in range(1, last + 1):
             day = date(year, month, number)
-            weeks = [_ANY_WEEK, str((number + 6) // 7), *[_LAST_WEEK] * (number + 7 > last)]
+            weeks = [
+                _ANY_WEEK,
+                str((number + 6) // 7),
+                *([_LAST_WEEK] if number + 7 > last else []),
+            ]
             fits_week = any((day.isoweekday() % 7, week) in self._weekdays for week in weeks)
             if (all if self._needs_both else any)((number in chosen, fits_week)):
                 yield day

@@ -32,7 +32,7 @@ class Result:
             return ["it passes now; take it off the list of known failures"]
         lines = [f"rule      {self.rule}", f"expected  {self.expected}", f"seen      {self.seen}"]
         for label, texts in (("requests", self.requests or ["none"]), ("output", self.output)):
-            lines += [f"{label * (index == 0):<10}{text}" for index, text in enumerate(texts)]
+            lines += [f"{'' if index else label:<10}{text}" for index, text in enumerate(texts)]
         return [shorten(one_line(mask_secrets(line)), 400) for line in lines]
 
 

@@ -10,12 +10,12 @@ from aiohttp import web
 from mock_server import contract, go_json
 from mock_server.common import Json, Refusal, present, rfc3339, success
 from mock_server.http.forms import read_form
-from mock_server.http.traffic import Download, bearer_token, note
+from mock_server.http.traffic import PackageReply, bearer_token, note
 from mock_server.packages import read_package
-from mock_server.state.instances import Instance
+from mock_server.state.instances import InstanceRecord
 from mock_server.state.platform import State
 
-Handler = Callable[[web.Request], Awaitable[web.Response | Download]]
+Handler = Callable[[web.Request], Awaitable[web.Response | PackageReply]]
 
 
 class AgentRoutes:
@@ -114,10 +114,10 @@ class AgentRoutes:
         skill = state.instance_skills.take_upload(instance, form, package)
         return success("Agent skill package uploaded successfully", skill, 201)
 
-    async def _download(self, request: web.Request) -> Download:
+    async def _download(self, request: web.Request) -> PackageReply:
         if self._state.rules.download_needs_session:
             self._caller(request)
-        return Download(*self._state.library.download(request.match_info["version"]))
+        return PackageReply(*self._state.library.download(request.match_info["version"]))
 
     async def _revision(self, request: web.Request) -> web.Response:
         instance = self._caller(request)
@@ -128,7 +128,7 @@ class AgentRoutes:
             raise Refusal(403, "Access denied")
         return success("Config revision retrieved successfully", {"revision": revision})
 
-    def _caller(self, request: web.Request) -> Instance:
+    def _caller(self, request: web.Request) -> InstanceRecord:
         return self._state.instances.authenticate(bearer_token(request))
 
 
@@ -138,7 +138,7 @@ async def _body(request: web.Request, operation: str) -> Json:
     )
 
 
-def _check_agent(instance: Instance, body: Json, message: str) -> None:
+def _check_agent(instance: InstanceRecord, body: Json, message: str) -> None:
     if instance.agent is None or body["agent_id"] != instance.agent["agent_id"]:
         raise Refusal(403, message)
 

@@ -17,8 +17,8 @@ from mock_server.http.faults import Fault, Faults
 from mock_server.http.traffic import Traffic, is_routine
 from mock_server.masking import masked, secrets_in
 from mock_server.packages import Package, make_zip, read_package
-from mock_server.state.commands import Command
-from mock_server.state.instances import Instance
+from mock_server.state.commands import CommandRecord
+from mock_server.state.instances import InstanceRecord
 from mock_server.state.platform import State
 from mock_server.team.team import Teams
 
@@ -62,7 +62,7 @@ class Operator:
         answer = self.actions[action](fields)
         return dict(await answer if inspect.isawaitable(answer) else answer)
 
-    def _instance(self, fields: Json) -> Instance:
+    def _instance(self, fields: Json) -> InstanceRecord:
         return self._state.instance(fields.get("instance_id"))
 
     def _create_instance(self, fields: Json) -> Json:
@@ -114,7 +114,7 @@ class Operator:
         return {"skill_id": skill.id, "payload": state.library.install_payload(skill)}
 
     def _change_skill(
-        self, change: Callable[[Instance, int], Command | None], fields: Json
+        self, change: Callable[[InstanceRecord, int], CommandRecord | None], fields: Json
     ) -> Json:
         last_id = self._state.commands.last_id
         command = change(self._instance(fields), fields["skill_id"])

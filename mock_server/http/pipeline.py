@@ -14,7 +14,7 @@ from mock_server.contract import Operation
 from mock_server.http import hints
 from mock_server.http.agent_routes import Handler
 from mock_server.http.faults import Fault, Faults
-from mock_server.http.traffic import Download, Exchange, Traffic, bearer_token
+from mock_server.http.traffic import LoggedRequest, PackageReply, Traffic, bearer_token
 from mock_server.state.platform import State
 
 _ERROR_PAGE = "<html><head><title>{0}</title></head><body><h1>{0} {1}</h1></body></html>\n"
@@ -60,7 +60,7 @@ class Pipeline:
                         refusal, operation, request, is_bootstrap_token=is_bootstrap
                     )
                 self._traffic.keep_reply(exchange, reply)
-                if not isinstance(reply, Download):
+                if not isinstance(reply, PackageReply):
                     self._traffic.check_reply(exchange, operation, reply)
                     reply.headers["Date"] = formatdate(self._state.clock.now(), usegmt=True)
                 return await _deliver(request, exchange, reply, fault)
@@ -137,12 +137,15 @@ class Pipeline:
 
 
 async def _deliver(
-    request: web.Request, exchange: Exchange, reply: web.Response | Download, fault: Fault | None
+    request: web.Request,
+    exchange: LoggedRequest,
+    reply: web.Response | PackageReply,
+    fault: Fault | None,
 ) -> web.StreamResponse:
     kind = fault.kind if fault else None
     if kind == "drop_after":
         raise ConnectionResetError
-    if isinstance(reply, Download):
+    if isinstance(reply, PackageReply):
         disposition = f'attachment; filename="{reply.filename}"'
         stream = web.StreamResponse(headers={"Content-Disposition": disposition})
         stream.content_type = "application/octet-stream"
@@ -171,7 +174,7 @@ async def _deliver(
     return stream
 
 
-def _file_chunks(download: Download) -> Iterator[bytes]:
+def _file_chunks(download: PackageReply) -> Iterator[bytes]:
     with download.file.open("rb") as file:
         while chunk := file.read(1 << 18):
             yield chunk

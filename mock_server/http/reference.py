@@ -31,7 +31,8 @@ def page(name: str) -> str:
     document = contract.document(name)
     title = escape(document["info"]["title"])
     links = " ".join(
-        f'<a href="{other}"{" aria-current=page" * (other == name)}>{other}</a>' for other in NAMES
+        f'<a href="{other}"{" aria-current=page" if other == name else ""}>{other}</a>'
+        for other in NAMES
     )
     sections = [*_operations(document), *_commands(document), *_schemas(document)]
     contents = "".join(f'<a href="#{escape(key)}">{escape(key)}</a> ' for key, _ in sections)
@@ -134,7 +135,7 @@ def _type(schema: Json) -> str:
     if isinstance(values := schema.get("additionalProperties"), dict):
         text += f" of {_type(values)}"
     notes = [f"{key} {schema[key]}" for key in _LIMITS if key in schema]
-    notes += ["or null"] * bool(schema.get("nullable"))
+    notes += ["or null"] if schema.get("nullable") else []
     notes += [f"one of {', '.join(map(json.dumps, schema['enum']))}"] if "enum" in schema else []
     return text + escape("".join(f", {note}" for note in notes))
 

@@ -34,13 +34,13 @@ _PERIODIC = {
 
 
 @dataclass(frozen=True)
-class Download:
+class PackageReply:
     file: Path
     filename: str
 
 
 @dataclass(slots=True)
-class Exchange:
+class LoggedRequest:
     number: int
     at: float
     operation: str
@@ -88,10 +88,10 @@ class Exchange:
         return dict(scrub({**fields, "headers": headers}))
 
 
-_EXCHANGE = web.RequestKey("exchange", Exchange)
+_EXCHANGE = web.RequestKey("exchange", LoggedRequest)
 
 
-def note(request: web.Request) -> Exchange:
+def note(request: web.Request) -> LoggedRequest:
     return request[_EXCHANGE]
 
 
@@ -118,11 +118,11 @@ def is_routine(request: Json) -> bool:
 class Traffic:
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
-        self.recent: deque[Exchange] = deque(maxlen=_KEPT_REQUESTS)
-        self.broken: deque[Exchange] = deque(maxlen=_KEPT_BROKEN_REQUESTS)
+        self.recent: deque[LoggedRequest] = deque(maxlen=_KEPT_REQUESTS)
+        self.broken: deque[LoggedRequest] = deque(maxlen=_KEPT_BROKEN_REQUESTS)
         """Kept apart, so that good requests do not push out those that broke the contract."""
         self.breaches: deque[str] = deque(maxlen=100)
-        self._with_large_bodies: deque[Exchange] = deque()
+        self._with_large_bodies: deque[LoggedRequest] = deque()
         self.breach_counts: Counter[int | None] = Counter()
         """By instance. None is a pod, or a caller that no token identifies."""
 
@@ -130,9 +130,9 @@ class Traffic:
         for kept in (self.recent, self.broken, self.breaches, self.breach_counts):
             kept.clear()
 
-    def begin(self, request: web.Request, operation: str) -> Exchange:
+    def begin(self, request: web.Request, operation: str) -> LoggedRequest:
         peer = request.transport and request.transport.get_extra_info("peername")
-        exchange = Exchange(
+        exchange = LoggedRequest(
             next(self._numbers),
             time.time(),
             operation,
@@ -145,17 +145,17 @@ class Traffic:
         self.recent.append(exchange)
         return exchange
 
-    def keep_request(self, exchange: Exchange, raw: bytes) -> None:
+    def keep_request(self, exchange: LoggedRequest, raw: bytes) -> None:
         exchange.request = raw if 0 < len(raw) <= _KEPT_BODY_BYTES else None
         exchange.request_bytes, exchange.lacks_body = len(raw), False
 
-    def keep_reply(self, exchange: Exchange, reply: web.Response | Download) -> None:
-        if isinstance(reply, Download):
+    def keep_reply(self, exchange: LoggedRequest, reply: web.Response | PackageReply) -> None:
+        if isinstance(reply, PackageReply):
             exchange.reply = f"(the zip {reply.filename})"
         elif isinstance(reply.body, bytes):
             exchange.reply = reply.body[:_KEPT_BODY_BYTES]
 
-    def check_request(self, exchange: Exchange, operation: Operation, raw: bytes) -> None:
+    def check_request(self, exchange: LoggedRequest, operation: Operation, raw: bytes) -> None:
         self.keep_request(exchange, raw)
         if (body := parse(raw)) is NOT_JSON:
             exchange.breaches.append("the body is not JSON")
@@ -169,13 +169,15 @@ class Traffic:
             if len(self._with_large_bodies) > _KEPT_LARGE_BODIES:
                 self._with_large_bodies.popleft().request = None
 
-    def check_reply(self, exchange: Exchange, operation: Operation, reply: web.Response) -> None:
+    def check_reply(
+        self, exchange: LoggedRequest, operation: Operation, reply: web.Response
+    ) -> None:
         body: Any = parse(reply.body) if isinstance(reply.body, bytes) else None
         if reply.status >= 400:
             exchange.error = shorten(mask_secrets(body["error"]), 500)
         exchange.breaches += [f"reply: {b}" for b in operation.reply_breaches(reply.status, body)]
 
-    def end(self, exchange: Exchange) -> None:
+    def end(self, exchange: LoggedRequest) -> None:
         exchange.seconds = time.time() - exchange.at
         exchange.breaches = [mask_secrets(breach) for breach in exchange.breaches]
         self.breach_counts[exchange.instance_id] += len(exchange.breaches)

@@ -16,7 +16,7 @@ from mock_server.common import Json, Refusal, present, success
 from mock_server.http.agent_routes import path_id
 from mock_server.http.forms import read_form
 from mock_server.packages import read_package
-from mock_server.state.instances import Instance
+from mock_server.state.instances import InstanceRecord
 from mock_server.state.platform import State
 from mock_server.state.pods import Binding
 from mock_server.state.scheduler import Scheduler
@@ -103,7 +103,7 @@ class UserRoutes:
         created = {"id": instance.id, "name": body["name"], "type": instance.type}
         return success("Instance created successfully", created, 201)
 
-    def _make_lite(self, instance: Instance) -> None:
+    def _make_lite(self, instance: InstanceRecord) -> None:
         state = self._state
         binding = Binding(instance.id, {"instance_agent": True}, generation=1)
         workspace = f"{instance.type}/user-1/instance-{instance.id}"
@@ -127,7 +127,7 @@ class UserRoutes:
         instance = self._view(self._instance(request))
         return success("Instance retrieved successfully", {"instance": instance})
 
-    def _view(self, instance: Instance) -> Json:
+    def _view(self, instance: InstanceRecord) -> Json:
         binding = self._state.pods.bindings.get(instance.id)
         return present(
             {
@@ -221,7 +221,7 @@ class UserRoutes:
         self._state.instance_skills.attach(instance, path_id(request, "invalid skill ID"))
         return success("Skill installed to instance successfully", None, 201)
 
-    def _rows(self, instance: Instance) -> list[Json]:
+    def _rows(self, instance: InstanceRecord) -> list[Json]:
         state, fields = self._state, ["status", "source_type", "install_path", "observed_hash"]
         if state.rules.has_skill_hub:
             fields += ["workspace_dir", "content_diverged"]
@@ -235,7 +235,7 @@ class UserRoutes:
             for row in state.instance_skills.view(instance)
         ]
 
-    def _instance(self, request: web.Request) -> Instance:
+    def _instance(self, request: web.Request) -> InstanceRecord:
         instance = self._state.instances.get(path_id(request, "Invalid instance ID"))
         if instance is None:
             raise Refusal(404, "Instance not found")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mock_server.common import Json, Refusal, present, rfc3339
 from mock_server.state.database import Timestamps, check_width
-from mock_server.state.instances import Instance
+from mock_server.state.instances import InstanceRecord
 
 # The real server remembers for ever. The mock's memory stays bounded.
 _KEPT_COMMANDS = 20_000
@@ -14,7 +14,7 @@ _POWER = {"stop_openclaw": "stopped", "start_openclaw": "running", "restart_open
 
 
 @dataclass
-class Command:
+class CommandRecord:
     id: int
     instance_id: int
     command_type: str
@@ -44,23 +44,23 @@ class Commands:
     def __init__(self, timestamps: Timestamps) -> None:
         self._timestamps = timestamps
         self.last_id = 0
-        self._by_id: dict[int, Command] = {}
-        self._by_key: dict[int, dict[str, Command]] = defaultdict(dict)
-        self._pending: dict[int, deque[Command]] = defaultdict(deque)
+        self._by_id: dict[int, CommandRecord] = {}
+        self._by_key: dict[int, dict[str, CommandRecord]] = defaultdict(dict)
+        self._pending: dict[int, deque[CommandRecord]] = defaultdict(deque)
 
     def enqueue(
         self,
-        instance: Instance,
+        instance: InstanceRecord,
         command_type: str,
         payload: Json | None = None,
         idempotency_key: str = "",
         timeout_seconds: int = 300,
-    ) -> Command:
+    ) -> CommandRecord:
         key = idempotency_key or f"{command_type}-{time.time_ns()}"
         if earlier := self._by_key[instance.id].get(key):
             return earlier
         self.last_id += 1
-        command = Command(
+        command = CommandRecord(
             id=self.last_id,
             instance_id=instance.id,
             command_type=command_type,
@@ -77,34 +77,34 @@ class Commands:
             self._forget(next(iter(self._by_id.values())))
         return command
 
-    def of(self, instance: Instance) -> list[Command]:
+    def of(self, instance: InstanceRecord) -> list[CommandRecord]:
         return list(self._by_key[instance.id].values())
 
-    def get(self, command_id: int) -> Command | None:
+    def get(self, command_id: int) -> CommandRecord | None:
         return self._by_id.get(command_id)
 
-    def has_pending(self, instance: Instance) -> bool:
+    def has_pending(self, instance: InstanceRecord) -> bool:
         return bool(self._pending[instance.id])
 
-    def dispatch(self, instance: Instance) -> Command | None:
+    def dispatch(self, instance: InstanceRecord) -> CommandRecord | None:
         if not self.has_pending(instance):
             return None
         command = self._pending[instance.id].popleft()
         command.status = "dispatched"
         return command
 
-    def find(self, instance: Instance, command_id: int) -> Command:
+    def find(self, instance: InstanceRecord, command_id: int) -> CommandRecord:
         command = self.get(command_id)
         if command is None or command.instance_id != instance.id:
             raise Refusal(404, "instance command not found")
         return command
 
-    def start(self, command: Command, body: Json) -> None:
+    def start(self, command: CommandRecord, body: Json) -> None:
         if command.status in ("pending", "dispatched"):
             command.started_at = self._time(body, "started_at")
             self._advance(command, "running")
 
-    def finish(self, command: Command, body: Json) -> None:
+    def finish(self, command: CommandRecord, body: Json) -> None:
         if body["status"] not in ("succeeded", "failed"):
             raise Refusal(400, "invalid instance command finish status")
         if command.is_finished:
@@ -118,11 +118,11 @@ class Commands:
     def _time(self, body: Json, field: str) -> str:
         return rfc3339(self._timestamps.given(body.get(field), "update instance command", field))
 
-    def _advance(self, command: Command, status: str) -> None:
+    def _advance(self, command: CommandRecord, status: str) -> None:
         if command.status == "pending":
             self._pending[command.instance_id].remove(command)
         command.status = status
 
-    def _forget(self, command: Command) -> None:
+    def _forget(self, command: CommandRecord) -> None:
         self._advance(command, "forgotten")
         del self._by_id[command.id], self._by_key[command.instance_id][command.idempotency_key]

@@ -2,7 +2,7 @@
 
 import math
 
-from mock_server.common import Clock, Refusal, rfc3339
+from mock_server.common import Refusal, ServerClock, rfc3339
 from mock_server.dialects import Rules
 from mock_server.go_json import parse_time
 
@@ -16,7 +16,7 @@ def check_width(action: str, column: str, value: str | bytes, width: int) -> Non
 
 
 class Timestamps:
-    def __init__(self, clock: Clock, rules: Rules) -> None:
+    def __init__(self, clock: ServerClock, rules: Rules) -> None:
         self._clock = clock
         self._is_mysql = rules.has_real_storage
 

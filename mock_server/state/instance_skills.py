@@ -9,10 +9,10 @@ from mock_server.common import Json, Refusal
 from mock_server.dialects import Rules
 from mock_server.go_json import parse_time
 from mock_server.packages import Package, package_of_folder
-from mock_server.state.commands import Command, Commands
+from mock_server.state.commands import CommandRecord, Commands
 from mock_server.state.database import Timestamps, check_width
-from mock_server.state.instances import Instance
-from mock_server.state.library import Library, Skill
+from mock_server.state.instances import InstanceRecord
+from mock_server.state.library import Library, LibrarySkill
 from mock_server.state.lite_home import LiteHome, relative_path
 from mock_server.state.pods import Pods
 
@@ -22,7 +22,7 @@ _REPLAYED_COMMANDS = 500
 
 
 @dataclass
-class Row:
+class InstanceSkill:
     source_type: str
     updated_at: float
     install_path: str | None = None
@@ -53,23 +53,23 @@ class InstanceSkills:
         self._timestamps = timestamps
         self._rules = rules
         self._store = store
-        self._rows: dict[int, dict[int, Row]] = defaultdict(dict)
+        self._rows: dict[int, dict[int, InstanceSkill]] = defaultdict(dict)
         """By instance id, and then by skill id."""
         self.collects = True
 
-    def row(self, instance: Instance, skill_id: int) -> Row:
+    def row(self, instance: InstanceRecord, skill_id: int) -> InstanceSkill:
         row = self._rows[instance.id].get(skill_id)
         if row is None:
             raise Refusal(404, f"skill {skill_id} is not attached to instance {instance.id}")
         return row
 
-    def attach(self, instance: Instance, skill_id: int) -> Command | None:
+    def attach(self, instance: InstanceRecord, skill_id: int) -> CommandRecord | None:
         skill = self._library.known(skill_id)
         if self._rules.discovered_skills_hold_keys and skill.source_type != "uploaded":
             raise Refusal(404, f"skill {skill_id} was discovered, and is not in the library")
         if lite := self._lite_home(instance):
             lite.write_skill(skill.key, self._library.packages[skill.current_md5])
-        row = Row(INJECTED, self._timestamps.now(), installed_hash=skill.current_md5)
+        row = InstanceSkill(INJECTED, self._timestamps.now(), installed_hash=skill.current_md5)
         self._rows[instance.id][skill.id] = row
         if self.readable_home(instance):
             return None
@@ -77,7 +77,7 @@ class InstanceSkills:
         key = self._command_key("install-skill", instance, skill)
         return self._commands.enqueue(instance, "install_skill", payload, key)
 
-    def detach(self, instance: Instance, skill_id: int) -> Command | None:
+    def detach(self, instance: InstanceRecord, skill_id: int) -> CommandRecord | None:
         skill, row = self._library.known(skill_id), self.row(instance, skill_id)
         name = (row.install_path or "").rpartition("/")[2]
         if lite := self._lite_home(instance):
@@ -92,7 +92,7 @@ class InstanceSkills:
         key = self._command_key("remove-skill", instance, skill)
         return self._commands.enqueue(instance, "uninstall_skill", payload, key)
 
-    def folder_of(self, skill: Skill, row: Row) -> str:
+    def folder_of(self, skill: LibrarySkill, row: InstanceSkill) -> str:
         """Where below `skills/` the server takes a Lite instance's skill to be."""
         name = (row.install_path or "").rpartition("/")[2].strip()
         name = skill.key if not name or name.startswith("skill-") else name
@@ -100,11 +100,11 @@ class InstanceSkills:
             return row.workspace_dir or relative_path(name)
         return self._library.key_of(name)
 
-    def readable_home(self, instance: Instance) -> LiteHome | None:
+    def readable_home(self, instance: InstanceRecord) -> LiteHome | None:
         """Since August, the server does all its work on a Lite instance's skills by itself."""
         return self._lite_home(instance) if self._rules.identifier_is_path else None
 
-    def read_from_home(self, instance: Instance, path: str) -> str | None:
+    def read_from_home(self, instance: InstanceRecord, path: str) -> str | None:
         """Store the package of the skill at that path, and return its hash."""
         home = self.readable_home(instance)
         if not (files := home and path and home.read_skill(path)):
@@ -113,7 +113,7 @@ class InstanceSkills:
         self._library.store_scanned(package)
         return package.content_md5
 
-    def take_inventory(self, instance: Instance, body: Json) -> None:
+    def take_inventory(self, instance: InstanceRecord, body: Json) -> None:
         rows = self._rows[instance.id]
         at = self._timestamps.given(
             body.get("reported_at"), "create instance skill", "last_seen_at"
@@ -132,14 +132,14 @@ class InstanceSkills:
                     self._commands.finish(command, {"status": "succeeded"})
                     break
 
-    def take_upload(self, instance: Instance, form: dict[str, str], package: Package) -> Json:
+    def take_upload(self, instance: InstanceRecord, form: dict[str, str], package: Package) -> Json:
         skill = self._library.take_upload(form, package)
         rows, source = self._rows[instance.id], form.get("source", "").strip() or DISCOVERED
         source = self._kept_source(rows.get(skill.id), source)
-        rows[skill.id] = Row(source, self._timestamps.now(), None, package.content_md5)
+        rows[skill.id] = InstanceSkill(source, self._timestamps.now(), None, package.content_md5)
         return self.describe(skill)
 
-    def apply_uninstall(self, command: Command) -> None:
+    def apply_uninstall(self, command: CommandRecord) -> None:
         """One that succeeded removes the rows of its id and its name, unless they are newer."""
         succeeded = command.command_type == "uninstall_skill" and command.status == "succeeded"
         if not (self._rules.uninstall_removes_rows and succeeded and command.finished_at):
@@ -153,7 +153,7 @@ class InstanceSkills:
                 row.remove(finished_at)
                 row.detached = True
 
-    def view(self, instance: Instance) -> list[Json]:
+    def view(self, instance: InstanceRecord) -> list[Json]:
         if self._rules.uninstall_removes_rows:  # The real server does this at every listing.
             for command in reversed(self._commands.of(instance)[-_REPLAYED_COMMANDS:]):
                 self.apply_uninstall(command)
@@ -175,18 +175,18 @@ class InstanceSkills:
         ]
         return sorted(rows, key=lambda row: str(row["skill_key"]))
 
-    def describe(self, skill: Skill) -> Json:
+    def describe(self, skill: LibrarySkill) -> Json:
         rows = (rows.get(skill.id) for rows in self._rows.values())
         count = sum(1 for row in rows if row and row.status == "active")
         return self._library.describe(skill, count)
 
-    def _lite_home(self, instance: Instance) -> LiteHome | None:
+    def _lite_home(self, instance: InstanceRecord) -> LiteHome | None:
         binding = self._pods.bindings.get(instance.id)
         if self._rules.writes_lite_skills and binding and binding.home and binding.home.exists():
             return LiteHome(binding.home, *binding.ids)
         return None
 
-    def _take_record(self, instance: Instance, record: Json, md5: str, at: float) -> int:
+    def _take_record(self, instance: InstanceRecord, record: Json, md5: str, at: float) -> int:
         """Each step stands even if a later one is refused: the real server has no transaction."""
         library, name = self._library, record.get("identifier", "")
         source = record.get("source", "").strip() or DISCOVERED
@@ -216,25 +216,25 @@ class InstanceSkills:
             check_width("create instance skill", "source_type", source, 40)
             check_width("create instance skill", "install_path", install_path, 1024)
             check_width("create instance skill", "workspace_dir", path, 120)
-            row = rows[skill.id] = Row(source, at, install_path or None, md5)
+            row = rows[skill.id] = InstanceSkill(source, at, install_path or None, md5)
             row.workspace_dir = path or None
             row.installed_hash = md5 if md5 in skill.versions or not known else known.installed_hash
         return skill.id
 
-    def _match(self, external_id: str, key: str, source: str) -> Skill | None:
+    def _match(self, external_id: str, key: str, source: str) -> LibrarySkill | None:
         if source == INJECTED and (skill := self._library.by_external_id(external_id)):
             return skill
         skill = self._library.by_key.get(key)
         skips_library = source == DISCOVERED and not self._rules.matches_library_by_key
         return None if skill and skill.source_type == "uploaded" and skips_library else skill
 
-    def _kept_source(self, row: Row | None, source: str) -> str:
+    def _kept_source(self, row: InstanceSkill | None, source: str) -> str:
         was_injected = row is not None and row.source_type == INJECTED
         return INJECTED if was_injected and self._rules.matches_library_by_key else source
 
-    def _is_detached_for_good(self, row: Row | None) -> bool:
+    def _is_detached_for_good(self, row: InstanceSkill | None) -> bool:
         return self._rules.detach_is_final and row is not None and row.detached
 
-    def _command_key(self, verb: str, instance: Instance, skill: Skill) -> str:
+    def _command_key(self, verb: str, instance: InstanceRecord, skill: LibrarySkill) -> str:
         suffix = f"-{time.time_ns()}" if self._rules.repeats_skill_commands else ""
         return f"{verb}-{instance.id}-{skill.id}{suffix}"

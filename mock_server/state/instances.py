@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
-from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.common import Json, Refusal, ServerClock, present, rfc3339
 from mock_server.dialects import Rules
 from mock_server.state.database import Timestamps, check_width
 
@@ -13,7 +13,7 @@ _CREATE_AGENT, _UPDATE_STATUS = "create instance agent", "update instance runtim
 
 
 @dataclass
-class Instance:
+class InstanceRecord:
     id: int
     type: str
     bootstrap_token: str
@@ -44,21 +44,23 @@ class Instance:
         return present({**fixed, "openclaw_status": "unknown", **self.runtime})
 
 
-class Instances(dict[int, Instance]):
-    def __init__(self, clock: Clock, timestamps: Timestamps, rules: Rules) -> None:
+class Instances(dict[int, InstanceRecord]):
+    def __init__(self, clock: ServerClock, timestamps: Timestamps, rules: Rules) -> None:
         super().__init__()
         self._rules = rules
         self._clock = clock
         self._timestamps = timestamps
-        self._by_session: dict[str, Instance] = {}
+        self._by_session: dict[str, InstanceRecord] = {}
 
-    def add(self, instance_id: int, kind: str = "hermes", token: str | None = None) -> Instance:
+    def add(
+        self, instance_id: int, kind: str = "hermes", token: str | None = None
+    ) -> InstanceRecord:
         if instance_id in self:
             raise Refusal(409, f"instance {instance_id} exists already")
         token = token or f"agt_boot_{secrets.token_hex(24)}"
-        return self.setdefault(instance_id, Instance(instance_id, kind, token))
+        return self.setdefault(instance_id, InstanceRecord(instance_id, kind, token))
 
-    def register(self, token: str, body: Json, address: str | None) -> Instance:
+    def register(self, token: str, body: Json, address: str | None) -> InstanceRecord:
         if body["instance_id"] < 1:
             raise Refusal(400, "InstanceID must be at least 1 characters")
         if not body["agent_id"].strip():
@@ -89,10 +91,10 @@ class Instances(dict[int, Instance]):
         }
         return instance
 
-    def of_session(self, token: str) -> Instance | None:
+    def of_session(self, token: str) -> InstanceRecord | None:
         return self._by_session.get(token)
 
-    def authenticate(self, token: str) -> Instance:
+    def authenticate(self, token: str) -> InstanceRecord:
         if not token:
             raise Refusal(401, "Agent session token is required")
         instance = self.of_session(token)
@@ -100,7 +102,7 @@ class Instances(dict[int, Instance]):
             raise Refusal(401, "invalid or expired agent session token")
         return instance
 
-    def heartbeat(self, instance: Instance, body: Json) -> None:
+    def heartbeat(self, instance: InstanceRecord, body: Json) -> None:
         self._take_status(instance, body)
         instance.last_heartbeat = self._clock.now()
         instance.session_expires = instance.last_heartbeat + _SESSION_SECONDS
@@ -110,7 +112,7 @@ class Instances(dict[int, Instance]):
             if isinstance(pid, int | float) and not isinstance(pid, bool):
                 instance.runtime["openclaw_pid"] = int(pid)
 
-    def report_state(self, instance: Instance, body: Json) -> None:
+    def report_state(self, instance: InstanceRecord, body: Json) -> None:
         state = body.get("runtime", {})
         at = self._timestamps.given(body.get("reported_at"), _UPDATE_STATUS, "last_reported_at")
         check_width(_UPDATE_STATUS, "openclaw_version", state.get("openclaw_version", ""), 100)
@@ -132,7 +134,7 @@ class Instances(dict[int, Instance]):
         assert instance.agent is not None
         instance.agent["last_reported_at"] = instance.runtime["last_reported_at"]
 
-    def _take_status(self, instance: Instance, state: Json) -> None:
+    def _take_status(self, instance: InstanceRecord, state: Json) -> None:
         check_width(_UPDATE_STATUS, "openclaw_status", state.get("openclaw_status", ""), 30)
         if state.get("openclaw_status"):
             instance.runtime["openclaw_status"] = state["openclaw_status"]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.common import Json, Refusal, ServerClock, present, rfc3339
 from mock_server.dialects import Rules
 from mock_server.packages import Package
 from mock_server.state.database import check_width
@@ -14,7 +14,7 @@ _KEPT = 50_000  # Of skills, and of versions. The real server has no such bound.
 
 
 @dataclass
-class Skill:
+class LibrarySkill:
     id: int
     key: str
     name: str
@@ -29,18 +29,18 @@ class Skill:
 
 
 class Library:
-    def __init__(self, clock: Clock, rules: Rules) -> None:
+    def __init__(self, clock: ServerClock, rules: Rules) -> None:
         self._clock = clock
         self._rules = rules
         self._skill_ids, self._version_ids = itertools.count(1), itertools.count(1)
-        self._versions: dict[int, tuple[Skill, str]] = {}
+        self._versions: dict[int, tuple[LibrarySkill, str]] = {}
         self._scanned: set[str] = set()
-        self.by_key: dict[str, Skill] = {}
-        self.skills: dict[int, Skill] = {}
+        self.by_key: dict[str, LibrarySkill] = {}
+        self.skills: dict[int, LibrarySkill] = {}
         self.packages: dict[str, Package] = {}
         self.scanner_enabled = True
 
-    def uploaded(self) -> list[Skill]:
+    def uploaded(self) -> list[LibrarySkill]:
         return [skill for skill in self.skills.values() if skill.source_type == "uploaded"]
 
     def key_of(self, name: str) -> str:
@@ -50,7 +50,7 @@ class Library:
         self._store(package)
         self._scanned.add(package.content_md5)
 
-    def add(self, package: Package, filename: str = "skill.zip") -> Skill:
+    def add(self, package: Package, filename: str = "skill.zip") -> LibrarySkill:
         """A user's import."""
         key = self.key_of(package.top)
         if not key and self._rules.has_real_storage:
@@ -67,7 +67,7 @@ class Library:
         self.make_current(skill, package.content_md5)
         return skill
 
-    def take_upload(self, form: dict[str, str], package: Package) -> Skill:
+    def take_upload(self, form: dict[str, str], package: Package) -> LibrarySkill:
         """An agent's upload. It becomes the current version of whichever skill it names."""
         md5 = package.content_md5
         try:
@@ -97,7 +97,7 @@ class Library:
         name = self.key_of(package.top) if self._rules.has_newer_replies else skill.key
         return package.file, f"{name}.zip"
 
-    def create(self, key: str, name: str, source_type: str) -> Skill:
+    def create(self, key: str, name: str, source_type: str) -> LibrarySkill:
         check_width("create skill", "skill_key", key, 120)
         check_width("create skill", "name", name, 255)
         if key in self.by_key:
@@ -106,30 +106,32 @@ class Library:
             raise Refusal(500, f"Error 1062 (23000): Duplicate entry '{key}'")
         if len(self.skills) >= _KEPT:
             raise Refusal(500, "the mock holds as many skills as it will; reset it")
-        skill = Skill(next(self._skill_ids), key, name, source_type, rfc3339(self._clock.now()))
+        skill = LibrarySkill(
+            next(self._skill_ids), key, name, source_type, rfc3339(self._clock.now())
+        )
         self.skills[skill.id] = self.by_key[key] = skill
         return skill
 
-    def add_version(self, skill: Skill, md5: str) -> None:
+    def add_version(self, skill: LibrarySkill, md5: str) -> None:
         if md5 not in skill.versions:
             if len(self._versions) >= _KEPT:
                 raise Refusal(500, "the mock holds as many versions as it will; reset it")
             skill.versions[md5] = next(self._version_ids)
             self._versions[skill.versions[md5]] = skill, md5
 
-    def make_current(self, skill: Skill, md5: str) -> None:
+    def make_current(self, skill: LibrarySkill, md5: str) -> None:
         self.add_version(skill, md5)
         skill.current_md5 = md5
 
-    def by_external_id(self, text: str) -> Skill | None:
+    def by_external_id(self, text: str) -> LibrarySkill | None:
         return self.skills.get(_leading_number(text.strip().removeprefix("skill_")) or 0)
 
-    def known(self, skill_id: int) -> Skill:
+    def known(self, skill_id: int) -> LibrarySkill:
         if skill_id not in self.skills:
             raise Refusal(404, f"there is no skill {skill_id}")
         return self.skills[skill_id]
 
-    def install_payload(self, skill: Skill, md5: str = "") -> Json:
+    def install_payload(self, skill: LibrarySkill, md5: str = "") -> Json:
         """Of its current version, or of the one with that hash."""
         md5 = md5 or skill.current_md5
         return {
@@ -139,7 +141,7 @@ class Library:
             "content_md5": md5 if len(md5) == 32 else "",
         }
 
-    def describe(self, skill: Skill, instance_count: int) -> Json:
+    def describe(self, skill: LibrarySkill, instance_count: int) -> Json:
         now, md5 = rfc3339(self._clock.now()), skill.current_md5
         scanned = md5 in self._scanned
         return present(

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mock_server.common import Clock, Json, Refusal, rfc3339
+from mock_server.common import Json, Refusal, ServerClock, rfc3339
 from mock_server.dialects import RULES, Dialect
-from mock_server.state.commands import Command, Commands
+from mock_server.state.commands import CommandRecord, Commands
 from mock_server.state.database import Timestamps
 from mock_server.state.instance_skills import InstanceSkills
-from mock_server.state.instances import Instance, Instances
+from mock_server.state.instances import InstanceRecord, Instances
 from mock_server.state.library import Library
 from mock_server.state.pods import Pods
 
@@ -39,7 +39,7 @@ class State:
         self.store = store
         self.url = ""
         self.is_on_loopback = True
-        self.clock = Clock()
+        self.clock = ServerClock()
         self.rules = RULES[config.dialect]
         self._timestamps = Timestamps(self.clock, self.rules)
         self.instances = Instances(self.clock, self._timestamps, self.rules)
@@ -69,7 +69,7 @@ class State:
         shutil.rmtree(self.store, ignore_errors=True)
         self.store.mkdir()
 
-    def instance(self, instance_id: int | None = None) -> Instance:
+    def instance(self, instance_id: int | None = None) -> InstanceRecord:
         found = self.instances.get(instance_id or next(iter(self.instances), 0))
         if found is None:
             raise Refusal(404, f"there is no instance {instance_id}")
@@ -81,7 +81,7 @@ class State:
         if self.is_on_loopback and host not in ("127.0.0.1", "localhost", "::1"):
             raise Refusal(502, "a mock on loopback calls only what is on loopback")
 
-    def agent_variables(self, instance: Instance, home: str) -> dict[str, str]:
+    def agent_variables(self, instance: InstanceRecord, home: str) -> dict[str, str]:
         return {
             "CLAWMANAGER_AGENT_ENABLED": "true",
             "CLAWMANAGER_AGENT_BASE_URL": self.url,
@@ -107,7 +107,9 @@ class State:
             **NO_PROXY,
         }
 
-    def publish(self, instance: Instance, content: Json, checksum: str | None) -> Command:
+    def publish(
+        self, instance: InstanceRecord, content: Json, checksum: str | None
+    ) -> CommandRecord:
         text = json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         for char in "<>&\u2028\u2029":  # Go escapes these.
             text = text.replace(char, f"\\u{ord(char):04x}")
@@ -128,7 +130,7 @@ class State:
         key = f"apply-config-revision-{revision_id}"
         return self.commands.enqueue(instance, "apply_config_revision", payload, key)
 
-    def view(self, instance: Instance) -> Json:
+    def view(self, instance: InstanceRecord) -> Json:
         return {
             "agent": instance.agent_view(self.clock.now()),
             "runtime": instance.runtime_view(),

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mock_server.common import Clock, Json, Refusal, present, rfc3339
+from mock_server.common import Json, Refusal, ServerClock, present, rfc3339
 from mock_server.dialects import Rules
 from mock_server.go_json import parse_time
 
@@ -44,7 +44,7 @@ def is_worth_a_restart(message: str) -> bool:
 
 
 @dataclass
-class Pod:
+class PodRecord:
     id: int
     fields: Json
     last_seen: float = 0
@@ -95,10 +95,10 @@ class Binding:
 
 
 class Pods:
-    def __init__(self, clock: Clock, rules: Rules) -> None:
+    def __init__(self, clock: ServerClock, rules: Rules) -> None:
         self._clock = clock
         self._rules = rules
-        self.by_id: dict[int, Pod] = {}
+        self.by_id: dict[int, PodRecord] = {}
         self.bindings: dict[int, Binding] = {}
 
     def view(self) -> Json:
@@ -107,10 +107,10 @@ class Pods:
             "gateways": [binding.view() for binding in self.bindings.values()],
         }
 
-    def register(self, body: Json) -> Pod:
+    def register(self, body: Json) -> PodRecord:
         if body["runtime_type"].strip().lower() not in ("hermes", "openclaw"):
             raise Refusal(400, "unsupported runtime type")
-        pod = self._named(body) or Pod(len(self.by_id) + 1, {})
+        pod = self._named(body) or PodRecord(len(self.by_id) + 1, {})
         if pod.id > _MOST_PODS:
             raise Refusal(500, "the mock holds as many pods as it will; reset it")
         self.by_id[pod.id] = pod
@@ -119,9 +119,9 @@ class Pods:
         self.update(pod, {**body, "state": body.get("state") or "ready", **before})
         return pod
 
-    def identify(self, body: Json) -> Pod:
+    def identify(self, body: Json) -> PodRecord:
         if body.get("pod_id", 0) > 0:  # The server does not check that this pod exists.
-            return self.by_id.get(body["pod_id"]) or Pod(body["pod_id"], {})
+            return self.by_id.get(body["pod_id"]) or PodRecord(body["pod_id"], {})
         if not (body.get("namespace") and body.get("pod_name")):
             raise Refusal(400, "pod_id or namespace and pod_name are required")
         pod = self._named(body)
@@ -129,14 +129,14 @@ class Pods:
             raise Refusal(404, "runtime pod not found")
         return pod
 
-    def update(self, pod: Pod, body: Json) -> None:
+    def update(self, pod: PodRecord, body: Json) -> None:
         """Until November, the agent's own clock decides whether it looks alive."""
         pod.last_seen = self._clock.now()
         if "reported_at" in body and not self._rules.ignores_pod_clock:
             pod.last_seen = parse_time(body["reported_at"])
         pod.fields.update({k: v for k, v in body.items() if k not in ("pod_id", "reported_at")})
 
-    def take_snapshot(self, pod: Pod, gateways: list[Json]) -> None:
+    def take_snapshot(self, pod: PodRecord, gateways: list[Json]) -> None:
         now = self._clock.now()
         for item in gateways:
             binding = self.bindings.get(item.get("instance_id", 0))
@@ -171,10 +171,10 @@ class Pods:
                     else:
                         binding.release()
 
-    def on(self, pod: Pod) -> list[Binding]:
+    def on(self, pod: PodRecord) -> list[Binding]:
         return [binding for binding in self.bindings.values() if binding.pod_id == pod.id]
 
-    def _named(self, body: Json) -> Pod | None:
+    def _named(self, body: Json) -> PodRecord | None:
         names = ("namespace", "pod_name")
         same = (p for p in self.by_id.values() if all(p.fields[n] == body[n] for n in names))
         return next(same, None)

@@ -13,7 +13,7 @@ from clawmanager_client.models.pod_control import CreateGateway, Gateway, PortRa
 from clawmanager_client.pod import AsyncControlClient
 from mock_server.common import Json, Refusal
 from mock_server.state.platform import State
-from mock_server.state.pods import CAPACITY, Binding, Pod, is_worth_a_restart, mapped_state
+from mock_server.state.pods import CAPACITY, Binding, PodRecord, is_worth_a_restart, mapped_state
 
 _TICK_SECONDS = 2
 _MOST_STARTING = 32
@@ -129,7 +129,7 @@ class Scheduler:
                     binding.release("pending", str(refusal))
         return None
 
-    async def _create_on(self, pod: Pod, binding: Binding) -> None:
+    async def _create_on(self, pod: PodRecord, binding: Binding) -> None:
         async with self._calling(pod) as client:
             if self._state.rules.pod_chooses_port:
                 await self._create_on_any_port(client, pod, binding)
@@ -149,7 +149,7 @@ class Scheduler:
         raise Refusal(409, "no free port")
 
     async def _create_on_any_port(
-        self, client: AsyncControlClient, pod: Pod, binding: Binding
+        self, client: AsyncControlClient, pod: PodRecord, binding: Binding
     ) -> None:
         binding.place(pod.id)
         gateway = await client.create_gateway(self._request(pod, binding))
@@ -160,7 +160,7 @@ class Scheduler:
             binding.gateway_id, binding.port = gateway.gateway_id, gateway.port
 
     async def _try_port(
-        self, client: AsyncControlClient, pod: Pod, binding: Binding
+        self, client: AsyncControlClient, pod: PodRecord, binding: Binding
     ) -> Gateway | None:
         try:
             return await client.create_gateway(self._request(pod, binding))
@@ -171,7 +171,7 @@ class Scheduler:
                 return None
             raise
 
-    def _request(self, pod: Pod, binding: Binding) -> CreateGateway:
+    def _request(self, pod: PodRecord, binding: Binding) -> CreateGateway:
         state, options = self._state, binding.options
         kind, user_id = pod.fields["runtime_type"].strip().lower(), options.get("user_id", 1)
         workspace = (
@@ -210,7 +210,7 @@ class Scheduler:
         )
 
     @asynccontextmanager
-    async def _calling(self, pod: Pod) -> AsyncIterator[AsyncControlClient]:
+    async def _calling(self, pod: PodRecord) -> AsyncIterator[AsyncControlClient]:
         endpoint = pod.fields.get("agent_endpoint", "")
         try:
             self._state.check_may_call(urlsplit(endpoint).hostname)

@@ -3,15 +3,15 @@
 import time
 
 from mock_server.common import Json, Refusal
-from mock_server.state.commands import Command
-from mock_server.state.instance_skills import DISCOVERED, INJECTED, SERVER_SCAN, Row
-from mock_server.state.instances import Instance
-from mock_server.state.library import Skill
+from mock_server.state.commands import CommandRecord
+from mock_server.state.instance_skills import DISCOVERED, INJECTED, SERVER_SCAN, InstanceSkill
+from mock_server.state.instances import InstanceRecord
+from mock_server.state.library import LibrarySkill
 from mock_server.state.platform import State
 
 
 class SkillHub:
-    def __init__(self, state: State, instance: Instance) -> None:
+    def __init__(self, state: State, instance: InstanceRecord) -> None:
         if not state.rules.has_skill_hub:
             raise Refusal(404, "this dialect has no Skill Hub")
         self._instance = instance
@@ -19,7 +19,7 @@ class SkillHub:
         self._commands = state.commands
         self._skills = state.instance_skills
 
-    def sync(self) -> Command:
+    def sync(self) -> CommandRecord:
         """In Lite the server also lists the folders itself, under names of its own."""
         payload = {"trigger": "manual", "mode": "full"}
         command = self._commands.enqueue(self._instance, "sync_skill_inventory", payload)
@@ -70,13 +70,13 @@ class SkillHub:
         skill.visibility = "public"
         return self._skills.describe(skill)
 
-    def _listed(self, skill_id: int) -> tuple[Skill, Row]:
+    def _listed(self, skill_id: int) -> tuple[LibrarySkill, InstanceSkill]:
         row = self._skills.row(self._instance, skill_id)
         if row.detached:
             raise Refusal(404, "skill not found on instance")
         return self._library.known(skill_id), row
 
-    def _package_of(self, skill: Skill, row: Row) -> str:
+    def _package_of(self, skill: LibrarySkill, row: InstanceSkill) -> str:
         folder = self._skills.folder_of(skill, row)
         md5 = self._skills.read_from_home(self._instance, folder) or row.observed_hash or ""
         if md5 in self._library.packages:

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from mock_server.common import Clock
+from mock_server.common import ServerClock
 from mock_server.dialects import RULES
 from mock_server.state.pods import Binding, Pods
 
@@ -23,7 +23,7 @@ def test_a_crashs_error_goes_with_its_state(pod, action):
 
 
 def failed_over(dialect, **fields):
-    clock = Clock()
+    clock = ServerClock()
     pods = Pods(clock, RULES[dialect])
     pod = pods.register({"runtime_type": "hermes", "namespace": "n", "pod_name": "first"})
     binding = pods.bindings[7] = Binding(7, {}, 1, pod_id=pod.id, gateway_id="gw-7-1", **fields)

@@ -14,7 +14,7 @@ from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillLayout
 from clawmanager_client.skills._sources.sync import Sync
-from clawmanager_client.skills._sources.tenant import Tenant
+from clawmanager_client.skills._sources.tenant import BucketTenant
 from clawmanager_client.skills._store.store import SkillStore
 from mock_server.launch import AgentProcess, clean_environment
 from tests.e2e.test_sources import RISKY, outcomes
@@ -133,7 +133,7 @@ def test_more_than_a_page_and_only_what_changed_is_downloaded(s3, tmp_path, monk
             {
                 event.outcome
                 for event in Sync(store, Deadline(200)).run(
-                    [Tenant.from_env(Variables(s3.env("big")))]
+                    [BucketTenant.from_env(Variables(s3.env("big")))]
                 )
             }
         )

@@ -18,7 +18,7 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.bucket import Bucket
 from clawmanager_client.skills._sources.provisioning import BuiltInSkills
-from clawmanager_client.skills._sources.tenant import Tenant
+from clawmanager_client.skills._sources.tenant import BucketTenant
 from mock_server.launch import AgentProcess, clean_environment
 from tests.e2e.test_sources import outcomes
 from tests.support import (
@@ -70,7 +70,7 @@ class Operator:
         return cli(self.folder / "operator", "skills", *arguments, env=env)
 
     def tenant(self, name):
-        return Tenant(Bucket(Variables(self.env)), name)
+        return BucketTenant(Bucket(Variables(self.env)), name)
 
     def get(self, key):
         return self.client.get_object(self.bucket, key).data.decode()

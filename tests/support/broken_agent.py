@@ -5,7 +5,7 @@ import sys
 from unittest.mock import patch
 
 from clawmanager_client._wire.client import Client
-from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.journal import CommandJournal
 from clawmanager_client.agent._commands.outbox import Outbox
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.agent._core.connection import Connection
@@ -53,7 +53,7 @@ BREAKS = {
         lambda self, call: self._attempt(call, self.session or self.register(), 1e9),
     ),
     "restarts": (state_directory, "load_session", lambda *_: None),
-    "journal": (Journal, "_write", lambda *_: None),
+    "journal": (CommandJournal, "_write", lambda *_: None),
 }
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from clawmanager_client._base.errors import (
     UnavailableError,
 )
 from clawmanager_client._wire.payloads import parse_payload
-from clawmanager_client.agent._commands.journal import Entry, Journal
+from clawmanager_client.agent._commands.journal import CommandJournal, JournalEntry
 
 T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -31,7 +31,7 @@ Lane = Literal["checks", "runtime", "skills", "uploads"]
 
 
 class Job:
-    def __init__(self, entry: Entry, journal: Journal, deadline: Deadline) -> None:
+    def __init__(self, entry: JournalEntry, journal: CommandJournal, deadline: Deadline) -> None:
         self._entry = entry
         self._journal = journal
         self.deadline = deadline

@@ -16,7 +16,7 @@ log = logging.getLogger("clawmanager")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     status: Literal["succeeded", "failed"]
     result: dict[str, Any] | None
     error: str | None
@@ -24,14 +24,14 @@ class Outcome:
 
 
 @dataclass(eq=False)
-class Entry:
+class JournalEntry:
     command: models.Command
     sequence: int
     attempts: int = 0
     """How often it was begun. More than 0 at start-up means that it was interrupted."""
     notes: dict[str, Any] = field(default_factory=dict)
     """What a handler decided before it acted, so that a second attempt decides the same."""
-    outcome: Outcome | None = None
+    outcome: CommandResult | None = None
 
     # These are not stored.
     is_copy: bool = False
@@ -45,18 +45,18 @@ class Entry:
         return f"command {self.command.id} ({self.command.command_type})"
 
 
-class Journal:
+class CommandJournal:
     def __init__(self, folder: Path, owner: Mapping[str, Any]) -> None:
         self._folder = folder
         self._owner = owner
         self._lock = threading.Lock()  # Guards the entries and their files.
-        self._entries: dict[int, Entry] = {}
+        self._entries: dict[int, JournalEntry] = {}
         self._sequence = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def open(self) -> list[Entry]:
+    def open(self) -> list[JournalEntry]:
         """The commands that an earlier run left, oldest first."""
         for path in self._folder.glob("*.json"):
             file = StateFile(path, self._owner)
@@ -67,7 +67,7 @@ class Journal:
         self._delete_unknown_files()
         return sorted(self._entries.values(), key=lambda entry: entry.sequence)
 
-    def add(self, command: models.Command) -> Entry | None:
+    def add(self, command: models.Command) -> JournalEntry | None:
         """None if we hold that very command already."""
         with self._lock:
             known = self._entries.get(command.id)
@@ -76,22 +76,22 @@ class Journal:
             if known:  # Its result must not be taken for the new command's.
                 log.warning("%s is dropped: the server has lost it, and reused its id", known)
             self._sequence += 1
-            entry = self._entries[command.id] = Entry(command, self._sequence)
+            entry = self._entries[command.id] = JournalEntry(command, self._sequence)
             self._write(entry)
             return entry
 
-    def to_do(self) -> list[Entry]:
+    def to_do(self) -> list[JournalEntry]:
         return [e for e in list(self._entries.values()) if not (e.outcome or e.work_done)]
 
-    def holds(self, entry: Entry) -> bool:
+    def holds(self, entry: JournalEntry) -> bool:
         return self._entries.get(entry.command.id) is entry
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: JournalEntry) -> None:
         with self._lock:
             if self.holds(entry):
                 self._write(entry)
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: JournalEntry) -> None:
         with self._lock:
             if self.holds(entry):
                 del self._entries[entry.command.id]
@@ -108,10 +108,10 @@ class Journal:
     def _delete_unknown_files(self) -> None:
         delete_others(self._folder.glob("*.json"), set(map(str, self._entries)))
 
-    def _file(self, entry: Entry) -> StateFile:
+    def _file(self, entry: JournalEntry) -> StateFile:
         return StateFile(self._folder / f"{entry.command.id}.json", self._owner)
 
-    def _write(self, entry: Entry) -> None:
+    def _write(self, entry: JournalEntry) -> None:
         self._file(entry).save_eventually(
             {
                 "command": entry.command.model_dump(mode="json"),
@@ -123,11 +123,11 @@ class Journal:
         )
 
 
-def _parse(data: Any) -> Entry:
-    outcome = Outcome(**data["outcome"]) if data["outcome"] else None
+def _parse(data: Any) -> JournalEntry:
+    outcome = CommandResult(**data["outcome"]) if data["outcome"] else None
     if outcome:
         datetime.fromisoformat(outcome.finished_at)
     command = models.Command.model_validate(data["command"])
-    return Entry(
+    return JournalEntry(
         command, int(data["sequence"]), int(data["attempts"]), dict(data["notes"]), outcome
     )

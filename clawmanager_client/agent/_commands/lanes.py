@@ -9,7 +9,7 @@ from typing import Any, get_args
 from clawmanager_client._base.deadline import Stopping
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.agent._commands.job import Handler, Job, Lane
-from clawmanager_client.agent._commands.journal import Entry, Journal, Outcome
+from clawmanager_client.agent._commands.journal import CommandJournal, CommandResult, JournalEntry
 from clawmanager_client.agent._commands.outbox import Outbox, make_outcome
 from clawmanager_client.agent._commands.poller import Poller
 from clawmanager_client.agent._config.configurator import Configurator
@@ -30,7 +30,7 @@ class Lanes:
         self,
         handlers: Mapping[str, Handler],
         poller: Poller,
-        journal: Journal,
+        journal: CommandJournal,
         outbox: Outbox,
         connection: Connection,
         configurator: Configurator,
@@ -43,8 +43,8 @@ class Lanes:
         self._connection = connection
         self._configurator = configurator
         self._shared = shared
-        self._queues: dict[Lane, deque[Entry]] = {lane: deque() for lane in get_args(Lane)}
-        self._subjects: dict[Entry, frozenset[str]] = {}
+        self._queues: dict[Lane, deque[JournalEntry]] = {lane: deque() for lane in get_args(Lane)}
+        self._subjects: dict[JournalEntry, frozenset[str]] = {}
         self._lanes = {
             lane: Loop(f"{lane} commands", partial(self._work, lane), shared)
             for lane in self._queues
@@ -58,7 +58,7 @@ class Lanes:
         while self._poller.received:
             self._enqueue(self._poller.received.popleft())
 
-    def _resume(self, entry: Entry) -> None:
+    def _resume(self, entry: JournalEntry) -> None:
         if entry.outcome:
             self._outbox.put(entry)
         elif entry.is_copy:
@@ -73,10 +73,10 @@ class Lanes:
         else:
             self._enqueue(entry)
 
-    def _handler(self, entry: Entry) -> Handler:
+    def _handler(self, entry: JournalEntry) -> Handler:
         return self._handlers.get(entry.command.command_type) or Handler("checks", _unsupported)
 
-    def _enqueue(self, entry: Entry) -> None:
+    def _enqueue(self, entry: JournalEntry) -> None:
         handler = self._handler(entry)
         if handler.subjects:
             with self._shared.faults.guard("command order"):
@@ -98,7 +98,7 @@ class Lanes:
         self._subjects.pop(entry, None)
         return 0
 
-    def _must_wait(self, entry: Entry, lane: Lane) -> bool:
+    def _must_wait(self, entry: JournalEntry, lane: Lane) -> bool:
         subjects = self._subjects.get(entry, frozenset())
         return bool(subjects) and any(
             other.sequence < entry.sequence
@@ -108,7 +108,7 @@ class Lanes:
             for other in queue.copy()
         )
 
-    def _run(self, entry: Entry) -> Outcome:
+    def _run(self, entry: JournalEntry) -> CommandResult:
         handler, seconds = self._handler(entry), entry.command.timeout_seconds
         self._outbox.announce_start(entry)
         if self._shared.stop.is_set():
@@ -132,7 +132,7 @@ class Lanes:
             self._shared.faults.note_bug(entry.command.command_type, error)
             return make_outcome(None, f"unexpected {type(error).__name__} in the agent: {error}")
 
-    def _finish(self, entry: Entry, outcome: Outcome) -> None:
+    def _finish(self, entry: JournalEntry, outcome: CommandResult) -> None:
         entry.outcome = outcome
         self._journal.save(entry)
         self._outbox.put(entry)
@@ -152,7 +152,7 @@ class Lanes:
         self._shared.events.emit(Event.COMMAND_FINISHED)
 
 
-def _unknown_effect(why: str) -> Outcome:
+def _unknown_effect(why: str) -> CommandResult:
     return make_outcome(None, f"{why}; it may or may not have taken effect")
 
 

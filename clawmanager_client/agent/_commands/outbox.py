@@ -11,7 +11,7 @@ from typing import Any
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError, RejectedError
 from clawmanager_client._base.text import scrub, shorten
-from clawmanager_client.agent._commands.journal import Entry, Journal, Outcome
+from clawmanager_client.agent._commands.journal import CommandJournal, CommandResult, JournalEntry
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
@@ -24,9 +24,9 @@ _MAX_REFUSALS = 3
 _STARTS_BEFORE_FINISH = 3
 
 
-def make_outcome(result: Mapping[str, Any] | None, error: str | None = None) -> Outcome:
+def make_outcome(result: Mapping[str, Any] | None, error: str | None = None) -> CommandResult:
     """Without secrets, and cut to what the server can store."""
-    return Outcome(
+    return CommandResult(
         status="succeeded" if error is None else "failed",
         result=None if result is None else _fit(scrub(result)),
         error=error and shorten(scrub(error), _MAX_ERROR_CHARACTERS),
@@ -47,7 +47,7 @@ def _fit(result: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _finish_time(command: models.Command, outcome: Outcome) -> datetime:
+def _finish_time(command: models.Command, outcome: CommandResult) -> datetime:
     """The server lets an uninstall undo every attach up to this time, in whole seconds.
 
     So we date it before its own detach, which has removed the old row already.
@@ -59,21 +59,21 @@ def _finish_time(command: models.Command, outcome: Outcome) -> datetime:
 
 
 class Outbox:
-    def __init__(self, connection: Connection, journal: Journal, shared: Shared) -> None:
+    def __init__(self, connection: Connection, journal: CommandJournal, shared: Shared) -> None:
         self._connection = connection
         self._journal = journal
-        self._arrivals: deque[Entry] = deque()
-        self._retries: deque[Entry] = deque()
+        self._arrivals: deque[JournalEntry] = deque()
+        self._retries: deque[JournalEntry] = deque()
         self.loop = Loop("command results", self._step, shared)
 
-    def announce_start(self, entry: Entry) -> None:
-        """One try before the work begins. The work does not wait for a second."""
+    def announce_start(self, entry: JournalEntry) -> None:
+        """Try once before the work begins. After a failure, retry in the background."""
         try:
             self._start(entry)
         except ClawManagerError:
             self.put(entry)
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: JournalEntry) -> None:
         self._arrivals.append(entry)
         self.loop.hurry()  # A result that the server keeps failing holds up no other.
 
@@ -96,11 +96,11 @@ class Outbox:
             while self._arrivals:
                 self._deliver(self._arrivals.popleft())
 
-    def _deliver(self, entry: Entry) -> None:
+    def _deliver(self, entry: JournalEntry) -> None:
         if not self._journal.holds(entry):
             return
         outcome = entry.outcome
-        # A finish needs no start, so a start that keeps failing must not keep the result back.
+        # The server takes a finish without a start, so a failing start must not block it.
         if not entry.start_accepted and (
             not outcome or entry.failed_starts < _STARTS_BEFORE_FINISH
         ):
@@ -109,7 +109,7 @@ class Outbox:
             self._finish(entry, outcome)
             self._journal.remove(entry)
 
-    def _start(self, entry: Entry) -> None:
+    def _start(self, entry: JournalEntry) -> None:
         try:
             with self._connection.calling() as client:
                 client.start_command(entry.command.id)
@@ -120,9 +120,9 @@ class Outbox:
             raise
         entry.start_accepted = True
 
-    def _finish(self, entry: Entry, outcome: Outcome) -> None:
+    def _finish(self, entry: JournalEntry, outcome: CommandResult) -> None:
         result, error = outcome.result, outcome.error
-        if entry.refusals == _MAX_REFUSALS - 1:  # Perhaps it is the size, or the text.
+        if entry.refusals == _MAX_REFUSALS - 1:  # The last try is short and ASCII.
             result = result and {"truncated": True}
             error = error and error[:200].encode("ascii", "replace").decode()
         try:

@@ -6,7 +6,7 @@ from collections import deque
 from clawmanager_client import models
 from clawmanager_client._base.deadline import Stopping
 from clawmanager_client._base.errors import ClawManagerError, UnavailableError
-from clawmanager_client.agent._commands.journal import Entry, Journal
+from clawmanager_client.agent._commands.journal import CommandJournal, JournalEntry
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.faults import RepeatedWarning
@@ -17,17 +17,17 @@ _POLL_SECONDS = 30
 
 
 class Poller:
-    def __init__(self, connection: Connection, journal: Journal, shared: Shared) -> None:
+    def __init__(self, connection: Connection, journal: CommandJournal, shared: Shared) -> None:
         self._connection = connection
         self._journal = journal
         self._shared = shared
         self._polling = threading.Lock()  # Held from a poll until its command is in a lane.
         self._lost_poll = RepeatedWarning(shared.clock.now)
-        self.received: deque[Entry] = deque()
+        self.received: deque[JournalEntry] = deque()
         """What has arrived and is in no lane yet, oldest first."""
         self.loop = Loop("command poll", self._step, shared)
 
-    def take_all(self, timeout: float) -> list[Entry]:
+    def take_all(self, timeout: float) -> list[JournalEntry]:
         """Poll until the server has no more, and return every command that is still to do."""
         deadline = self._shared.deadline(timeout)
         while self._take_one(min(deadline.remaining(), _POLL_SECONDS)):

@@ -10,8 +10,8 @@ from typing import Any
 from clawmanager_client._base.recent import RecentEvents
 from clawmanager_client._base.text import scrub
 from clawmanager_client.agent._core.events import Event
+from clawmanager_client.agent._core.guarded_call import GuardedCall
 from clawmanager_client.agent._core.shared import Shared
-from clawmanager_client.agent._core.worker import Worker
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.toolkit._process import SUSPENDED, Status, is_suspended
 
@@ -25,9 +25,9 @@ class RuntimeMonitor:
         self._runtime = runtime
         self._shared = shared
         self._refreshing = threading.Lock()  # Keeps an older status from replacing a newer one.
-        self._status = Worker("runtime status", self._ask_status, shared.faults)
-        self._details = Worker("runtime health", self._ask_details, shared.faults)
-        self._skills = Worker("runtime skills_changed", runtime.skills_changed, shared.faults)
+        self._status = GuardedCall("runtime status", self._ask_status, shared.faults)
+        self._details = GuardedCall("runtime health", self._ask_details, shared.faults)
+        self._skills = GuardedCall("runtime skills_changed", runtime.skills_changed, shared.faults)
         self.status = Status("unknown")
         self.crashes = RecentEvents()
         self.summary: Mapping[str, Any] = {}

@@ -9,9 +9,9 @@ import pydantic
 
 from clawmanager_client import models
 from clawmanager_client._base.storage import fresh_status, walk_status
-from clawmanager_client.agent._commands.journal import Entry
+from clawmanager_client.agent._commands.journal import JournalEntry
 from clawmanager_client.agent._skills.request import SkillRequest
-from clawmanager_client.agent._skills.row import INJECTED, Row
+from clawmanager_client.agent._skills.row import INJECTED, SkillRow
 from clawmanager_client.agent._skills.skill_list import list_path
 from clawmanager_client.skills._model import LIBRARY, Skill
 from clawmanager_client.skills._store.store import SkillStore
@@ -31,7 +31,7 @@ class Arrivals:
     """
 
     def __init__(
-        self, store: SkillStore, to_do: Callable[[], Iterable[Entry]], *, in_lite_pod: bool
+        self, store: SkillStore, to_do: Callable[[], Iterable[JournalEntry]], *, in_lite_pod: bool
     ) -> None:
         self._store = store
         self._to_do = to_do
@@ -44,8 +44,8 @@ class Arrivals:
         with suppress(OSError):  # The server may have written several while we were stopped.
             self._earliest = list_path(store).stat().st_mtime - _WRITING_SECONDS
 
-    def remember(self, rows: Iterable[Row]) -> None:
-        """What was listed before the agent started."""
+    def remember(self, rows: Iterable[SkillRow]) -> None:
+        """Take the rows of the last inventory before the agent started."""
         self._listed = {Path(row.path): (row.content_md5, None) for row in rows}
 
     def last_write(self) -> float:
@@ -53,11 +53,11 @@ class Arrivals:
         return status.st_mtime if status else 0
 
     def forget_before(self, last_write: float) -> None:
-        """All that had arrived by then has been taken in."""
+        """Every folder that the server wrote up to that time has been adopted."""
         self._earliest = max(self._earliest, last_write - _WRITING_SECONDS)
 
     def unclaimed(self) -> list[Skill]:
-        """Those that are neither on record as the library's, nor awaiting an install command."""
+        """New folders that are not yet recorded as library skills, and await no install command."""
         if not (last_write := self.last_write()):
             return []
         awaited = self.awaiting_install()
@@ -66,7 +66,7 @@ class Arrivals:
             return [skill for skill in skills if self._has_arrived(skill, last_write)]
 
     def is_as_old_as(self, skill: Skill, last_write: float) -> bool:
-        """Whether its place and its time fit a folder that the server wrote up to then."""
+        """Whether the server could have written this folder, judging by its place and time."""
         stamp = self._stamp(skill)
         if stamp is None or not self._earliest < stamp[1] <= last_write:
             return False
@@ -108,12 +108,14 @@ class Arrivals:
         return None
 
 
-def row_to_install(entry: Entry) -> Row | None:
+def row_to_install(entry: JournalEntry) -> SkillRow | None:
     """The row that the server made when it queued this command, if the user attached a skill."""
     command = entry.command
     if command.command_type == "install_skill":
         with suppress(pydantic.ValidationError):
             skill = SkillRequest.of(models.SkillPayload.model_validate(command.payload or {}))
             if skill.skill_id and command.idempotency_key.startswith("install-skill-"):
-                return Row(skill.name, skill.content_md5, INJECTED, skill.skill_id, skill.version)
+                return SkillRow(
+                    skill.name, skill.content_md5, INJECTED, skill.skill_id, skill.version
+                )
     return None

@@ -15,7 +15,7 @@ import pydantic
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.agent._commands.job import Handler, Job
-from clawmanager_client.agent._commands.journal import Journal
+from clawmanager_client.agent._commands.journal import CommandJournal
 from clawmanager_client.agent._config.control import Control
 from clawmanager_client.agent._core.connection import Connection
 from clawmanager_client.agent._core.shared import Shared
@@ -23,7 +23,7 @@ from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.agent._skills.download import download, stage_package
 from clawmanager_client.agent._skills.inventory import Inventory
 from clawmanager_client.agent._skills.request import SkillRequest
-from clawmanager_client.agent._skills.row import DISCOVERED, Row
+from clawmanager_client.agent._skills.row import DISCOVERED, SkillRow
 from clawmanager_client.skills._files import left_out_of_upload
 from clawmanager_client.skills._model import LIBRARY, Origin, Skill, SkillError
 from clawmanager_client.skills._store.shelf import Reason
@@ -47,7 +47,7 @@ class SkillCommands:
         store: SkillStore,
         inventory: Inventory,
         connection: Connection,
-        journal: Journal,
+        journal: CommandJournal,
         control: Control,
         shared: Shared,
     ) -> None:
@@ -108,7 +108,7 @@ class SkillCommands:
         return {"mode": "full", "skill_count": count}
 
     def _report(
-        self, job: Job, *, full: bool = False, again: Callable[[Row], bool] = lambda _: False
+        self, job: Job, *, full: bool = False, again: Callable[[SkillRow], bool] = lambda _: False
     ) -> _Result:
         """The work is done either way. The inventory's own loop repeats a report that fails."""
         job.mark_work_done()
@@ -197,7 +197,7 @@ class SkillCommands:
         }
 
     def _skill_to_take(self, request: SkillRequest, *, detached: bool) -> Skill | None:
-        """One whose folder has just gone counts too, lest its twin be taken in its place."""
+        """A just-deleted skill counts too, so that we don't remove another with that name."""
         if request.path:
             self._store.checked_path(request.path)
         elif not request.name and not request.skill_id:
@@ -217,7 +217,7 @@ class SkillCommands:
     def _report_removal(
         self, job: Job, request: SkillRequest, path: Path | None, detached: bool
     ) -> _Result:
-        def is_namesake(row: Row) -> bool:
+        def is_namesake(row: SkillRow) -> bool:
             return row.key == request.name.lower() and row.path != str(path)
 
         rows = self._inventory.list.rows

@@ -57,12 +57,14 @@ class SkillCopies:
             else:
                 is_waiting |= _wait_or_drop(copy)
         for skill in wanted.values():
-            with suppress(FileNotFoundError):  # It is changing, and that brings us here again.
+            with suppress(
+                FileNotFoundError
+            ):  # The skill is changing, which triggers another update.
                 self._make(skill)
         return is_waiting
 
     def _is_own_work(self, skill: Skill) -> bool:
-        """The library, a source or the runtime has the others."""
+        """Any other skill can be restored from the library, a source or the runtime."""
         if skill.path.is_symlink():  # The server would remove only the link.
             return False
         if skill.origin:
@@ -120,7 +122,7 @@ def _lost(held: dict[str, File], live: dict[str, File]) -> list[File]:
 
 
 def _is_last_link(file: File) -> bool:
-    """Otherwise it has only moved, perhaps to the shelf. Opening it gets past NFS's cache."""
+    """A file with another link has only moved. It is opened to bypass NFS's cache."""
     with suppress(OSError), open(os.open(file.path, os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as opened:
         return os.fstat(opened.fileno()).st_nlink == 1
     return True

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
-from clawmanager_client.agent._commands.journal import Entry, Journal
+from clawmanager_client.agent._commands.journal import CommandJournal, JournalEntry
 from clawmanager_client.agent._commands.poller import Poller
 from clawmanager_client.agent._config.configurator import Configurator
 from clawmanager_client.agent._core.connection import Connection
@@ -27,9 +27,9 @@ from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import pause_after
 from clawmanager_client.agent._skills.arrivals import Arrivals, row_to_install
 from clawmanager_client.agent._skills.bundled import BundledSkills
-from clawmanager_client.agent._skills.damper import Damper
-from clawmanager_client.agent._skills.row import DISCOVERED, Row
+from clawmanager_client.agent._skills.row import DISCOVERED, SkillRow
 from clawmanager_client.agent._skills.skill_list import SkillList
+from clawmanager_client.agent._skills.throttle import ReportThrottle
 from clawmanager_client.agent._skills.watcher import Watcher
 from clawmanager_client.skills._model import Skill
 from clawmanager_client.skills._store.store import SkillStore
@@ -47,7 +47,7 @@ class Inventory:
         store: SkillStore,
         connection: Connection,
         poller: Poller,
-        journal: Journal,
+        journal: CommandJournal,
         configurator: Configurator,
         shared: Shared,
     ) -> None:
@@ -66,11 +66,11 @@ class Inventory:
         self._noting = threading.Lock()  # Guards `_changed`, so that the watcher never waits long.
         self._changed: set[str] | None = None
         self._seen: tuple[Skill, ...] | None = None
-        self._damper = Damper(self._now)
+        self._throttle = ReportThrottle(self._now)
         self._has_news = False
         """Whether the last scan found a change that is not being held back."""
         self._seen_problems: dict[str, str] = {}
-        self._sent: dict[str, Row] = {}
+        self._sent: dict[str, SkillRow] = {}
         self._full_in_session: models.Session | None = None
         self._full_due = 0.0
         self._cleaned_at, self._needs_cleaning = -math.inf, False
@@ -115,7 +115,7 @@ class Inventory:
         *,
         scan: bool = False,
         full: bool = False,
-        again: Callable[[Row], bool] = lambda _: False,
+        again: Callable[[SkillRow], bool] = lambda _: False,
         timeout: float = 60,
     ) -> int:
         """Send what the server lacks and the rows wanted `again`, and count the skills.
@@ -178,7 +178,7 @@ class Inventory:
         with self._sending:
             with self._noting:
                 changed, self._changed = self._changed, set()
-            paths = self._damper.paths_to_read(changed or set())
+            paths = self._throttle.paths_to_read(changed or set())
             changed = None if changed is None else paths
             safety = changed == set() and self._now() >= self._next_scan()
             try:
@@ -194,7 +194,7 @@ class Inventory:
             self._events_missed |= safety and self._has_news
             self._send("startup" if self._full_in_session is None else "change", 60)
         self._store.save_cache()
-        due = min(self._next_scan(), self._next_full(), self._damper.next_release())
+        due = min(self._next_scan(), self._next_full(), self._throttle.next_release())
         return max(0, due - self._now())
 
     def _next_scan(self) -> float:
@@ -206,7 +206,7 @@ class Inventory:
         return self._scanned_at + pause_after(self._scan_cost, least=least)
 
     def _schedule_cleaning(self, *, soon: bool) -> None:
-        """The causes can be frequent, and each full report is a risk, so they share one."""
+        """Batch clean-ups into one full report for each grace period."""
         since = self._cleaned_at if soon else self._now()
         self._full_due = min(self._full_due, since + self._grace_seconds)
         self._needs_cleaning = True
@@ -249,10 +249,10 @@ class Inventory:
         for skill in skills:
             if (was := old.get(skill.path)) != skill:
                 if was is None or (skill.origin and not skill.edited):  # It was just installed.
-                    self._damper.forget(str(skill.path))
+                    self._throttle.forget(str(skill.path))
                 elif was.content_md5 != skill.content_md5:
-                    self._damper.note_change(str(skill.path))
-                is_news |= not self._damper.is_held(str(skill.path))
+                    self._throttle.note_change(str(skill.path))
+                is_news |= not self._throttle.is_held(str(skill.path))
         return is_news
 
     def _send(self, trigger: str, timeout: float) -> None:
@@ -267,9 +267,9 @@ class Inventory:
             raise
         self._send_all(to_do, trigger, timeout)
 
-    def _send_all(self, to_do: Sequence[Entry], trigger: str, timeout: float) -> None:
+    def _send_all(self, to_do: Sequence[JournalEntry], trigger: str, timeout: float) -> None:
         self._scan(())  # Meanwhile an install may have ended, or a folder may have come back.
-        self._full_due = 0  # It stays due until the server has accepted it.
+        self._full_due = 0  # A full report stays due until the server accepts one.
         self.list.drop_expired()
         self.loop.wake()  # A bundled skill may come back now.
         rows = self.list.rows
@@ -279,7 +279,7 @@ class Inventory:
         self._full_due = self._now() + FULL_REPORT_SECONDS
         if self._needs_cleaning:
             self._cleaned_at, self._needs_cleaning = self._now(), False
-        log.info("reported %d skill%s (%s)", len(rows), "s" * (len(rows) != 1), trigger)
+        log.info("reported %d skill%s (%s)", len(rows), "" if len(rows) == 1 else "s", trigger)
         with suppress(ClawManagerError):
             for entry in set(self._poller.take_all(timeout)).difference(to_do):
                 if (row := row_to_install(entry)) and row.id not in rows:
@@ -291,7 +291,7 @@ class Inventory:
 
     def _send_changes(self, trigger: str, timeout: float) -> None:
         rows = self.list.rows
-        held = (i for i in rows.keys() & self._sent.keys() if self._damper.is_held(rows[i].path))
+        held = (i for i in rows.keys() & self._sent.keys() if self._throttle.is_held(rows[i].path))
         rows |= {row_id: self._sent[row_id] for row_id in held}
         if news := [row for row_id, row in rows.items() if self._sent.get(row_id) != row]:
             # Until an upload has shown that the library lacks a name, a report may duplicate it.
@@ -309,7 +309,7 @@ class Inventory:
 
     def _post(
         self,
-        rows: Sequence[Row],
+        rows: Sequence[SkillRow],
         mode: Literal["full", "incremental"],
         trigger: str,
         timeout: float,

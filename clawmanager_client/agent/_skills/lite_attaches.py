@@ -29,7 +29,7 @@ log = logging.getLogger("clawmanager")
 _POLL_SECONDS = 1
 _QUIET_SECONDS = 0.5  # The server has finished once it has reset nothing for so long.
 _CALL_SECONDS = 300
-_HIDDEN_FILES_SECONDS = 300  # No event tells of a change to one.
+_HIDDEN_FILES_SECONDS = 300  # Hidden files are not watched, so they are polled.
 
 
 class LiteAttaches:
@@ -97,7 +97,9 @@ class LiteAttaches:
         self._store.scan()
         for skill in arrivals.unclaimed():
             self._store.adopt(skill)
-            self._inventory.list.skip_grace(skill.path)  # It may have replaced a local skill.
+            self._inventory.list.skip_grace(
+                skill.path
+            )  # The attach may have replaced a local skill.
         awaited = arrivals.awaiting_install()
         # Adopted, but not completed, perhaps before a restart.
         unfinished = {path for path, r in self._store.records().items() if not r.tree_sha256}
@@ -135,7 +137,7 @@ class LiteAttaches:
                 raise result
             self._inventory.rescan()
         except UnavailableError as error:
-            if error.status != 500:  # That one tends to be for good, and would hold up the others.
+            if error.status != 500:  # A 500 is usually permanent, and would block other skills.
                 raise
             _warn_incomplete(skill, error)
         except ClawManagerError as error:

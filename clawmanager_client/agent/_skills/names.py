@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from clawmanager_client.agent._skills.locations import NO_PATH, Locations
-from clawmanager_client.agent._skills.row import Row
+from clawmanager_client.agent._skills.row import SkillRow
 from clawmanager_client.skills._discovery import path_identifier
 from clawmanager_client.skills._model import LIBRARY, Skill
 from clawmanager_client.skills._store.store import SkillStore
@@ -33,8 +33,13 @@ class SkillNames:
         self._bundled = self._layout.bundled_names()
 
     def row_for(
-        self, skill: Skill, before: Row | None, taken: Iterable[Container[str]], *, is_twin: bool
-    ) -> Row:
+        self,
+        skill: Skill,
+        before: SkillRow | None,
+        taken: Iterable[Container[str]],
+        *,
+        is_twin: bool,
+    ) -> SkillRow:
         """`before` is its folder's present row. `taken` has the keys that it cannot have.
 
         A detach names only a row's id and its folder's name. So the second of two folders with one
@@ -47,7 +52,7 @@ class SkillNames:
         elif skill.is_one_of(self._bundled):
             name = path_identifier(path, self._layout, category=self._runtime_name)
             upload = self._bundled_upload_name
-        row = replace(Row.of(skill, name), upload_name=upload)
+        row = replace(SkillRow.of(skill, name), upload_name=upload)
         if skill.source == LIBRARY:
             return self.located(row)
         # As no path, its key is made from the whole name. A discovered skill holds its key for
@@ -60,17 +65,17 @@ class SkillNames:
                 return choice
         return self.listed_as(row, unused_name(skill))
 
-    def listed_as(self, row: Row, suffixed_name: str) -> Row:
+    def listed_as(self, row: SkillRow, suffixed_name: str) -> SkillRow:
         return self.located(replace(row, identifier=suffixed_name, upload_name=suffixed_name))
 
-    def located(self, row: Row) -> Row:
+    def located(self, row: SkillRow) -> SkillRow:
         path = row.skill.path if row.skill else Path(row.path)
         identifier = self.locations.identifier(row.identifier, path)
         install_path = self.locations.install_path(identifier, path)
         return replace(row, identifier=identifier, install_path=install_path)
 
 
-def upload_name(row: Row) -> str:
+def upload_name(row: SkillRow) -> str:
     # July's server gives this very name to the duplicate that it makes of a library skill.
     return row.upload_name or f"{row.identifier.removeprefix(NO_PATH)}-{row.content_md5[:8]}"
 

@@ -12,7 +12,7 @@ WIRE_SOURCES = {LIBRARY: INJECTED, CONFIG: "bootstrap_config"}
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class SkillRow:
     """One line of the platform's list of this instance's skills."""
 
     identifier: str

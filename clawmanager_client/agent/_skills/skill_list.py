@@ -12,13 +12,13 @@ from clawmanager_client._base.clock import Clock
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.agent._skills.locations import NO_PATH
 from clawmanager_client.agent._skills.names import SkillNames, unused_name, upload_name
-from clawmanager_client.agent._skills.row import INJECTED, Row
+from clawmanager_client.agent._skills.row import INJECTED, SkillRow
 from clawmanager_client.skills._discovery import is_within
 from clawmanager_client.skills._model import LIBRARY, Skill, skill_key
 from clawmanager_client.skills._store.store import SkillStore
 
 _STORED_FIELDS = [
-    field.name for field in fields(Row) if field.name not in ("skill", "install_path")
+    field.name for field in fields(SkillRow) if field.name not in ("skill", "install_path")
 ]
 _KEPT_RETIRED_KEYS = 10_000
 _AT_ONCE = -math.inf
@@ -53,8 +53,8 @@ class SkillList:
         self._unsaved = False
 
     @property
-    def rows(self) -> dict[str, Row]:
-        """By `Row.id`."""
+    def rows(self) -> dict[str, SkillRow]:
+        """By `SkillRow.id`."""
         with self._lock:
             return dict(self._rows)
 
@@ -109,12 +109,12 @@ class SkillList:
             return None
 
     def upload_name(self, skill: Skill) -> str:
-        """The same one each time, so that the server does not gain a skill with every edit."""
+        """A stable name, so that the server does not gain a skill with every edit."""
         with self._lock:
             self._rebuild()
             row = self._own_row(skill)
             if row is None:
-                return upload_name(Row.of(skill, skill.key))
+                return upload_name(SkillRow.of(skill, skill.key))
             self._rows[row.id], self._unsaved = replace(row, upload_name=upload_name(row)), True
             return upload_name(row)
 
@@ -148,10 +148,10 @@ class SkillList:
         # Where a folder has had two rows, the newer one wins.
         listed = {(row.path, row.source == INJECTED): row for row in self._rows.values()}
 
-        def row_before(skill: Skill) -> Row | None:
+        def row_before(skill: Skill) -> SkillRow | None:
             return listed.get((str(skill.path), skill.source == LIBRARY))
 
-        present: dict[str, Row] = {}
+        present: dict[str, SkillRow] = {}
         keys: set[str] = set()
         folder_names: set[str] = set()
         taken = keys, self._retired, self._store.library_keys
@@ -168,7 +168,7 @@ class SkillList:
                     del self._rows[before.id]  # It is the same row, whose id we have now learnt.
         now, names = self._now(), {(row.path, row.identifier) for row in present.values()}
 
-        def gets_grace(row: Row) -> bool:
+        def gets_grace(row: SkillRow) -> bool:
             if self._names.locations.holds_skills(row.path) and self._names.located(row) != row:
                 return False  # A detach of this row would delete the skills that are there now.
             # A name with no ASCII letter or digit is filed under its hash, so an edit moves it.
@@ -182,7 +182,7 @@ class SkillList:
         self._rows = {row_id: self._rows[row_id] for row_id in self._missing_since} | present
         self._skills, self._unsaved = skills, True
 
-    def _own_row(self, skill: Skill) -> Row | None:
+    def _own_row(self, skill: Skill) -> SkillRow | None:
         return next((row for row in reversed(self._rows.values()) if row.skill == skill), None)
 
     def _drop(self, row_id: str) -> None:
@@ -203,6 +203,6 @@ def list_path(store: SkillStore) -> Path:
     return store.state_dir / "inventory.json"
 
 
-def _parse(data: Any) -> tuple[list[Row], list[str]]:
+def _parse(data: Any) -> tuple[list[SkillRow], list[str]]:
     rows: list[Any] = [{name: str(row[name]) for name in _STORED_FIELDS} for row in data["rows"]]
-    return [Row(**row) for row in rows], [str(key) for key in data["retired_keys"]]
+    return [SkillRow(**row) for row in rows], [str(key) for key in data["retired_keys"]]

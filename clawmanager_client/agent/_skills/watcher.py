@@ -75,7 +75,7 @@ class Watcher:
             tree.add(top)
         self.works, self.is_local = True, are_local(tops)
         self._warning.clear("skills are watched again")
-        self._on_change(None)  # It covers the time before.
+        self._on_change(None)  # Rescan, for changes made before the watch began.
         waiting = select.poll()
         for source in (tree, self._wake_reader):
             waiting.register(source, select.POLLIN)
@@ -114,7 +114,7 @@ class Watcher:
         return tops
 
     def _is_ignored(self, name: str) -> bool:
-        """A skipped folder holds no skill, but a visible one is part of the skill around it."""
+        """Watch `node_modules` too: it counts in the hash. Hidden folders do not."""
         return name in self._store.layout.skip and (name.startswith(".") or name == "__pycache__")
 
 

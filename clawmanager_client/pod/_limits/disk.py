@@ -32,7 +32,7 @@ class DiskLimit:
         self._written_then = 0
         self._free_then: int | None = None
         self._ceiling = 0
-        """Growth above this is stopped."""
+        """Writers are ended when the tenant's files grow past this size."""
 
     @property
     def is_measuring(self) -> bool:
@@ -58,7 +58,7 @@ class DiskLimit:
         if free is not None:  # What another has freed must not hide this one's growth.
             self._free_then = max(free, self._free_then or 0)
         taken = (self._free_then or 0) - (free or 0)
-        # On a shared volume it may well be another's doing.
+        # On a shared volume, another tenant may have taken the space.
         is_suspect = any(p.has_reaped or (p.has_run and not p.is_service) for p in usage.processes)
         growth = max(usage.written_bytes - self._written_then, taken if is_suspect else 0)
         return growth > max(self._ceiling - (usage.disk_bytes or 0), _SLACK)
@@ -109,7 +109,7 @@ class DiskLimit:
             process.has_reaped, process.strikes = False, process.strikes if used > limit else 0
 
     def _offenders(self) -> list[TenantProcess]:
-        """Those that are writing. A parent of writers that have ended gets some more chances."""
+        """The processes that are writing. A parent of ended writers counts after three strikes."""
         processes = self._usage.processes
         programs = [process for process in processes if not process.is_service]
         writers = _main_writers({p: p.written for p in programs})
@@ -123,7 +123,7 @@ class DiskLimit:
 
 
 def _main_writers(written: dict[TenantProcess, float]) -> list[TenantProcess]:
-    """None if they have written too little to be the cause."""
+    """Empty if all of them together have written too little to be the cause."""
     if sum(written.values()) < _SLACK / 2:
         return []
     least = max(written.values()) / 10

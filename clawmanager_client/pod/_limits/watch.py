@@ -88,7 +88,7 @@ class Watch:
         )
 
     def _processes_of(self, usage: Usage, of_uid: list[Running]) -> list[Running]:
-        if not usage.sessions:  # It waits for another generation, whose processes these are.
+        if not usage.sessions:  # Any processes of this uid are an earlier generation's.
             return []
         if self._owns_uid(usage.tenant):
             return of_uid

@@ -27,7 +27,7 @@ from clawmanager_client.skills._api.upload import MOST_BODY_BYTES, TooLarge, rea
 from clawmanager_client.skills._model import NameClash, SkillError
 from clawmanager_client.skills._sources.bucket import BucketError, NoSuchObject
 from clawmanager_client.skills._sources.installer import count_outcomes
-from clawmanager_client.skills._sources.tenant import NotFound, Tenant, tenants_in
+from clawmanager_client.skills._sources.tenant import BucketTenant, NotFound, tenants_in
 from clawmanager_client.skills._sources.tenant_manifest import Damaged
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-class Server:
+class ApiServer:
     def __init__(
         self, service: Service, administrator_key: str, trust: str, skipped_names: Collection[str]
     ) -> None:
@@ -100,7 +100,7 @@ class Server:
         async with self._queues.setdefault(tenant_id, asyncio.Lock()):
             return await asyncio.to_thread(work, *arguments)
 
-    async def _tenant(self, request: web.Request) -> Tenant:
+    async def _tenant(self, request: web.Request) -> BucketTenant:
         if tenant := await asyncio.to_thread(self._service.tenant_of, _bearer(request)):
             return tenant
         raise _unauthorized("a tenant's")

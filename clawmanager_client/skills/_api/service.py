@@ -10,15 +10,15 @@ from clawmanager_client.skills._api.keys import Keys
 from clawmanager_client.skills._api.lock import WORK_SECONDS, tenant_lock
 from clawmanager_client.skills._api.upload import MOST_BODY_BYTES, Upload
 from clawmanager_client.skills._manifest import parse_manifest
-from clawmanager_client.skills._model import Manifest, NameClash, SkillError
+from clawmanager_client.skills._model import NameClash, SkillError, SkillManifest
 from clawmanager_client.skills._sources.bucket import NoSuchObject, ObjectStore
 from clawmanager_client.skills._sources.installer import SyncEvent
 from clawmanager_client.skills._sources.provisioning import BuiltInSkills, provision
 from clawmanager_client.skills._sources.tenant import (
     TENANT_ID,
+    BucketTenant,
     NotFound,
     Objects,
-    Tenant,
     by_skill,
     places_of,
 )
@@ -32,11 +32,11 @@ class Service:
         self._keys = Keys(bucket)
         self._manifest_at = lru_cache(maxsize=10_000)(self._read_manifest)
 
-    def tenant_of(self, key: str) -> Tenant | None:
+    def tenant_of(self, key: str) -> BucketTenant | None:
         tenant_id = self._keys.tenant_of(key, _deadline())
-        return Tenant(self.bucket, tenant_id) if tenant_id else None
+        return BucketTenant(self.bucket, tenant_id) if tenant_id else None
 
-    def list_skills(self, tenant: Tenant) -> wire.SkillList:
+    def list_skills(self, tenant: BucketTenant) -> wire.SkillList:
         objects = tenant.objects(_deadline())
         entries, skills, found = tenant.entries(objects), by_skill(objects), []
         for name, folder in sorted(places_of(skills).items()):
@@ -45,7 +45,7 @@ class Service:
                 found.append(wire.Skill(**_summary(name, self._manifest_at(key, etag), entries)))
         return wire.SkillList(tenant=tenant.id, skills=found)
 
-    def get_skill(self, tenant: Tenant, name: str) -> wire.SkillDetails:
+    def get_skill(self, tenant: BucketTenant, name: str) -> wire.SkillDetails:
         objects = tenant.objects(_deadline())
         folder, files = _find(name, objects)
         if files["SKILL.md"].size > MOST_BODY_BYTES:
@@ -55,13 +55,13 @@ class Service:
         text = content.decode(errors="replace")
         return wire.SkillDetails(**summary, content=text, files=sorted(files))
 
-    def put_skill(self, tenant: Tenant, name: str, upload: Upload) -> wire.StoredSkill:
+    def put_skill(self, tenant: BucketTenant, name: str, upload: Upload) -> wire.StoredSkill:
         with tenant_lock(self.bucket, tenant.id) as deadline:
             tenant.publish(upload.folder, name, deadline, keep_others=not upload.is_archive)
         summary = _summary(name, upload.manifest, {name: {"user_modified": True}})
         return wire.StoredSkill(**summary, warnings=upload.warnings)
 
-    def delete_skill(self, tenant: Tenant, name: str) -> None:
+    def delete_skill(self, tenant: BucketTenant, name: str) -> None:
         with tenant_lock(self.bucket, tenant.id) as deadline:
             tenant.unpublish(_find(name, tenant.objects(deadline))[0], deadline)
 
@@ -69,7 +69,7 @@ class Service:
         with tenant_lock(self.bucket, tenant_id) as deadline:
             if self._is_taken(tenant_id):
                 raise NameClash(f"it exists; for a key, POST /v1/tenants/{tenant_id}/keys")
-            provision(Tenant(self.bucket, tenant_id), self.built_in, self._soul, deadline)
+            provision(BucketTenant(self.bucket, tenant_id), self.built_in, self._soul, deadline)
             return self._keys.issue(tenant_id)
 
     def issue_key(self, tenant_id: str) -> wire.NewKey:
@@ -82,7 +82,7 @@ class Service:
         if not self._keys.revoke(self._known(tenant_id), key_id, _deadline()):
             raise NotFound("the tenant has no key with that id")
 
-    def sync(self, tenant: Tenant) -> list[SyncEvent]:
+    def sync(self, tenant: BucketTenant) -> list[SyncEvent]:
         assert self.built_in is not None
         events = self.built_in.sync(tenant, _deadline(), dry_run=True)
         if all(event.outcome in ("kept", "unchanged") for event in events):
@@ -97,10 +97,10 @@ class Service:
 
     def _is_taken(self, tenant_id: str) -> bool:
         """Keys count too, or those of a deleted tenant would open the next one with its id."""
-        objects = Tenant(self.bucket, tenant_id).objects(_deadline())
+        objects = BucketTenant(self.bucket, tenant_id).objects(_deadline())
         return bool(objects or self._keys.of(tenant_id, _deadline()))
 
-    def _read_manifest(self, key: str, _etag: str) -> Manifest:
+    def _read_manifest(self, key: str, _etag: str) -> SkillManifest:
         return parse_manifest("SKILL.md", next(self.bucket.read(key), b""))
 
 
@@ -116,7 +116,7 @@ def _find(name: str, objects: Objects) -> tuple[str, Objects]:
     return folder, skills[folder]
 
 
-def _summary(name: str, manifest: Manifest, entries: Entries) -> dict[str, Any]:
+def _summary(name: str, manifest: SkillManifest, entries: Entries) -> dict[str, Any]:
     entry = entries.get(name, {"user_modified": True})  # One that was copied into the bucket.
     return {
         "name": name,

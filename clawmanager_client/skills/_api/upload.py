@@ -6,7 +6,7 @@ from typing import IO
 
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._files import CHUNK, portable_files, read_tree
-from clawmanager_client.skills._model import Manifest, SkillError
+from clawmanager_client.skills._model import SkillError, SkillManifest
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tree import Blobs, Tree
@@ -24,7 +24,7 @@ class TooLarge(SkillError):
 class Upload:
     folder: Path
     is_archive: bool
-    manifest: Manifest
+    manifest: SkillManifest
     warnings: list[str]
 
 
@@ -51,10 +51,9 @@ def read_upload(
     manifest = offer.manifest()
     if manifest.problem or not (manifest.name and manifest.description):
         why = manifest.problem or "SKILL.md needs a name and a description in its front matter"
-        is_one_line = not is_archive and b"\n" not in offer.start()
-        raise SkillError(
-            why + "; curl's -d @FILE drops line ends, so use --data-binary" * is_one_line
-        )
+        if not is_archive and b"\n" not in offer.start():
+            why += "; curl's -d @FILE drops line ends, so use --data-binary"
+        raise SkillError(why)
     offer.write_to(folder := scratch / "skill", deadline.check)
     findings = scan(folder, deadline.check)
     if blocks(findings, trust):
@@ -64,7 +63,7 @@ def read_upload(
     hidden = [
         f"left out: {n} is hidden" for n, file in read_tree(folder) if file.path not in stored
     ]
-    other_name = [f"its front matter calls it {manifest.name}"] * (manifest.name != name)
+    other_name = [f"its front matter calls it {manifest.name}"] if manifest.name != name else []
     warnings = [*other_name, *map(str, findings[:20]), *offer.left_out[:20], *hidden[:20]]
     return Upload(folder, is_archive, manifest, warnings)
 

@@ -71,7 +71,7 @@ def parse_address(text: str) -> Address:
     given = [pair for part in fragment.split("&") if part for pair in _spell_out_option(part)]
     fragment = "&".join([*given, *(f"{k}={quote(v)}" for k, v in implied.items() if v)])
     is_git = is_git or bool(repository or _SCP.fullmatch(location))
-    stored = "git+" * is_git + location + (f"#{fragment}" if fragment else "")
+    stored = ("git+" if is_git else "") + location + (f"#{fragment}" if fragment else "")
     options = dict(parse_qsl(fragment.replace("+", "%2B")))
     ref, path, skill = options.pop("ref", "HEAD"), options.pop("path", ""), options.pop("skill", "")
     address = Address(stored, repository or location, is_git, ref, path, place, skill)
@@ -109,7 +109,7 @@ def _spell_out(location: str) -> tuple[str, dict[str, str]]:
 def _spell_out_option(part: str) -> list[str]:
     """`REF` and `REF@SKILL` need no `=`."""
     ref, _, skill = part.partition("@")
-    return [part] if "=" in part else [f"ref={ref}"] * bool(ref) + [f"skill={skill}"] * bool(skill)
+    return [part] if "=" in part else [f"{k}={v}" for k, v in (("ref", ref), ("skill", skill)) if v]
 
 
 def _on_a_forge(url: str) -> tuple[str, str]:

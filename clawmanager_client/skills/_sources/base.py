@@ -9,7 +9,7 @@ from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._archive import check_limits, safe_parts, write_file
 from clawmanager_client.skills._files import read_chunks
 from clawmanager_client.skills._manifest import parse_manifest
-from clawmanager_client.skills._model import Manifest
+from clawmanager_client.skills._model import SkillManifest
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Offer:
     """A lone file with no front matter, which could as well be a server's error message."""
     is_built_in: bool = False
     """A copy of a skill that comes with the runtime, or is meant to."""
-    listed: Manifest | None = None
+    listed: SkillManifest | None = None
     """What an index says of it."""
     fetch: "Callable[[], Offer] | None" = None
     """For one whose files are unknown until it is downloaded. It gives the offer that has them."""
 
-    def manifest(self) -> Manifest:
+    def manifest(self) -> SkillManifest:
         return self.listed or parse_manifest("SKILL.md", self.start())
 
     def other_names(self) -> tuple[str, ...]:

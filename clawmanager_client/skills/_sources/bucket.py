@@ -142,7 +142,7 @@ class Bucket:
             "PUT", url, body=data, headers={**condition, "Content-Type": kind}, retries=False
         )
         # With If-Match, 404 means that another writer has deleted it.
-        if response.status not in (200, 409, 412, 501, *[404] * ("If-Match" in condition)):
+        if response.status not in (200, 409, 412, 501, 404 if "If-Match" in condition else None):
             raise S3Error.fromxml(response)
         return response.status
 

@@ -4,7 +4,7 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.base import Source
 from clawmanager_client.skills._sources.hub import BuiltIn, Hub
-from clawmanager_client.skills._sources.tenant import Tenant
+from clawmanager_client.skills._sources.tenant import BucketTenant
 
 
 def configured_sources(env: Variables) -> list[Source]:
@@ -12,7 +12,7 @@ def configured_sources(env: Variables) -> list[Source]:
     sources: list[Source] = []
     if env.text("CLAWMANAGER_SKILLS_TENANT_ID", default=""):
         known = len(env.problems)
-        tenant = Tenant.from_env(env)
+        tenant = BucketTenant.from_env(env)
         sources += [tenant] if len(env.problems) == known else []
     for variable, trust in (("TRUSTED_HUBS", "trusted"), ("HUBS", "community")):
         variable = f"CLAWMANAGER_SKILLS_{variable}"

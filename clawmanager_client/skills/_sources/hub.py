@@ -18,7 +18,7 @@ from clawmanager_client.skills._sources.address import has_file_suffix, parse_ad
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Catalogue, Source
 from clawmanager_client.skills._sources.git import read_repository
-from clawmanager_client.skills._sources.index import Index, find_index, starts_as_json
+from clawmanager_client.skills._sources.index import SiteIndex, find_index, starts_as_json
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
 from clawmanager_client.skills._sources.web import Download, Unreachable, Web
@@ -87,7 +87,7 @@ class Hub(Source):
                 with web.get(url) as download:
                     if not (urlsplit(url).path.endswith(".json") or starts_as_json(download.file)):
                         return self._from_a_file(download, scratch, deadline)
-                    index = Index.read(download)
+                    index = SiteIndex.read(download)
             if not index.has_digests:
                 return self._skills_in(index.tree(web, only), only)
         catalogue = index.catalogue(open_web, self.trust, only)

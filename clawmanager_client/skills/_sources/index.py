@@ -17,12 +17,12 @@ from urllib.parse import quote, urljoin
 from clawmanager_client._base.text import encodable, shorten
 from clawmanager_client.skills._archive import check_limits, safe_parts
 from clawmanager_client.skills._files import CHUNK, File
-from clawmanager_client.skills._model import Manifest, SkillError
+from clawmanager_client.skills._model import SkillError, SkillManifest
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Catalogue, Offer
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tree import Blobs, LeftOut, Tree
-from clawmanager_client.skills._sources.web import Download, Refused, Unreachable, Web
+from clawmanager_client.skills._sources.web import Download, DownloadRefused, Unreachable, Web
 
 _SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
 _OLDER_SCHEMA = "https://schemas.agentskills.io/discovery/0.1.0/schema.json"
@@ -37,28 +37,28 @@ def starts_as_json(file: IO[bytes]) -> bool:
     return file.read(CHUNK).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"//", b"/*"))
 
 
-def find_index(web: Web, site: str) -> "Index | None":
+def find_index(web: Web, site: str) -> "SiteIndex | None":
     """Only a clear "no" leads on, since the next place may have fewer skills."""
     for folder in ("agent-skills", "skills"):
         try:
             with web.get(f"{site.rstrip('/')}/.well-known/{folder}/index.json") as download:
                 # Many servers answer every unknown path with a page, or with an error in JSON.
                 if b'"skills"' in download.file.read(_MOST_BYTES) and starts_as_json(download.file):
-                    return Index.read(download)
-        except Refused:
+                    return SiteIndex.read(download)
+        except DownloadRefused:
             continue
     return None
 
 
 @dataclass(frozen=True)
-class Index:
+class SiteIndex:
     url: str
     """After redirects. Its entries' addresses are relative to it."""
     entries: list[Any]
     has_digests: bool
 
     @classmethod
-    def read(cls, download: Download) -> "Index":
+    def read(cls, download: Download) -> "SiteIndex":
         download.file.seek(0)
         if len(text := download.file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
             raise SkillError("the index is over the limit of 8 MiB")
@@ -101,7 +101,7 @@ class Index:
                     size_bytes=0,
                     read=lambda _: (),
                     refusal=_why_unusable(entry),
-                    listed=Manifest(name=name, description=description),
+                    listed=SkillManifest(name=name, description=description),
                     fetch=partial(self._fetch, web, entry, trust),
                 )
         return Catalogue(list(offers.values()), warnings=warnings)

@@ -23,8 +23,8 @@ from clawmanager_client.skills._model import (
     SkillError,
 )
 from clawmanager_client.skills._sources.base import Offer
-from clawmanager_client.skills._sources.manifest import Entry, SourceManifest
-from clawmanager_client.skills._sources.trust import Finding, blocks, scan
+from clawmanager_client.skills._sources.manifest import SourceManifest, Synced
+from clawmanager_client.skills._sources.trust import ScanHit, blocks, scan
 from clawmanager_client.skills._store.store import Install, Installed, SkillStore
 
 EDITED = "it was edited here"
@@ -50,10 +50,10 @@ class _Change:
     offer: Offer
     target: Path
     skill: Skill | None
-    entry: Entry | None
+    entry: Synced | None
     """None unless this source gave us what is there."""
     sha256: str = ""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[ScanHit] = field(default_factory=list)
 
 
 class Installer:
@@ -111,7 +111,7 @@ class Installer:
         return _Change(offer, target, skill, ours)
 
     def _obstacle(
-        self, offer: Offer, target: Path, entry: Entry | None, skill: Skill | None
+        self, offer: Offer, target: Path, entry: Synced | None, skill: Skill | None
     ) -> tuple[str, str] | None:
         if skill and skill.source in (LIBRARY, CONFIG):
             return "skipped", "the platform installed a skill of that name"
@@ -174,7 +174,9 @@ class Installer:
             assert change.entry is not None
             change.entry.files = dict(offer.versions)
             return self._event("unchanged", offer, "", offer.left_out)
-        self._manifest.skills[offer.name] = Entry(self._source, change.sha256, dict(offer.versions))
+        self._manifest.skills[offer.name] = Synced(
+            self._source, change.sha256, dict(offer.versions)
+        )
         other = skill.source if skill and skill.source != self._source else ""
         warnings = [*filter(None, [problem]), *offer.left_out, *map(str, change.findings[:20])]
         detail = other and f"it replaces the one from {other}"

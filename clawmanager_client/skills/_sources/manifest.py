@@ -19,7 +19,7 @@ def now() -> str:
 
 
 @dataclass
-class Entry:
+class Synced:
     source: str
     hash: str
     """The SHA-256 of what was installed."""
@@ -47,8 +47,8 @@ class SourceManifest:
     def __init__(self, store: SkillStore) -> None:
         self._store = store
         self._file = StateFile(store.state_dir / "sources.json", store.owner)
-        self.skills: dict[str, Entry] = {}
-        self.soul: Entry | None = None
+        self.skills: dict[str, Synced] = {}
+        self.soul: Synced | None = None
         self.added: dict[str, Added] = {}
         """By the hub's address."""
         self.blocked: dict[str, list[str]] = {}
@@ -56,7 +56,7 @@ class SourceManifest:
         self.installing: list[str] = []
         self.withdrawing: list[str] = []
         self.adding: Adding | None = None
-        self.next_soul: Entry | None = None
+        self.next_soul: Synced | None = None
         self._file.load(self._take)
 
     def catch_up(self) -> None:
@@ -67,7 +67,7 @@ class SourceManifest:
             entry, source = self.skills.get(name), record.origin.source
             is_news = not entry or (entry.source, entry.hash) != (source, record.tree_sha256)
             if is_news and record.is_synced and (not record.absent or name in installing):
-                self.skills[name] = Entry(source, record.tree_sha256, {})
+                self.skills[name] = Synced(source, record.tree_sha256, {})
         for name in set(self.withdrawing) - records.keys():
             self.skills.pop(name, None)
         if adding := self.adding:
@@ -109,12 +109,12 @@ class SourceManifest:
 
     def _take(self, data: Any) -> None:
         self.skills, self.soul, self.added, self.blocked = (
-            {name: Entry(**entry) for name, entry in data["skills"].items()},
-            Entry(**data["soul"]) if data["soul"] else None,
+            {name: Synced(**entry) for name, entry in data["skills"].items()},
+            Synced(**data["soul"]) if data["soul"] else None,
             {address: Added(**added) for address, added in data["added"].items()},
             dict(data["blocked"]),
         )
         if work := data.get("under_way"):
             self.installing, self.withdrawing = list(work["installing"]), list(work["withdrawing"])
             self.adding = Adding(**work["adding"]) if work["adding"] else None
-            self.next_soul = Entry(**work["soul"]) if work["soul"] else None
+            self.next_soul = Synced(**work["soul"]) if work["soul"] else None

@@ -12,7 +12,13 @@ from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.installer import SyncEvent
 from clawmanager_client.skills._sources.manifest import now
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
-from clawmanager_client.skills._sources.tenant import SOUL, Objects, Tenant, by_skill, by_top_folder
+from clawmanager_client.skills._sources.tenant import (
+    SOUL,
+    BucketTenant,
+    Objects,
+    by_skill,
+    by_top_folder,
+)
 from clawmanager_client.skills._sources.tenant_manifest import Entries
 from clawmanager_client.skills._sources.tree import read_folder
 
@@ -21,7 +27,7 @@ from clawmanager_client.skills._sources.tree import read_folder
 _UNFINISHED = {"hash": "", "source": "builtin", "user_modified": False}
 
 
-def policy_for(tenant: Tenant) -> dict[str, Any]:
+def policy_for(tenant: BucketTenant) -> dict[str, Any]:
     """Confines a key to the tenant's prefix."""
     bucket = f"arn:aws:s3:::{tenant.bucket.name}"
     objects = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
@@ -53,7 +59,7 @@ class BuiltInSkills:
             self._hashes[offer.name] = tree_sha256(scratch / offer.name)
             self.warnings += [f"{offer.name}: {text}" for text in offer.left_out]
 
-    def sync(self, tenant: Tenant, deadline: Deadline, *, dry_run: bool) -> list[SyncEvent]:
+    def sync(self, tenant: BucketTenant, deadline: Deadline, *, dry_run: bool) -> list[SyncEvent]:
         objects = tenant.objects(deadline)
         plan = self._plan(tenant, tenant.entries(objects), objects)
 
@@ -73,7 +79,9 @@ class BuiltInSkills:
             tenant.manifest.edit(lambda e: self._finish(e, _changes(plan), written), deadline)
         return list(plan.values())
 
-    def _plan(self, tenant: Tenant, entries: Entries, objects: Objects) -> dict[str, SyncEvent]:
+    def _plan(
+        self, tenant: BucketTenant, entries: Entries, objects: Objects
+    ) -> dict[str, SyncEvent]:
         ours = [name for name, entry in entries.items() if entry.get("source") == "builtin"]
         nested = {folder.rpartition("/")[2] for folder in by_skill(objects) if "/" in folder}
         plan, folders = {}, by_top_folder(objects)
@@ -113,7 +121,7 @@ class BuiltInSkills:
 
 
 def provision(
-    tenant: Tenant, skills: BuiltInSkills | None, soul: bytes, deadline: Deadline
+    tenant: BucketTenant, skills: BuiltInSkills | None, soul: bytes, deadline: Deadline
 ) -> list[SyncEvent]:
     """The last event is that of `SOUL.md`, which is written only if it is missing."""
     events = skills.sync(tenant, deadline, dry_run=False) if skills else []

@@ -20,7 +20,7 @@ from clawmanager_client.skills._model import PersonaFile, SkillError, describe_o
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.hub import BuiltIn, Hub
 from clawmanager_client.skills._sources.installer import EDITED, Installer, SyncEvent
-from clawmanager_client.skills._sources.manifest import Adding, Entry, SourceManifest
+from clawmanager_client.skills._sources.manifest import Adding, SourceManifest, Synced
 from clawmanager_client.skills._sources.trust import scan
 from clawmanager_client.skills._store.store import SkillStore
 
@@ -195,7 +195,7 @@ class Sync:
                 chosen[found[0].name] = found[0]
                 continue
             some = ", ".join([offer.name for offer in found or catalogue.offers][:20])
-            more = ", and more" * (len(found or by_name) > 20)
+            more = ", and more" if len(found or by_name) > 20 else ""
             detail = f"choose one of {some}{more}" if found else f"it has only {some}{more}"
             self._note(SyncEvent("error", hub.name, name, detail, catalogue.warnings[:20]))
         return list(chosen.values())
@@ -277,7 +277,7 @@ class Sync:
             return "skipped", f"it {why}", warnings
         if not self.dry_run:
             sha256 = hashlib.sha256(content).hexdigest()
-            self._manifest.next_soul = Entry(source, sha256, dict(offer.versions))
+            self._manifest.next_soul = Synced(source, sha256, dict(offer.versions))
             self._manifest.save()
             write_atomically(path, content)
         return "updated" if entry else "installed", "", warnings

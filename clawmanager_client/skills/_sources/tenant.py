@@ -30,7 +30,7 @@ class NotFound(SkillError):
     pass
 
 
-class Tenant(Source):
+class BucketTenant(Source):
     name = TENANT
 
     def __init__(self, bucket: ObjectStore, tenant_id: str) -> None:
@@ -158,9 +158,9 @@ class Tenant(Source):
         )
 
 
-def tenants_in(bucket: ObjectStore) -> list[Tenant]:
+def tenants_in(bucket: ObjectStore) -> list[BucketTenant]:
     """The bucket may hold other folders too."""
-    tenants = (Tenant(bucket, name) for name in bucket.folders() if TENANT_ID.fullmatch(name))
+    tenants = (BucketTenant(bucket, name) for name in bucket.folders() if TENANT_ID.fullmatch(name))
     return [tenant for tenant in tenants if tenant.exists()]
 
 

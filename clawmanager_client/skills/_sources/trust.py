@@ -27,7 +27,7 @@ _SECRET_FILES = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class ScanHit:
     rule: str
     kind: str
     blocking: bool
@@ -99,7 +99,7 @@ _HIDDEN = re.compile(
 _INVISIBLE = re.compile("[\0\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 
 
-def scan(path: Path, check: Callable[[], None] = lambda: None) -> list[Finding]:
+def scan(path: Path, check: Callable[[], None] = lambda: None) -> list[ScanHit]:
     """Look through a folder, hidden files included, or one file."""
     files = [(path.name, path)]
     if path.is_dir():
@@ -108,7 +108,7 @@ def scan(path: Path, check: Callable[[], None] = lambda: None) -> list[Finding]:
         files = [
             (n, Path(f.path)) for n, f in regular if not is_litter(n) and ".git" not in n.split("/")
         ]
-    findings: dict[Finding, None] = {}
+    findings: dict[ScanHit, None] = {}
     for name, file in files:
         for finding in _scan_file(name, file, check):
             # Warnings cannot crowd out what blocks.
@@ -117,7 +117,7 @@ def scan(path: Path, check: Callable[[], None] = lambda: None) -> list[Finding]:
     return list(findings)
 
 
-def blocks(findings: list[Finding], trust: str) -> bool:
+def blocks(findings: list[ScanHit], trust: str) -> bool:
     return trust == "community" and any(finding.blocking for finding in findings)
 
 
@@ -131,7 +131,7 @@ def text_encoding(path: Path) -> str | None:
     return "utf-8-sig" if named_as_text or start.startswith(b"#!") or b"\0" not in start else None
 
 
-def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Finding]:
+def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[ScanHit]:
     if (encoding := text_encoding(path)) is None:
         return
     number, tail, continues = 1, "", False
@@ -139,7 +139,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
         while piece := file.readline(_PIECE):
             check()
             if not piece.isascii() and _HIDDEN.search(_FLAG_EMOJI.sub("", piece)):
-                yield Finding("invisible-text", INJECTION, True, name, number)
+                yield ScanHit("invisible-text", INJECTION, True, name, number)
             plain = re.sub(
                 r"\s+", " ", unicodedata.normalize("NFKC", _INVISIBLE.sub("", piece)).lower()
             )
@@ -150,7 +150,7 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Fin
             for rule, kind, blocking, pattern in _RULES:
                 text = joined if continues or kind == INJECTION else plain.strip()
                 if pattern.search(text) and not (text is joined and pattern.search(tail.rstrip())):
-                    yield Finding(rule, kind, blocking, name, number)
+                    yield ScanHit(rule, kind, blocking, name, number)
             ended = piece.endswith("\n")
             continues = not ended or joined.endswith(("\\", "|"))
             tail = (joined.removesuffix("\\").rstrip() + " " * plain.endswith(" "))[-_OVERLAP:]

@@ -26,7 +26,7 @@ class Unreachable(SkillError):
     pass
 
 
-class Refused(SkillError):
+class DownloadRefused(SkillError):
     """The server says that it has nothing there for us."""
 
 
@@ -78,7 +78,7 @@ class Web(Outside):
     def _save(self, response: httpx.Response, file: IO[bytes]) -> None:
         if (status := response.status_code) != 200:
             is_final = response.is_client_error and status not in (408, 425, 429)
-            raise (Refused if is_final else SkillError)(f"its server answered {status}")
+            raise (DownloadRefused if is_final else SkillError)(f"its server answered {status}")
         for chunk in _decoded(response):
             self.deadline.check()
             file.write(chunk)

@@ -17,7 +17,7 @@ from clawmanager_client.skills._files import (
     portable_files,
 )
 from clawmanager_client.skills._manifest import read_manifest
-from clawmanager_client.skills._model import Manifest, SkillLayout, describe_os_error
+from clawmanager_client.skills._model import SkillLayout, SkillManifest, describe_os_error
 
 _CLOCK_TICK = 0.012  # File times advance in steps of up to 10 ms.
 
@@ -28,7 +28,7 @@ class Reading:
     content_md5: str
     size_bytes: int
     file_count: int
-    manifest: Manifest
+    manifest: SkillManifest
     runtime_problem: str | None = None
     """None until a process that knows the runtime has looked. A Lite pod's survey does not."""
 
@@ -37,7 +37,7 @@ class Reading:
         return self.manifest.problem or self.runtime_problem or ""
 
 
-class Index:
+class FolderIndex:
     def __init__(self, layout: SkillLayout, cache: Path) -> None:
         self._layout = layout
         self._cache = StateFile(cache, durable=False)
@@ -70,7 +70,7 @@ class Index:
         found.unreadable |= {p: e for p, e in old.unreadable.items() if not is_within(p, folder)}
         self._update(found, [folder])
 
-    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: Manifest) -> None:
+    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: SkillManifest) -> None:
         """For files that were read just before they were moved there, which changes no time."""
         self.readings[os.fspath(folder)] = _reading(files, md5, manifest)
         self._unsaved = True
@@ -98,7 +98,7 @@ class Index:
                 if path == folder or (folder in found.unreadable and is_within(path, folder)):
                     readings.setdefault(path, known)
             if folder in found.skills:  # With no hash it is not reported, but commands find it.
-                readings.setdefault(folder, Reading("", "", 0, 0, Manifest()))
+                readings.setdefault(folder, Reading("", "", 0, 0, SkillManifest()))
         self._unsaved |= readings != self.readings
         self.readings, self.unreadable, self.links = readings, unreadable, found.links
 
@@ -137,7 +137,7 @@ class _Touched:
         )
 
 
-def _reading(files: Listing, content_md5: str, manifest: Manifest) -> Reading:
+def _reading(files: Listing, content_md5: str, manifest: SkillManifest) -> Reading:
     size = sum(file.status.st_size for file in files.values())
     return Reading(_signature(files), content_md5, size, len(files), manifest)
 
@@ -156,6 +156,6 @@ def _parse_cache(data: Any) -> dict[str, Reading]:
         known = {
             field.name: stored[field.name] for field in fields(Reading) if field.name in stored
         }
-        return Reading(**{**known, "manifest": Manifest(**known["manifest"])})
+        return Reading(**{**known, "manifest": SkillManifest(**known["manifest"])})
 
     return {path: reading(stored) for path, stored in data.items()}

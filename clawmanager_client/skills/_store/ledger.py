@@ -22,15 +22,15 @@ class Ledger:
     ) -> None:
         self._clock = clock
         self._file = StateFile(path, owner)
-        # It has no owner and stands apart: it only keeps local skills from these names, so any
-        # copy is worth heeding.
+        # This file has no owner. It only keeps local skills away from these names, so a copy from
+        # another instance does no harm.
         self._keys_file = StateFile(path.with_name("library-keys.json"))
         self._stamp: tuple[int, int] | None = None
         self._opened = False
         self._unsaved = False
         self._grace_seconds = grace_seconds
         self._ours_until: dict[str, float] = {}
-        """A folder that comes back by then is still ours, whatever it holds: it was edited."""
+        """Until then, a folder that reappears counts as our installed skill, edited by the user."""
         self.records: dict[str, Provenance] = {}
         self.library_keys: set[str] = set()
         """The key of every library skill that was ever installed here."""
@@ -73,7 +73,7 @@ class Ledger:
         self._unsaved = True
 
     def mark_all_unverified(self) -> None:
-        """The folders were replaced. One is ours only if its content or our own export says so."""
+        """After an import, a folder is ours only if its content or our own export says so."""
         self._ours_until.clear()
         self.records = {path: replace(record, absent=True) for path, record in self.records.items()}
         if (stored := self._file.load(_parse)) and self._file.is_copy:

@@ -14,7 +14,7 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.storage import remove_tree
 from clawmanager_client.skills._files import tree_sha256
 from clawmanager_client.skills._model import Provenance, SkillError, SkillLayout, describe_os_error
-from clawmanager_client.skills._store.index import Index
+from clawmanager_client.skills._store.index import FolderIndex
 from clawmanager_client.skills._store.ledger import Ledger
 from clawmanager_client.skills._store.shelf import PARKED, Reason, Shelf, same_mount
 from clawmanager_client.skills._store.swap import Swap, Workspace
@@ -30,7 +30,7 @@ class DiskFull(SkillError):
 
 class Mover:
     def __init__(
-        self, layout: SkillLayout, state_dir: Path, shelf: Shelf, ledger: Ledger, index: Index
+        self, layout: SkillLayout, state_dir: Path, shelf: Shelf, ledger: Ledger, index: FolderIndex
     ) -> None:
         self._layout = layout
         self._state_dir = state_dir
@@ -61,7 +61,7 @@ class Mover:
         discard_if: str = "",
         slot: str = "",
     ) -> Swap:
-        """What is there needs no backup if it has that `tree_sha256`, or the one on record."""
+        """The old folder gets no backup if its `tree_sha256` is `discard_if`, or the recorded one."""
         self._check_not_behind_link(target)
         before, keep_at = self._ledger.record_of(target), None
         if os.path.lexists(target):
@@ -72,7 +72,7 @@ class Mover:
         return Swap(str(target), record, keep_at, ours if reason == "backup" else None, slot)
 
     def swap(self, workspace: Workspace, swaps: Sequence[Swap]) -> dict[Path, ClawManagerError]:
-        """Returns those that failed."""
+        """Returns the errors of the swaps that failed, by target."""
         try:
             failures = workspace.swap(swaps)
         finally:

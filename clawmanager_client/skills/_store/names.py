@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clawmanager_client.skills._discovery import discover, is_within
 from clawmanager_client.skills._manifest import read_manifest
-from clawmanager_client.skills._model import Manifest, NameClash, Skill, SkillLayout
+from clawmanager_client.skills._model import NameClash, Skill, SkillLayout, SkillManifest
 
 _ADVICE = "the runtime loads neither of two skills with one name; rename or remove one of them"
 
@@ -52,7 +52,7 @@ class Names:
                         found[path] = f"{rival} also answers to {name!r}, and {_ADVICE}"
         return found
 
-    def claim(self, target: Path, staged: Path, manifest: Manifest) -> None:
+    def claim(self, target: Path, staged: Path, manifest: SkillManifest) -> None:
         """Raise if the skill could not be opened at `target`, or would cost the user another."""
         if inner := self._categories.get(target):
             raise NameClash(f"{target} is a category, and holds the skill {inner}")

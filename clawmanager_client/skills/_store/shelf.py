@@ -79,7 +79,7 @@ class Shelf:
         return Shelved(folder, name, path, reason, now.isoformat(), record, folder / "content")
 
     def take_over(self, item: Shelved) -> None:
-        """From another shelf on the same mount."""
+        """Move an item here from another shelf on the same mount."""
         make_folder(self._folder)
         item.folder.rename(self._folder / item.id)
         self.measure()

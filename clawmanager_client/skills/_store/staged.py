@@ -15,7 +15,7 @@ from clawmanager_client.skills._files import (
     visible_files,
 )
 from clawmanager_client.skills._manifest import read_manifest
-from clawmanager_client.skills._model import Manifest, Origin, Provenance, Skill, SkillError
+from clawmanager_client.skills._model import Origin, Provenance, Skill, SkillError, SkillManifest
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Staged:
     slot: str
     tree: Tree
     record: Provenance
-    manifest: Manifest
+    manifest: SkillManifest
 
     @property
     def files(self) -> Listing:
         return portable_files(self.tree)
 
     def sha256_if_twin(self, skill: Skill) -> str:
-        """Its digest, if `skill` holds just this one, with or without the hidden files."""
+        """The digest of `skill` if it equals the staged skill, with or without hidden files."""
         if skill.content_md5 in (self.record.portable_md5, self.record.package_md5):
             visible = [(name, file) for name, file in self.tree if "/." not in f"/{name}"]
             with suppress(OSError):

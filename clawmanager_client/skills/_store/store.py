@@ -34,7 +34,7 @@ from clawmanager_client.skills._model import (
     SkillLayout,
     skill_key,
 )
-from clawmanager_client.skills._store.index import Index
+from clawmanager_client.skills._store.index import FolderIndex
 from clawmanager_client.skills._store.ledger import Ledger
 from clawmanager_client.skills._store.mover import (
     DiskFull,
@@ -105,7 +105,7 @@ class SkillStore:
         self._ledger = Ledger(
             state_dir / "skills.json", self.owner, grace_seconds, clock or Clock()
         )
-        self._index = Index(layout, state_dir / "cache" / "skills.json")
+        self._index = FolderIndex(layout, state_dir / "cache" / "skills.json")
         self._mover = Mover(layout, state_dir, self.shelf, self._ledger, self._index)
         # Guards the ledger, the index and every change to a root. `skills.lock` extends that to
         # our other processes, such as `skills add`.
@@ -218,7 +218,7 @@ class SkillStore:
     ) -> dict[Path, Installed | ClawManagerError]:
         """Install into one root, scanning and saving only once. Each succeeds or fails by itself.
 
-        One that was not approved has no result.
+        An install that was not approved has no result.
         """
         results: dict[Path, Installed | ClawManagerError] = {}
         if not installs:
@@ -438,7 +438,7 @@ class SkillStore:
         return names.intersection(self.layout.bundled_names()) if names and can_clash else set()
 
     def _names(self, *, fresh: bool = False, yielding: Collection[str] = ()) -> Names:
-        """Finding the names outside our skills takes a walk, so the last one is often trusted."""
+        """Listing `other_names` walks the disk, so its result is cached unless `fresh`."""
         if fresh or self._other_names is None:
             self._other_names = list(find(None)) if (find := self.layout.other_names) else []
         return Names(self.layout, self.skills, self._other_names, yielding)

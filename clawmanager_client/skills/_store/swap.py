@@ -57,7 +57,7 @@ class Workspace:
 
     @classmethod
     def claim(cls, folder: Path) -> Self | None:
-        """None while its owner lives."""
+        """Lock a workspace. None if the process that made it still runs."""
         try:
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except (FileNotFoundError, NotADirectoryError):
@@ -118,7 +118,7 @@ class Workspace:
     def _settle(self, swap: Swap, ledger: Ledger, shelf: Path) -> None:
         target, new = Path(swap.target), self.staged(swap.slot)
         old, trash = self.folder / f"old{swap.slot}", self.folder / f"trash{swap.slot}"
-        ours = not self._intent.is_copy  # One that came with an import is no guide to our folders.
+        ours = not self._intent.is_copy  # An imported intent describes another home's folders.
         swapped = swap.new_inode is None or _inode(new) != swap.new_inode
         if ours and not swapped and os.path.lexists(old) and not os.path.lexists(target):
             os.rename(old, target)

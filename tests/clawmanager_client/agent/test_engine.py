@@ -12,7 +12,7 @@ import pytest
 
 from clawmanager_client import ClawManagerError
 from clawmanager_client.agent import Applied, Runtime, Status
-from clawmanager_client.agent._core import worker
+from clawmanager_client.agent._core import guarded_call as worker
 from tests.support import injected, wait_for, write_skill
 from tests.support.clock import ManualClock
 

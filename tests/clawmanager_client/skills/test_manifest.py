@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from clawmanager_client.skills._manifest import parse_manifest
-from clawmanager_client.skills._model import Manifest
+from clawmanager_client.skills._model import SkillManifest
 
 CLEAN = "---\nname: wx\ndescription: Tells the weather\nversion: '1.10'\nauthor: A, B\ntags: [x, y]\n---\nBody\n"
-EXPECTED = Manifest("SKILL.md", "wx", "Tells the weather", "1.10", "A, B", ["x", "y"])
+EXPECTED = SkillManifest("SKILL.md", "wx", "Tells the weather", "1.10", "A, B", ["x", "y"])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from clawmanager_client.agent._config.apply import pending_steps
 from clawmanager_client.agent._config.bootstrap import Bootstrap
 from clawmanager_client.skills._model import LIBRARY, Origin, SkillError
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
-from clawmanager_client.skills._store.index import Index
+from clawmanager_client.skills._store.index import FolderIndex
 from tests.support import injected, skill_md, write_skill, write_tree
 from tests.support.hubs import open_store, sync_for
 
@@ -74,7 +74,7 @@ def test_the_scans_for_config_skills_do_not_grow_with_their_number(tmp_path, mon
 
     scans = []
     for name in ("refresh", "refresh_folder"):
-        monkeypatch.setattr(Index, name, counted(getattr(Index, name)))
+        monkeypatch.setattr(FolderIndex, name, counted(getattr(FolderIndex, name)))
     assert scans_for(30) == scans_for(3)
 
 

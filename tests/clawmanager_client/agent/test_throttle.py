@@ -2,15 +2,15 @@
 
 from itertools import pairwise
 
-from clawmanager_client.agent._skills.damper import Damper
+from clawmanager_client.agent._skills.throttle import ReportThrottle
 
 
 def reports_of(folder, changes, until):
     now, reports = 0, []
-    damper = Damper(lambda: now)
+    throttle = ReportThrottle(lambda: now)
     for now in range(until):
-        if damper.paths_to_read({f"{folder}/log"} if now in changes else set()):
-            damper.note_change(str(folder))
+        if throttle.paths_to_read({f"{folder}/log"} if now in changes else set()):
+            throttle.note_change(str(folder))
             reports.append(now)
     return reports
 

@@ -24,7 +24,7 @@ class _Restless:
         return min(self.due, self.changed_at + _QUIET_SECONDS)
 
 
-class Damper:
+class ReportThrottle:
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
         self._skills: dict[str, _Restless] = {}
@@ -38,7 +38,7 @@ class Damper:
         )
 
     def paths_to_read(self, changed: set[str]) -> set[str]:
-        """Without those in a skill that has to wait, and with the skills whose wait is over."""
+        """Drop the paths inside throttled skills, and add the skills whose pause has ended."""
         now, paths = self._now(), set()
         for folder, skill in list(self._skills.items()):
             if skill.is_held and now >= skill.release_at:

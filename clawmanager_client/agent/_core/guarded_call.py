@@ -13,7 +13,7 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 10
 
 
-class Worker(Generic[T]):
+class GuardedCall(Generic[T]):
     def __init__(self, name: str, function: Callable[[], T], faults: FaultLog) -> None:
         self._name = name
         self._function = function
