@@ -23,6 +23,7 @@ MODELS = {
 }
 HERMES = "hermes-agent==0.19.0"
 CRONER = "croner@10.0.1"  # What OpenClaw 2026.9 reads cron expressions with.
+OPENCLAW = "openclaw@2026.7.1-2"  # The one in ClawManager's own image.
 NPX_SKILLS = "skills@1.7.4"
 HERMES_EXTRAS = "all,dingtalk,edge-tts,feishu,matrix,messaging,wecom"
 LIVE_SERVICES = ("kubernetes-server", "etcd", "mysql-server=8.4", "redis-server", "minio-server")
@@ -262,13 +263,16 @@ def monitoring(session: nox.Session) -> None:
 
 @nox.session
 def openclaw(session: nox.Session) -> None:
-    """Try the OpenClaw example with the real package. It needs micromamba."""
+    """Test the OpenClaw example with the real package. It needs micromamba, and root for Lite."""
     _install(session)
     _from_conda_forge(session, "node", "nodejs=24")
+    _from_conda_forge(session, "redis-server", "redis-server")
     prefix = Path(session.create_tmp()).absolute()
-    session.run("npm", "install", "--silent", "--prefix", prefix, "openclaw", external=True)
+    # Its install script would write to ~/.openclaw.
+    install = ["install", "--silent", "--ignore-scripts", "--prefix", str(prefix)]
+    session.run("npm", *install, os.environ.get("REAL_OPENCLAW") or OPENCLAW, external=True)
     session.env["PATH"] = f"{prefix / 'node_modules/.bin'}:{session.env['PATH']}"
-    session.run("pytest", "-q", "tests/real/test_openclaw.py", *session.posargs)
+    _in_own_network(session, "pytest", "-q", "tests/real/test_openclaw.py", *session.posargs)
 
 
 @nox.session
@@ -283,8 +287,9 @@ def examples(session: nox.Session) -> None:
 
 @nox.session
 def page(session: nox.Session) -> None:
-    """Test the live page in a browser. It needs `chromium` on PATH."""
+    """Test the live page in a browser. It needs `chromium` on PATH, and micromamba."""
     _install(session)
+    _from_conda_forge(session, "redis-server", "redis-server")
     session.run("pytest", "-q", "-n", "2", "tests/real/test_page.py", *session.posargs)
 
 

@@ -70,7 +70,7 @@ class Announcer:
         self._announced = facts
 
     def _sign(self) -> None:
-        """Detect a second worker. The first id that we find may be our own, from before a restart."""
+        """Detect a second worker. The first id found may be ours, from before a restart."""
         if self._bus.sign_as(self._worker_id) not in ("", self._worker_id) and self._has_signed:
             self._twin_until = time.monotonic() + 2.5 * _BEAT_SECONDS
         self._has_signed = True

@@ -36,17 +36,17 @@ class PodGateway:
         """As of the last `status`. It is `running` all the same, since a request wakes it."""
         return self._last.get("phase") == "asleep"
 
-    def status(self) -> Status:
+    def status(self, version: str | None = None) -> Status:
         """As the pod agent sees it."""
         match self._ask():
             case {"phase": "running", "pid": pid}:
-                return Status("running", pid)
+                return Status("running", pid, version)
             case {"phase": "asleep"}:
-                return Status("running")
+                return Status("running", None, version)
             case {"phase": "error", "detail": detail}:
-                return Status("error", detail=detail or "")
+                return Status("error", None, version, detail or "")
             case {"phase": "starting"}:
-                return Status("starting")
+                return Status("starting", None, version)
         return Status("unknown", detail="the pod agent does not answer")
 
     def depends_on(self) -> list[int | Path]:

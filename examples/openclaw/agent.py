@@ -1,47 +1,59 @@
-"""A ClawManager instance agent for OpenClaw, built on public names only."""
+"""A ClawManager agent for OpenClaw: Pro, Lite and a Team's worker. It uses only public names."""
 
 import json
 import os
-import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-import httpx
+from openclaw_api import Api, Tasks
+from openclaw_config import KEY_VARIABLE, Config
 
-from clawmanager_client import cli
+from clawmanager_client import ClawManagerError, cli
 from clawmanager_client.agent import (
     Applied,
     Bootstrap,
     Deadline,
-    Llm,
     Runtime,
     SkillLayout,
     Status,
     runtime_environment,
 )
-from clawmanager_client.toolkit import Finding, JsonFile, ManagedKeys, ManagedValue, Process
+from clawmanager_client.pod import Launcher, preparing_gateway, start_instance_agent
+from clawmanager_client.team import Turn
+from clawmanager_client.toolkit import Finding, PodGateway, Process, Variables
 
-PORT = os.environ.get("OPENCLAW_GATEWAY_PORT", "18789")
-# OpenClaw refuses to start with a channel that no plugin declares. List your image's here.
-CHANNELS = os.environ.get("OPENCLAW_CHANNELS", "telegram").split(",")
-Key = tuple[str, ...]
+OURSELVES = (sys.executable, str(Path(__file__).absolute()))
 
 
 class OpenClaw(Runtime):
     name = "openclaw"
-    autostart = True  # No supervisor starts it.
+    applies = ("llm", "channels", "scheduled_tasks")
+    import_folder = ".openclaw"  # In Pro, the persistent directory is the folder above it.
+    joins_teams = True
 
-    def __init__(self) -> None:
-        self.channels: dict[str, dict[str, str]] = {}
+    def __init__(self, env: Variables) -> None:
+        self.home = Path.home() / ".openclaw"  # For a shell without ClawManager's variables.
+        self.pod = PodGateway.from_env(env)
+        self.autostart = self.pod is None
+        port_variable = "CLAWMANAGER_GATEWAY_PORT" if self.pod else "OPENCLAW_GATEWAY_PORT"
+        self.api = Api(env.integer(port_variable, default=18789, high=65535))
+        self.env = env
         self.llm_key = ""
+        self.channels: dict[str, dict[str, str]] = {}
 
     @cached_property
-    def gateway(self) -> Process:
+    def process(self) -> Process:
         return Process(self.state_dir / "gateway.json")
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self.api, self.state_dir)
 
     @cached_property
     def version(self) -> str | None:
@@ -51,74 +63,105 @@ class OpenClaw(Runtime):
             return str(json.loads(script.with_name("package.json").read_bytes())["version"])
         return None
 
+    def environment(self) -> dict[str, str]:
+        shared_folder = self.env.text("CLAWMANAGER_TEAM_SHARED_DIR", default="/team")
+        return {
+            **runtime_environment(),
+            "HOME": str(self.home.parent),
+            KEY_VARIABLE: self.llm_key,
+            "CLAWMANAGER_TEAM_SHARED_DIR": shared_folder,
+            "CLAWMANAGER_TEAM_TURN": "none",  # `Turn.run` replaces it.
+        }
+
     def status(self) -> Status:
-        return self.gateway.status(is_ready, self.version)
+        if self.pod:
+            return self.pod.status(self.version)
+        return self.process.status(self.api.is_alive, self.version)
 
     def status_depends_on(self) -> Sequence[int | Path]:
-        return self.gateway.depends_on()
+        return (self.pod or self.process).depends_on()
+
+    def start(self, deadline: Deadline) -> None:
+        if self.pod:
+            self.pod.start(deadline)
+        self.process.start(gateway_command(self.api.port), env=self.environment(), cwd=self.home)
+
+    def stop(self, deadline: Deadline) -> None:
+        (self.pod or self.process).stop(deadline)
 
     def skill_layout(self) -> SkillLayout:
-        return SkillLayout([self.home / ".openclaw/workspace/skills"])
+        return skills_in(self.home)
+
+    def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
+        self.llm_key = bootstrap.llm.api_key if bootstrap.llm else ""
+        self.channels = {key: {"status": "unknown"} for key in bootstrap.channels}
+        self.tasks.want(bootstrap)
+        config = Config(self, bootstrap, self.environment(), dry_run=False)
+        applied = config.merge()
+        self.channels, self.api.secret = config.channels, config.secret()
+        return applied
+
+    def preview_apply(self, bootstrap: Bootstrap) -> Applied:
+        return Config(self, bootstrap, self.environment(), dry_run=True).merge()
+
+    def maintain(self) -> None:
+        self.tasks.sync()
 
     def health(self) -> Mapping[str, Any]:
-        return {"channels": self.channels}
+        channels = dict(self.channels)
+        for key in channels.keys() & self.api.failing_channels():
+            channels[key] = {"status": "error", "reason": "OpenClaw cannot connect it; see its log"}
+        return {"channels": channels, "scheduled_tasks": self.tasks.health}
 
     def summary(self) -> Mapping[str, Any]:
         return {"channel_count": list(self.channels.values()).count({"status": "configured"})}
 
-    def start(self, deadline: Deadline) -> None:
-        env = {"OPENCLAW_GATEWAY_TOKEN": secrets.token_hex(24), **runtime_environment()}
-        env.update(HOME=str(self.home), OPENCLAW_LLM_KEY=self.llm_key)
-        command = ["openclaw", "gateway", "run", "--auth", "token", "--port", PORT]
-        self.gateway.start(command, env=env, cwd=self.home)
-
-    def stop(self, deadline: Deadline) -> None:
-        self.gateway.stop(deadline)
-
-    def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
-        self.llm_key = bootstrap.llm.api_key if bootstrap.llm else ""
-        applied = self.merge(bootstrap, dry_run=False)
-        self.channels = {key: {"status": "unsupported"} for key in bootstrap.channels}
-        for key in bootstrap.channels.keys() & set(CHANNELS):
-            is_off = bootstrap.channels[key].enabled is False
-            self.channels[key] = {"status": "disabled" if is_off else "configured"}
-        return applied
-
-    def preview_apply(self, bootstrap: Bootstrap) -> Applied:
-        return self.merge(bootstrap, dry_run=True)
-
-    def merge(self, bootstrap: Bootstrap, *, dry_run: bool) -> Applied:
-        """Set our own keys in `openclaw.json`. The user's stay, even inside one of our channels."""
-        config = JsonFile(self.home / ".openclaw/openclaw.json")
-        if isinstance(model := config.get(("agents", "defaults", "model")), str):
-            config.put(("agents", "defaults", "model"), {"primary": model})  # The same to OpenClaw.
-        wanted = dict(model_keys(bootstrap.llm)) if bootstrap.llm else {}
-        if config.get(("gateway", "mode")) in (None, "local"):
-            wanted["gateway", "mode"] = ManagedValue("local", essential=True)
-        for key, channel in bootstrap.channels.items():
-            fields = channel.model_dump(mode="json", exclude_unset=True) if key in CHANNELS else {}
-            for name, value in fields.items():
-                wanted["channels", key, name] = ManagedValue(value, ("channels", key))
-        keys = ManagedKeys(self.state_dir, bootstrap, dry_run=dry_run)
-        changed = keys.apply(config, wanted, private=True)
-        restart_needed = bool(changed) or bootstrap.after_import
-        return Applied(keys.changes, restart_needed, warnings=keys.overridden)
+    def run_turn(self, turn: Turn) -> str:
+        """`--local` gives each turn its own process, and so its own MCP server for the tools."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as prompt:
+            prompt.write(f"{turn.text}\n\nThe names of the Team's tools begin with team__ here.")
+            prompt.flush()
+            options = [
+                "--session-id",
+                turn.session,
+                "--message-file",
+                prompt.name,
+                "--timeout",
+                "0",
+            ]
+            return turn.run(["openclaw", "agent", "--local", *options], env=self.environment())
 
 
-def model_keys(llm: Llm) -> Iterator[tuple[Key, ManagedValue]]:
-    provider = {
-        "baseUrl": llm.base_url,
-        "apiKey": "${OPENCLAW_LLM_KEY}",
-        "api": "openai-completions",
-        "models": [{"id": model, "name": model} for model in llm.models],
-    }
-    for name, value in provider.items():
-        yield (
-            ("models", "providers", "auto", name),
-            ManagedValue(value, ("llm", None), essential=True),
-        )
-    default = ManagedValue(f"auto/{llm.models[0]}", ("llm", None), essential=True)
-    yield ("agents", "defaults", "model", "primary"), default
+class OpenClawLite(Launcher):
+    name = "openclaw"
+    ports = 3  # OpenClaw puts its browser on the two ports after the gateway's.
+    joins_teams = True
+    settings_files = ("openclaw.json",)
+
+    def command(self) -> Sequence[str]:
+        return [*OURSELVES, "tenant"]
+
+    def skill_layout(self, persistent_dir: Path) -> SkillLayout:
+        return skills_in(persistent_dir)
+
+
+def become_gateway(context: cli.Context) -> NoReturn:
+    """The pod agent runs this as a tenant."""
+    with preparing_gateway():
+        problems, openclaw = context.apply().problems, context.runtime
+        assert isinstance(openclaw, OpenClaw)
+        start_instance_agent([*OURSELVES, "run"])
+        if not openclaw.api.secret:  # Without our settings, it would not admit the proxy.
+            raise ClawManagerError("; ".join(problems))
+        os.execvpe("openclaw", gateway_command(os.environ["PORT"]), openclaw.environment())
+
+
+def gateway_command(port: int | str) -> list[str]:
+    return ["openclaw", "gateway", "run", "--port", str(port)]
+
+
+def skills_in(home: Path) -> SkillLayout:
+    return SkillLayout([home / "workspace/skills"])
 
 
 def check_installation(context: cli.Context) -> Iterator[Finding]:
@@ -128,11 +171,6 @@ def check_installation(context: cli.Context) -> Iterator[Finding]:
         yield Finding("openclaw", "error", "it is not on PATH", "Run: npm install -g openclaw")
 
 
-def is_ready() -> bool:
-    with suppress(httpx.HTTPError):
-        return httpx.get(f"http://127.0.0.1:{PORT}/readyz", timeout=1, trust_env=False).is_success
-    return False
-
-
 if __name__ == "__main__":
-    cli.main(OpenClaw(), checks=check_installation)
+    tenant = cli.Command("tenant", "", become_gateway)
+    cli.main(OpenClaw, checks=check_installation, commands=[tenant], launcher=OpenClawLite)

@@ -23,7 +23,7 @@ def _link_or_copy(source, target):
         shutil.copy2(source, target)
 
 
-def _copy(source, target, *left_out):
+def link_tree(source, target, *left_out):
     ignore = shutil.ignore_patterns(*left_out)
     shutil.copytree(source, target, ignore=ignore, copy_function=_link_or_copy, dirs_exist_ok=True)
 
@@ -38,7 +38,7 @@ def open_folder():
 def shared_node(folder):
     """Returns a folder for PATH, with a copy of the conda-forge Node that is on ours."""
     prefix = Path(shutil.which("node")).parents[1]
-    _copy(prefix / "lib", folder / "lib", "node_modules")
+    link_tree(prefix / "lib", folder / "lib", "node_modules")
     (folder / "bin").mkdir()
     _link_or_copy(prefix / "bin/node", folder / "bin/node")
     return folder / "bin"
@@ -50,16 +50,16 @@ def shared_python(folder, venv=None):
     base, stdlib, packages = map(Path, check_output([python, "-c", _WHERE], text=True).splitlines())
     lib = folder / "lib" / stdlib.name
     site = lib / "site-packages"
-    _copy(stdlib, lib, "site-packages", "test", "config-*")
+    link_tree(stdlib, lib, "site-packages", "test", "config-*")
     (folder / "bin").mkdir()
     _link_or_copy(python, folder / "bin/python")
     # A Python from conda brings its own OpenSSL and more.
     for library in filter(Path.is_file, (base / "lib").glob("*.so*")):
         _link_or_copy(library, folder / "lib" / library.name)
     large = ("mypy", "playwright", "hypothesis", "schemathesis", "rich", "pygments", "*.pth")
-    _copy(packages, site, *(() if venv else large))
+    link_tree(packages, site, *(() if venv else large))
     for package in () if venv else ("clawmanager_client", "hermes_agent"):
-        _copy(ROOT / package, site / package)
+        link_tree(ROOT / package, site / package)
     if not (dist := lib / "dist-packages").exists():  # Debian's Python looks there.
         dist.symlink_to(site)
     return folder / "bin/python", {"LD_LIBRARY_PATH": str(folder / "lib")}

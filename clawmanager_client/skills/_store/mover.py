@@ -61,7 +61,7 @@ class Mover:
         discard_if: str = "",
         slot: str = "",
     ) -> Swap:
-        """The old folder gets no backup if its `tree_sha256` is `discard_if`, or the recorded one."""
+        """The old folder gets no backup if its digest is `discard_if`, or the recorded one."""
         self._check_not_behind_link(target)
         before, keep_at = self._ledger.record_of(target), None
         if os.path.lexists(target):
