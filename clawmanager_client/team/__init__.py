@@ -4,8 +4,7 @@
 Schema.
 """
 
-from clawmanager_client.team._schemas import TOOLS
 from clawmanager_client.team._settings import socket_path
-from clawmanager_client.team._turn_runner import Turn
+from clawmanager_client.team._turn_runner import TOOLS, Turn
 
 __all__ = ["TOOLS", "Turn", "socket_path"]

@@ -5,8 +5,7 @@ import sys
 from typing import Any
 
 from clawmanager_client._base.variables import Variables
-from clawmanager_client.team._schemas import TOOLS
-from clawmanager_client.team._turn_runner import TURN_VARIABLE, call_tool
+from clawmanager_client.team._turn_runner import TOOLS, TURN_VARIABLE, call_tool
 
 
 def _answer(method: str, given: dict[str, Any], turn: str) -> dict[str, Any]:

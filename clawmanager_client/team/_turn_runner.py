@@ -16,6 +16,7 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client.toolkit._secrets import runtime_environment
 
+TOOLS: list[dict[str, Any]] = json.loads(Path(__file__).with_name("tools.json").read_bytes())
 TURN_VARIABLE = "CLAWMANAGER_TEAM_TURN"
 
 

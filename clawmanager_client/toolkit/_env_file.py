@@ -2,6 +2,7 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +26,7 @@ class EnvFile(UserFile):
     """A `.env` file, read by python-dotenv. A key is a variable's name, and a value is a string.
 
     Values are written in double quotes. Other lines stay as they are, broken ones too. It is
-    saved as UTF-8 with no byte order mark, which dotenv would take for a part of a name.
+    saved as UTF-8 with no byte order mark before an entry, since older dotenvs misread that.
     A file of over 256 KiB is refused.
     """
 
@@ -67,6 +68,10 @@ class EnvFile(UserFile):
             return decode_text(content, "surrogateescape")
         except UnicodeDecodeError:
             raise self.error("is not UTF-8 text; save it as UTF-8") from None
+
+    def _encode(self, text: str) -> bytes:
+        keeps_mark = self._original.startswith(BOM_UTF8) and text.startswith(("#", "\r", "\n"))
+        return (BOM_UTF8 if keeps_mark else b"") + super()._encode(text)
 
     def _lines(self) -> Iterator[str]:
         lines = [piece.original.string for piece in self._pieces]

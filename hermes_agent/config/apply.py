@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.agent import Bootstrap, Llm
-from clawmanager_client.team import TOOLS
 from clawmanager_client.toolkit import (
     EnvFile,
     FileError,
@@ -280,7 +279,10 @@ class _Run:
         if self._bootstrap.after_import:
             (folder / "usage.json").unlink(missing_ok=True)  # These counts are not this instance's.
         texts = {name: (_PLUGIN_SOURCE / name).read_text("utf-8") for name in _PLUGIN_FILES}
-        texts["team_tools.json"] = json.dumps(TOOLS)
+        if Variables(self._target.environ).flag("CLAWMANAGER_TEAM_ENABLED"):
+            from clawmanager_client.team import TOOLS
+
+            texts["team_tools.json"] = json.dumps(TOOLS)
         files = {name: UserFile(folder / name) for name in texts}
         if any(file.text != texts[name] for name, file in files.items()):
             for name, file in () if self._dry_run else files.items():

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from tests.support import (
+from tests.support import skill_md, (
     AGENT,
     MOCK,
     cli,
@@ -122,9 +122,9 @@ def test_broken_variables(doctor, env, start, cause):
     ("files", "start", "cause"),
     [
         ({"config.yaml": "a: ["}, "error config", "is not YAML"),
-        ({"skills/x/skill.json": "{}"}, "error skills", "only folders with a SKILL.md"),
-        ({"skills/x/SKILL.md": "---\nname: off\n---\n"}, "error skills", "number or a flag"),
-        ({"skills/x/SKILL.md": "", "skills/a/x/SKILL.md": ""}, "error skills", "share the name x"),
+        ({"skills/x/skill.json": "{}"}, "warning skills", "only folders with a SKILL.md"),
+        ({"skills/x/SKILL.md": "---\nname: off\n---\n"}, "warning skills", "not read as text"),
+        (dict.fromkeys(("skills/x/SKILL.md", "skills/a/x/SKILL.md"), skill_md("x")), "warning skills", "also answers to 'x'"),
         ({"plugins/flat.py": ""}, "warning plugins", "flat .py"),
     ],
     ids=range(5),

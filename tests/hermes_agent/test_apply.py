@@ -206,10 +206,10 @@ def test_a_file_that_cannot_be_parsed_is_untouched_and_stops_nothing_else(home, 
         assert list(home.env) == ["TELEGRAM_BOT_TOKEN", "TELEGRAM_ALLOWED_USERS"]
 
 
-def test_extra_roots_and_a_config_skill_that_clashes(home, monkeypatch, tmp_path):
-    monkeypatch.setenv("HERMES_SKILL_DIRS", f"{tmp_path}/extra:{home.path}/skills")
+def test_extra_roots_and_a_config_skill_that_clashes(home, tmp_path):
+    env = {**EVERYTHING, "HERMES_SKILL_DIRS": f"{tmp_path}/extra:{home.path}/skills"}
     write_skill(tmp_path / "extra/cat/off")
-    assert "extra/cat/off also answers to" in home.apply(EVERYTHING).problems[0]
+    assert "extra/cat/off also answers to" in home.apply(env).problems[0]
     assert home.config["skills"]["external_dirs"] == [f"{tmp_path}/extra"]
 
 

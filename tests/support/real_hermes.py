@@ -143,7 +143,11 @@ class _Handler(BaseHTTPRequestHandler):
         for text, released in list(self.server.held.items()):
             if text in str(last["content"]):
                 released.wait()
-        if body.get("tools") and last["role"] == "user" and last["content"].startswith("run: "):
+        if (
+            body.get("tools")
+            and last["role"] == "user"
+            and str(last["content"]).startswith("run: ")
+        ):
             call = {"name": "terminal", "arguments": json.dumps({"command": last["content"][5:]})}
             calls = [{"index": 0, "id": "call_1", "type": "function", "function": call}]
             message, reason = {"role": "assistant", "tool_calls": calls}, "tool_calls"
