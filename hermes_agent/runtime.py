@@ -1,9 +1,8 @@
 """Hermes, as the agent engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
@@ -84,9 +83,6 @@ class Hermes(Runtime):
             self._secrets.refresh()
             status = replace(status, detail=mask_secrets(status.detail)[:300])
         return replace(status, version=self._version[1])
-
-    def status_depends_on(self) -> Sequence[int | Path]:
-        return self._gateway.depends_on()
 
     def skill_layout(self) -> SkillLayout:
         return layout(self.home, self._settings.skill_dirs)

@@ -1,4 +1,4 @@
-"""Watches trees of folders, and single paths, through Linux's inotify.
+"""Watches trees of folders through Linux's inotify.
 
 The libraries for this wake on a timer, or start `ldconfig` to find libc. This one sleeps.
 """
@@ -22,7 +22,6 @@ _MASK = (
     | (_MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _MOVE_SELF)
     | (_ONLYDIR | _DONT_FOLLOW)
 )
-_NAME_MASK = _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _MOVE_SELF
 _LOCAL_FILE_SYSTEMS = {"btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 _EVENT = struct.Struct("iIII")
 _OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
@@ -32,12 +31,18 @@ class EventsLost(Exception):
     """Anything may have changed, and the watch must be made anew."""
 
 
-class _Inotify:
-    def __init__(self) -> None:
+class TreeWatch:
+    """Raises `OSError` when the system has no more watches to give."""
+
+    def __init__(self, skip: Callable[[str], bool]) -> None:
+        """Folders whose name passes `skip` are not entered, and nor are links."""
         self._libc = libc()
         if not hasattr(self._libc, "inotify_init1"):
             raise OSError(errno.ENOSYS, "this system has no inotify")
         self._descriptor = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._skip = skip
+        self._tops: set[str] = set()
+        self._folders: dict[int, str] = {}
 
     def fileno(self) -> int:
         """It is readable when there are events."""
@@ -45,60 +50,6 @@ class _Inotify:
 
     def close(self) -> None:
         os.close(self._descriptor)
-
-    def _add_watch(self, folder: str, mask: int) -> int:
-        return _checked(self._libc.inotify_add_watch(self._descriptor, os.fsencode(folder), mask))
-
-    def _read(self) -> Iterator[tuple[int, int, str]]:
-        """Each event's watch, mask and name. One read, so that a busy writer cannot keep us."""
-        try:
-            data = os.read(self._descriptor, 1 << 18)
-        except BlockingIOError:
-            return
-        offset = 0
-        while offset < len(data):
-            watch, mask, _, length = _EVENT.unpack_from(data, offset)
-            offset += _EVENT.size + length
-            yield watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
-
-
-class NameWatch(_Inotify):
-    """Tells when a path is written, made, replaced or deleted. It need not exist yet."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._names: dict[int, set[str]] = {}
-
-    def watch(self, paths: Iterable[Path]) -> None:
-        """In place of the earlier ones. Events from before are dropped."""
-        names: dict[int, set[str]] = {}
-        for path in paths:
-            # Without its folder, the first thing to happen is that a folder above it is made.
-            folder = next(parent for parent in path.parents if os.access(parent, os.R_OK))
-            watch = self._add_watch(os.fspath(folder), _NAME_MASK)
-            names.setdefault(watch, set()).add(path.relative_to(folder).parts[0])
-        for watch in self._names.keys() - names.keys():
-            self._libc.inotify_rm_watch(self._descriptor, watch)
-        self._names = names
-        self.changed()
-
-    def changed(self) -> bool:
-        """An event with no name is about the folder itself, which may have gone."""
-        return any(
-            mask & _OVERFLOW or (watch in self._names and (not name or name in self._names[watch]))
-            for watch, mask, name in list(self._read())
-        )
-
-
-class TreeWatch(_Inotify):
-    """Raises `OSError` when the system has no more watches to give."""
-
-    def __init__(self, skip: Callable[[str], bool]) -> None:
-        """Folders whose name passes `skip` are not entered, and nor are links."""
-        super().__init__()
-        self._skip = skip
-        self._tops: set[str] = set()
-        self._folders: dict[int, str] = {}
 
     def add(self, top: str) -> None:
         self._tops.add(top)
@@ -121,7 +72,14 @@ class TreeWatch(_Inotify):
         return changed
 
     def _events(self) -> Iterator[tuple[str, int]]:
-        for watch, mask, name in self._read():
+        try:  # One read, so that a busy writer cannot keep us here.
+            data, offset = os.read(self._descriptor, 1 << 18), 0
+        except BlockingIOError:
+            return
+        while offset < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, offset)
+            offset += _EVENT.size + length
+            name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
             folder = self._folders.get(watch)
             if mask & _OVERFLOW or (mask & (_IGNORED | _MOVE_SELF) and folder in self._tops):
                 raise EventsLost
@@ -136,7 +94,8 @@ class TreeWatch(_Inotify):
         while pending:
             folder = pending.pop()
             try:
-                self._folders[self._add_watch(folder, _MASK)] = folder
+                watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(folder), _MASK)
+                self._folders[_checked(watch)] = folder
             except OSError as error:
                 if error.errno == errno.ENOENT and folder in self._tops:
                     raise EventsLost from None

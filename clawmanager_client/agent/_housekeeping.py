@@ -1,10 +1,7 @@
 """The periodic round: looks at the runtime and the home, and saves what is only in memory."""
 
-import logging
 from dataclasses import dataclass
-from pathlib import Path
 
-from clawmanager_client._base.notifier import Notifier
 from clawmanager_client._base.state_file import retry_saves
 from clawmanager_client.agent._commands.journal import CommandJournal
 from clawmanager_client.agent._commands.lanes import Lanes
@@ -18,15 +15,12 @@ from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.agent._reporting.reporter import STATE_INTERVAL, Reporter
 from clawmanager_client.agent._skills.inventory import Inventory
 
-log = logging.getLogger("clawmanager")
-
 _POLL_SECONDS = 1
-_LEAST_GAP = 0.1  # A file that is written without pause must not keep us busy.
 
 
 @dataclass
 class Housekeeping:
-    """It runs after each state report, and when something that it watches has changed."""
+    """It runs after each state report, and when the runtime's process has ended."""
 
     directory: StateDirectory
     imports: ImportDetector
@@ -40,8 +34,7 @@ class Housekeeping:
 
     def __post_init__(self) -> None:
         self.failure: AlreadyRunning | None = None
-        self.loop = Loop("housekeeping", self._step, self.shared, gap=_LEAST_GAP)
-        self._notifier = Notifier(self.loop.wake)
+        self.loop = Loop("housekeeping", self._step, self.shared)
         self._status_is_fresh = False
         self._next_round = 0.0
         self._saved_session = self.connection.session
@@ -52,21 +45,13 @@ class Housekeeping:
         self.loop.wake()
 
     def close(self) -> None:
-        self._notifier.close()
         if not (self.failure or self.imports.is_importing):
             retry_saves(self.directory.path)
             self._save()
 
     def _step(self) -> float:
         is_fresh, self._status_is_fresh = self._status_is_fresh, False
-        pause, is_watched = STATE_INTERVAL + 1.0, self._watch()
-        if not (is_fresh and is_watched):
-            self.monitor.refresh()
-            is_watched = self._watch()
-        if is_watched is False:  # The watch is new, so what came just before it was missed.
-            pause = 0
-        elif is_watched is None or self.monitor.depends_on is None:
-            pause = _POLL_SECONDS
+        status = self.monitor.status if is_fresh else self.monitor.refresh()
         self.inventory.watcher.recheck()
         now, session = self.shared.clock.now(), self.connection.session
         if not self.imports.is_importing and (
@@ -74,16 +59,7 @@ class Housekeeping:
         ):
             self._next_round, self._saved_session = now + STATE_INTERVAL, session
             self._look_after_files()
-        return pause
-
-    def _watch(self) -> bool | None:
-        """Whether all was watched already, or None if it cannot be."""
-        folders: list[Path] = [self.directory.path, *self.inventory.roots]
-        try:
-            return self._notifier.watch([*folders, *(self.monitor.depends_on or ())])
-        except OSError as error:  # The process has just ended, or the system has no way to tell.
-            log.debug("the runtime is polled, since it cannot be watched: %s", error)
-            return None
+        return _POLL_SECONDS if status.state in ("starting", "error") else STATE_INTERVAL + 1
 
     def _look_after_files(self) -> None:
         try:

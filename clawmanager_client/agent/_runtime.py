@@ -69,17 +69,9 @@ class Runtime(ABC):
     def status(self) -> Status:
         """How the main process is doing. Keep it cheap, and start no process.
 
-        It is called every second, unless `status_depends_on` says what to wait for. If it takes
-        over 10 s, the status is `unknown` until it returns.
+        It is called every 5 s, every second while it is `starting` or `error`, and when its `pid`
+        ends. If it takes over 10 s, the status is `unknown` until it returns.
         """
-
-    def status_depends_on(self) -> Sequence[int | Path] | None:
-        """The pids and files whose end or change could change `status`, or None to be polled.
-
-        With these, `status` is called when one of them changes, every 5 s for the state report,
-        and every second while it is `starting`. This is asked again after each `status`.
-        """
-        return None
 
     def skill_layout(self) -> SkillLayout:
         """Where the skills are. By default, in `<home>/skills`."""

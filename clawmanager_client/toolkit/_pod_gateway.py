@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 from clawmanager_client._base.deadline import Deadline
@@ -48,10 +47,6 @@ class PodGateway:
             case {"phase": "starting"}:
                 return Status("starting", None, version)
         return Status("unknown", detail="the pod agent does not answer")
-
-    def depends_on(self) -> list[int | Path]:
-        """What to return from `Runtime.status_depends_on`."""
-        return [self._last["pid"]] if self._last.get("phase") == "running" else []
 
     def want(self, reasons: Mapping[str, str]) -> None:
         """Ask for the `Launcher.helpers` of these names. An empty reason takes that back.

@@ -137,10 +137,6 @@ class Process:
         how = "" if code is None else f" with signal {-code}" if code < 0 else f" with code {code}"
         return Status("error", None, version, f"it ended{how}")
 
-    def depends_on(self) -> list[int | Path]:
-        """What to return from `Runtime.status_depends_on`, if `status` is this process's."""
-        return [self._id.pid] if self._id is not None and self._id.is_alive() else []
-
     def start(
         self,
         argv: Sequence[str],

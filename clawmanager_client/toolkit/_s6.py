@@ -32,10 +32,6 @@ class S6Service:
         # A flag in the last byte says that the pid is that of the `finish` script.
         return ProcessId.of(pid) if pid and not status[-1] & _FINISHING else None
 
-    def depends_on(self) -> list[int | Path]:
-        """What to return from `Runtime.status_depends_on`: s6's status file."""
-        return [Path(self._status)]
-
     def start(self) -> None:
         """Have s6 start it and keep it up. This does not wait."""
         self._control("-u")

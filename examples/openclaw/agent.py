@@ -78,9 +78,6 @@ class OpenClaw(Runtime):
             return self.pod.status(self.version)
         return self.process.status(self.api.is_alive, self.version)
 
-    def status_depends_on(self) -> Sequence[int | Path]:
-        return (self.pod or self.process).depends_on()
-
     def start(self, deadline: Deadline) -> None:
         if self.pod:
             self.pod.start(deadline)

@@ -103,9 +103,8 @@ class HermesGateway:
         self._home = home
         self._service = S6Service(service)
         self._child = Process(state_dir / "gateway.json")
-        self._files = [home / "gateway.pid", home / "gateway_state.json"]
-        self._pid_file = CachedFile[dict[str, Any]](self._files[0])
-        self._state_file = CachedFile[dict[str, Any]](self._files[1])
+        self._pid_file = CachedFile[dict[str, Any]](home / "gateway.pid")
+        self._state_file = CachedFile[dict[str, Any]](home / "gateway_state.json")
         self._seen: ProcessId | None = None  # An import deletes the files of a live gateway.
         self._seen_running = False
         self._should_run = False
@@ -122,11 +121,6 @@ class HermesGateway:
             self._seen_running |= state.get("gateway_state") in ("running", "degraded", "draining")
         self._should_run |= self._seen_running
         return Status("running" if self._seen_running else "starting", process.pid)
-
-    def depends_on(self) -> list[int | Path]:
-        """A gateway that someone else starts shows first in s6's file, or in one of Hermes's."""
-        pids = [self._seen.pid] if self._seen and self._seen.is_alive() else []
-        return [*pids, *self._files, *self._service.depends_on()]
 
     def platforms(self) -> dict[str, Any] | None:
         """What the running gateway says of its channels, less what an earlier one left there."""

@@ -7,8 +7,6 @@ import signal
 import psutil
 import pytest
 
-from clawmanager_client.toolkit import Variables
-from hermes_agent.runtime import Hermes
 from tests.support import LLM_KEY, fake_hermes, injected, llm_env, wait_for, write_tree
 
 CHANNELS = {
@@ -188,10 +186,6 @@ def test_config_revisions(world):
 def test_a_crash_is_waited_for_and_shown_as_one(world):
     world.start()
     pid = world.succeed("start_openclaw")["pid"]
-    hermes = Hermes(Variables(world.env))
-    hermes.home = world.home
-    assert hermes.status().pid == pid
-    assert {pid, world.home / "gateway.pid"} <= set(hermes.status_depends_on())
     os.kill(pid, signal.SIGKILL)
     wait_for(
         lambda: json.loads(world.cli("status", "--json").stdout)["gateway"]["state"] == "error"

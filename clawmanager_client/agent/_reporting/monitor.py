@@ -1,10 +1,12 @@
 """Asks the runtime how it is doing, and keeps its last answers."""
 
 import logging
+import os
+import select
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.recent import RecentEvents
@@ -16,8 +18,6 @@ from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.toolkit._process import SUSPENDED, Status, is_suspended
 
 log = logging.getLogger("clawmanager")
-
-_Targets = list[int | Path] | None
 
 
 class RuntimeMonitor:
@@ -32,8 +32,6 @@ class RuntimeMonitor:
         self.crashes = RecentEvents()
         self.summary: Mapping[str, Any] = {}
         self.llm_provider: str | None = None
-        self.depends_on: _Targets = None
-        """The processes and files whose changes change `status`. None if it has to be polled."""
 
     @property
     def is_stuck(self) -> bool:
@@ -48,8 +46,10 @@ class RuntimeMonitor:
         with self._refreshing:
             answer = self._status.call()
             why = "its status() does not return" if self.is_stuck else ""
-            status, self.depends_on = answer or (Status("unknown", detail=why), None)
+            status = answer or Status("unknown", detail=why)
             before, self.status = self.status, status
+        if status.pid and status.pid != before.pid:
+            threading.Thread(target=self._await_end, args=[status.pid], daemon=True).start()
         if (status.state, status.pid) != (before.state, before.pid):
             if status.state == "error":
                 self.crashes.note()
@@ -73,17 +73,20 @@ class RuntimeMonitor:
         for worker in (self._status, self._details, self._skills):
             worker.close()
 
-    def _ask_status(self) -> tuple[Status, _Targets]:
+    def _ask_status(self) -> Status:
         status: object = self._runtime.status()
         if not isinstance(status, Status):
             raise TypeError(f"status() must return a Status, not a {type(status).__name__}")
         if status.state == "running" and status.pid and is_suspended(status.pid):
             status = replace(status, state="error", detail=SUSPENDED)
-        # Nothing that can be waited on tells when a process that is starting becomes ready.
-        targets = None if status.state == "starting" else self._runtime.status_depends_on()
-        if targets is None:
-            return status, None
-        return status, [t if isinstance(t, int) else Path(t).absolute() for t in targets]
+        return status
+
+    def _await_end(self, pid: int) -> None:
+        with suppress(OSError, AttributeError):  # Without pidfd, the next report notices.
+            with open(os.pidfd_open(pid), "rb", buffering=0) as process:
+                (waiting := select.poll()).register(process, select.POLLIN)
+                waiting.poll()
+            self._shared.events.emit(Event.RUNTIME_CHANGED)
 
     def _ask_details(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         summary = self.summary

@@ -90,8 +90,6 @@ class Inventory:
         )
         self.arrivals.remember(self.list.rows.values())
         self._bundled = BundledSkills(store, self.list, self.arrivals, in_lite_pod=in_lite_pod)
-        self.roots = [] if self._poll_seconds else store.layout.roots
-        """The roots that are watched."""
         self.watcher = Watcher(store, self.note_change, shared.stop)
         self.loop = Loop("skill inventory", self._step, shared)
         self.loops = [self.loop]

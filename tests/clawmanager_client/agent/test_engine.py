@@ -97,7 +97,7 @@ def test_a_status_that_never_returns_becomes_unknown(world, host):
 def test_without_pidfd_the_runtime_is_polled(world, host, monkeypatch):
     monkeypatch.delattr(os, "pidfd_open", raising=False)
     runtime = Puppet()
-    runtime.status_depends_on = lambda: [os.getpid()]
+    runtime.current = Status("running", os.getpid())
     host(runtime)
     world.request("heartbeat")
     wait_for((runtime.state_dir / "session.json").exists)
@@ -152,32 +152,24 @@ def test_a_start_that_fails_leaves_a_stop_in_force(world, host):
     assert '"stopped": true' in (runtime.state_dir / "control.json").read_text()
 
 
-@pytest.mark.parametrize("kind", ["process", "new file", "edited file", "file in a new folder"])
-def test_a_runtime_that_says_what_to_wait_for_is_not_polled(world, host, tmp_path, kind):
-    """The report must come well before the next periodic one."""
-    runtime, path = Puppet(), tmp_path / ("run/state" if "folder" in kind else "state")
-    if kind == "edited file":
-        path.touch()
+def test_the_end_of_the_runtimes_process_is_reported_before_the_next_report_is_due(world, host):
+    runtime = Puppet()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-        runtime.status_depends_on = lambda: [child.pid, path] if child.poll() is None else []
+        runtime.current = Status("running", child.pid)
         host(runtime, clock=(clock := ManualClock()))
         wait_for(lambda: clock.advance(0.1) or (runtime.asked and world.accepted("reportState")))
         wait_for(lambda: clock.advance(0.05) or 1.5 < clock.now() % 5 < 2)  # Start-up is over.
         runtime.current = Status("error")
-        if kind == "process":
-            child.kill()
-        else:
-            path.parent.mkdir(exist_ok=True)
-            path.write_text("failed")
+        child.kill()
         began = clock.now()
         wait_for(lambda: clock.advance(0.01) or world.runtime()["openclaw_status"] == "error")
         assert clock.now() - began < 2
 
 
-@pytest.mark.parametrize(("depends_on", "least", "most"), [([], 4, 9), (None, 15, 40)])
-def test_how_often_the_status_is_asked_for(world, host, depends_on, least, most):
+@pytest.mark.parametrize(("state", "least", "most"), [("running", 4, 9), ("starting", 15, 40)])
+def test_how_often_the_status_is_asked_for(world, host, state, least, most):
     runtime, clock = Puppet(), ManualClock()
-    runtime.status_depends_on = lambda: depends_on
+    runtime.current = Status(state)
     host(runtime, clock=clock)
     wait_for(lambda: clock.advance(0.25) or len(world.accepted("reportState")) > 2)
     before, until = runtime.asked, clock.now() + 25

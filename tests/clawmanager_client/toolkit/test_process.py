@@ -22,7 +22,6 @@ def test_a_process_runs_until_its_last_thread_has_ended(tmp_path):
     child = psutil.Process(process.status().pid)
     try:
         wait_for(lambda: child.status() == psutil.STATUS_ZOMBIE, "its main thread to end")
-        assert process.depends_on() == [child.pid]
         assert process.status().state == "running"
         process.stop(Deadline(30))
         assert not is_listening(port)
