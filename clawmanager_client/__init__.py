@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING
 from clawmanager_client._base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from clawmanager_client._base.errors import (
-        AuthenticationError,
-        ClawManagerError,
-        ProtocolError,
-        RejectedError,
-        SettingsError,
-        UnavailableError,
-    )
-    from clawmanager_client._version import __version__
-    from clawmanager_client._wire.client import AsyncClient, Client
-    from clawmanager_client._wire.payloads import payload_of
-    from clawmanager_client._wire.settings import Settings
-    from clawmanager_client.skills._files import content_md5
+    from clawmanager_client._base.errors import AuthenticationError as AuthenticationError
+    from clawmanager_client._base.errors import ClawManagerError as ClawManagerError
+    from clawmanager_client._base.errors import ProtocolError as ProtocolError
+    from clawmanager_client._base.errors import RejectedError as RejectedError
+    from clawmanager_client._base.errors import SettingsError as SettingsError
+    from clawmanager_client._base.errors import UnavailableError as UnavailableError
+    from clawmanager_client._version import __version__ as __version__
+    from clawmanager_client._wire.client import AsyncClient as AsyncClient
+    from clawmanager_client._wire.client import Client as Client
+    from clawmanager_client._wire.payloads import payload_of as payload_of
+    from clawmanager_client._wire.settings import Settings as Settings
+    from clawmanager_client.skills._files import content_md5 as content_md5
 else:
-    __getattr__ = lazy_exports(
+    __all__, __getattr__ = lazy_exports(
         __name__,
         {
             "_base.errors": "AuthenticationError ClawManagerError ProtocolError RejectedError "
@@ -35,18 +34,3 @@ else:
             "skills._files": "content_md5",
         },
     )
-
-__all__ = [
-    "AsyncClient",
-    "AuthenticationError",
-    "ClawManagerError",
-    "Client",
-    "ProtocolError",
-    "RejectedError",
-    "Settings",
-    "SettingsError",
-    "UnavailableError",
-    "__version__",
-    "content_md5",
-    "payload_of",
-]

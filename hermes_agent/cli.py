@@ -1,90 +1,42 @@
 """`clawmanager-hermes`. Each part is imported only when a subcommand needs it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from clawmanager_client import cli
-from clawmanager_client.toolkit import Finding, Variables
 
-if TYPE_CHECKING:
-    from clawmanager_client.agent import Runtime
-    from clawmanager_client.pod import Launcher
+_COMMANDS = (
+    (
+        "gateway",
+        "become the Hermes gateway; exit 78 if it is to stay down",
+        "process.gateway:become_gateway",
+    ),
+    (
+        "check-page",
+        "try the calls of November's Lite page on this Hermes",
+        "process.desktop_web:check_page",
+    ),
+    ("check-home", "", "config.newer_home:check_home"),  # The image's `hermes` asks first.
+    # The pod agent runs these as a tenant.
+    ("tenant", "", "lite:become_dashboard"),
+    ("tenant-messaging", "", "lite:become_messaging_gateway"),
+    ("tenant-jobs", "", "lite:become_job_runner"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
-    commands = [
-        cli.Command("instance", "the same as run", cli.Context.run_agent),
-        cli.Command(
-            "gateway", "become the Hermes gateway; exit 78 if it is to stay down", _gateway
-        ),
-        cli.Command(
-            "check-page", "try the calls of November's Lite page on this Hermes", _check_page
-        ),
-        cli.Command("check-home", "", _check_home),  # The image's `hermes` asks first.
-        # The pod agent runs these as a tenant.
-        cli.Command("tenant", "", partial(_in_lite, "become_dashboard")),
-        cli.Command("tenant-messaging", "", partial(_in_lite, "become_messaging_gateway")),
-        cli.Command("tenant-jobs", "", partial(_in_lite, "become_job_runner")),
-    ]
+    commands = [cli.Command(name, text, _lazy(target)) for name, text, target in _COMMANDS]
     cli.main(
-        _hermes,
+        _lazy("runtime:Hermes"),
         argv,
         program="clawmanager-hermes",
-        checks=_checks,
-        details=_details,
-        commands=commands,
-        launcher=_launcher,
+        checks=_lazy("health.checks:check_hermes"),
+        details=_lazy("health.bundle:hermes_details"),
+        commands=[cli.Command("instance", "the same as run", cli.Context.run_agent), *commands],
+        launcher=_lazy("lite:HermesLite"),
     )
 
 
-def _hermes(variables: Variables) -> "Runtime":
-    from hermes_agent.runtime import Hermes
-
-    return Hermes(variables)
-
-
-def _launcher() -> "Launcher":
-    from hermes_agent.lite import HermesLite
-
-    return HermesLite()
-
-
-def _checks(context: cli.Context) -> Iterable[Finding]:
-    from hermes_agent.health.checks import check_hermes
-
-    return check_hermes(context)
-
-
-def _details(context: cli.Context) -> Mapping[str, object]:
-    from hermes_agent.health.bundle import hermes_details
-
-    return hermes_details(context)
-
-
-def _gateway(context: cli.Context) -> int:
-    from hermes_agent.process.gateway import become_gateway
-
-    return become_gateway(context)
-
-
-def _check_home(context: cli.Context) -> int:
-    from hermes_agent.config.newer_home import REMEDY, why_too_new
-
-    if why := why_too_new(context.runtime.home):
-        context.warn(f"{why}. {REMEDY}")
-    return 78 if why else 0
-
-
-def _check_page(context: cli.Context) -> int:
-    from hermes_agent.process.desktop_web import try_calls
-
-    try_calls(Variables())
-    print("Hermes has accepted the login, given a ticket and opened the WebSocket.")
-    return 0
-
-
-def _in_lite(name: str, context: cli.Context) -> int:
-    from hermes_agent import lite
-
-    return int(getattr(lite, name)(context))
+def _lazy(target: str) -> Callable[..., Any]:
+    return lambda *arguments: pkgutil.resolve_name(f"hermes_agent.{target}")(*arguments)

@@ -22,17 +22,12 @@ from hermes_agent.runtime import Hermes
 from hermes_agent.skills.layout import layout
 
 _OURSELVES = (sys.executable, "-P", "-m", "hermes_agent")
-_AGENT_MODULES = ("config.apply", "health.report", "tasks.readers")  # `runtime` imports these late.
 
 
 class HermesLite(Launcher):
     name = "hermes"
     joins_teams = True
-    preload = (
-        "hermes_agent.cli",
-        "hermes_agent.lite",
-        *(f"hermes_agent.{name}" for name in _AGENT_MODULES),
-    )
+    preload = ("hermes_agent.cli", "hermes_agent.lite")
     idle_path = "/clawmanager/idle"  # Our plugin answers there.
     settings_files = ("config.yaml", ".env", "plugins", official_lite.MARKER)
 

@@ -3,25 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clawmanager_client.agent import Applied, Bootstrap, Deadline, Runtime, SkillLayout, Status
 from clawmanager_client.toolkit import PodGateway, Variables, mask_secrets
+from hermes_agent.config.apply import AppliedConfig, ConfigWriter, map_resources
 from hermes_agent.config.newer_home import REMEDY, why_too_new
+from hermes_agent.config.user_secrets import UserSecrets
+from hermes_agent.health.report import Health
 from hermes_agent.process import installation
 from hermes_agent.process.gateway import HermesGateway
+from hermes_agent.process.messaging import Messaging
 from hermes_agent.settings import HermesSettings
 from hermes_agent.skills.layout import layout
-
-# The agent registers before these are loaded.
-if TYPE_CHECKING:
-    from hermes_agent.config.apply import AppliedConfig
-    from hermes_agent.config.user_secrets import UserSecrets
-    from hermes_agent.health.report import Health
-    from hermes_agent.process.messaging import Messaging
-    from hermes_agent.tasks.readers import Readers
-    from hermes_agent.tasks.timer import Timer
-    from hermes_agent.tasks.webhooks import Webhooks
+from hermes_agent.tasks.readers import Readers
+from hermes_agent.tasks.timer import Timer
+from hermes_agent.tasks.webhooks import Webhooks
 
 
 class Hermes(Runtime):
@@ -45,28 +42,20 @@ class Hermes(Runtime):
         return self._pod_gateway or HermesGateway(self.home, self.state_dir, self._settings.service)
 
     @cached_property
-    def _health(self) -> "Health":
-        from hermes_agent.health.report import Health
-
+    def _health(self) -> Health:
         return Health(self.home, self._settings.desktop_port, self._secrets, self._timer)
 
     @cached_property
-    def _messaging(self) -> "Messaging":
-        from hermes_agent.process.messaging import Messaging
-
+    def _messaging(self) -> Messaging:
         assert self._pod_gateway is not None
         return Messaging(self.home, self.state_dir, self._pod_gateway)
 
     @cached_property
-    def _timer(self) -> "Timer":
-        from hermes_agent.tasks.timer import Timer
-
+    def _timer(self) -> Timer:
         return Timer(self.home)
 
     @cached_property
-    def _secrets(self) -> "UserSecrets":
-        from hermes_agent.config.user_secrets import UserSecrets
-
+    def _secrets(self) -> UserSecrets:
         return UserSecrets(self.home)
 
     @property
@@ -132,11 +121,10 @@ class Hermes(Runtime):
 
     def examine(self, bootstrap: Bootstrap) -> Mapping[str, Any]:
         """For `doctor`: the health that the agent would report, with nothing left to wait for."""
-        from hermes_agent.config.apply import map_resources
-
         self._secrets.refresh()
         self.status()
-        outcome, webhooks = map_resources(bootstrap), self._load_webhooks(bootstrap)
+        outcome = map_resources(bootstrap)
+        webhooks = Webhooks(self.home, self.state_dir, bootstrap.instance_id)
         return self._health.describe(outcome, self._live_platforms(), webhooks, wait=True)
 
     def summary(self) -> Mapping[str, Any]:
@@ -156,8 +144,6 @@ class Hermes(Runtime):
         return Applied(outcome.changes, outcome.restart_needed, outcome.problems, outcome.warnings)
 
     def apply(self, bootstrap: Bootstrap, deadline: Deadline) -> Applied:
-        from hermes_agent.tasks.readers import Readers
-
         self.too_new = why_too_new(self.home)
         if self.too_new:
             self._outcome = None
@@ -169,7 +155,8 @@ class Hermes(Runtime):
         outcome = self._write_config(bootstrap, dry_run=False)
         self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)
         if not bootstrap.is_unreadable("scheduled_tasks"):
-            self._webhooks = self._webhooks or self._load_webhooks(bootstrap)
+            if self._webhooks is None:
+                self._webhooks = Webhooks(self.home, self.state_dir, bootstrap.instance_id)
             self._webhooks.follow(outcome.tasks, after_import=bootstrap.after_import)
         self._outcome = outcome
         # After an import the running gateway has the old home's channels, whatever we changed.
@@ -194,17 +181,8 @@ class Hermes(Runtime):
         self._messaging.gateway.status()  # This finds its process.
         return self._messaging.gateway.platforms()
 
-    def _load_webhooks(self, bootstrap: Bootstrap) -> "Webhooks":
-        from hermes_agent.tasks.webhooks import Webhooks
-
-        return Webhooks(self.home, self.state_dir, bootstrap.instance_id)
-
-    def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> "AppliedConfig":
-        from hermes_agent.config.apply import Target, apply
-
-        roots, settings = self.skill_layout().roots, self._settings
-        target = Target(self.home, self.state_dir, roots, settings.with_plugin, settings.environ)
-        outcome = apply(target, bootstrap, dry_run=dry_run)
+    def _write_config(self, bootstrap: Bootstrap, *, dry_run: bool) -> AppliedConfig:
+        outcome = ConfigWriter(self, self._settings, bootstrap, dry_run=dry_run).run()
         if bootstrap.llm and (why := installation.why_too_old()):
             outcome.problems.append(why)
         return outcome

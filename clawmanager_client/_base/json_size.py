@@ -2,8 +2,10 @@
 
 import re
 from itertools import islice
+from typing import Any
 
 MOST_VALUES = 200_000
+_MOST_LEVELS = 100
 # A string is skipped whole, even one that is never closed.
 _STRING_OR_SEPARATOR = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{,]', re.DOTALL)
 
@@ -13,3 +15,18 @@ def has_too_many_values(text: bytes | bytearray) -> bool:
     if sum(map(text.count, (b"[", b"{", b","))) <= MOST_VALUES:
         return False
     return any(islice(_STRING_OR_SEPARATOR.finditer(text), MOST_VALUES, None))
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_MOST_LEVELS):
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list)
+            for child in (item.values() if isinstance(item, dict) else item)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True

@@ -5,8 +5,10 @@ import sys
 from collections.abc import Callable, Mapping
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], object]:
-    """A module's `__getattr__`. `modules` has, for each module, its names separated by spaces."""
+def lazy_exports(
+    package: str, modules: Mapping[str, str]
+) -> tuple[list[str], Callable[[str], object]]:
+    """A package's `__all__` and `__getattr__`. `modules` has each module's names, with spaces."""
     homes = {name: module for module, names in modules.items() for name in names.split()}
 
     def load(name: str) -> object:
@@ -17,4 +19,4 @@ def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], ob
         setattr(sys.modules[package], name, value)
         return value
 
-    return load
+    return sorted(homes.keys() - {"models"}), load

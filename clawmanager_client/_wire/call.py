@@ -21,7 +21,7 @@ from clawmanager_client._base.errors import (
     UnavailableError,
     describe_invalid,
 )
-from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values
+from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values, too_deep
 from clawmanager_client._base.text import mask_secrets, one_line, shorten
 from clawmanager_client._version import __version__
 
@@ -29,7 +29,6 @@ T = TypeVar("T")
 _Error = TypeVar("_Error", bound=ClawManagerError)
 
 MAX_REPLY_BYTES = 8 << 20
-MAX_REPLY_DEPTH = 100
 MAX_PACKAGE_BYTES = 512 << 20
 DATABASE_REFUSALS = ("Data too long", "Incorrect string value", "Incorrect datetime value")
 _CONNECT_SECONDS = 10.0
@@ -189,21 +188,6 @@ class Exchange(Generic[T]):
         reason = shorten(one_line(mask_secrets(reason, self._secrets)[:1000]), 500)
         status = None if self._response is None else self._response.status_code
         return kind(reason, route=self._call.route, status=status)
-
-
-def too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_REPLY_DEPTH):
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list)
-            for child in (item.values() if isinstance(item, dict) else item)
-            if isinstance(child, dict | list)
-        ]
-        if not level:
-            return False
-    return True
 
 
 def _envelope_error(text: str) -> str | None:

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from clawmanager_client._base.clock import Clock
@@ -73,9 +72,8 @@ class Agent:
         from clawmanager_client.agent._engine import Engine
 
         try:
-            options = Options.read(env)
-            self._runtime.home = home_of(self._runtime, options.home)
-            options = replace(options, home=self._runtime.home)
+            options = Options(env)
+            self._runtime.home = options.home = home_of(self._runtime, options.home)
             configure_logging(options.logging, self._runtime.state_dir / "logs", env.environ)
             faults = FaultLog(self._clock.now)
             shared = Shared(options, self._clock, self._stop, faults, self._clock.now())

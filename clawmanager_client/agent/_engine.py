@@ -28,11 +28,10 @@ from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._home.imports import ImportDetector
 from clawmanager_client.agent._home.state_directory import StateDirectory
 from clawmanager_client.agent._housekeeping import Housekeeping
-from clawmanager_client.agent._maintenance import Maintenance
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.agent._reporting.pod_share import PodShare
-from clawmanager_client.agent._reporting.reporter import Reporter
+from clawmanager_client.agent._reporting.reporter import STATE_INTERVAL, Reporter
 from clawmanager_client.agent._runtime import Runtime
 from clawmanager_client.agent._skills.commands import SkillCommands
 from clawmanager_client.agent._skills.inventory import Inventory
@@ -59,8 +58,8 @@ class Engine:
     def __init__(
         self, runtime: Runtime, shared: Shared, transport: httpx.BaseTransport | None
     ) -> None:
+        self._runtime = runtime
         self._shared = shared
-        self._registered = threading.Event()
         settings, layout = shared.options.settings, runtime.skill_layout()
         owner = {"instance_id": settings.instance_id, "base_url": settings.base_url}
         agent_id = f"{runtime.name}-{settings.instance_id}-main"
@@ -103,17 +102,16 @@ class Engine:
         self._team = Membership(runtime, configurator, shared)
         self._disk_use = disk_use = DiskUse(runtime.home, shared)
         pod = PodGateway.from_env(Variables(shared.options.environ))
-        in_pod = [PodShare(pod)] if pod else []
         self._reporter = reporter = Reporter(
             runtime.name,
             connection,
             monitor,
             disk_use,
-            in_pod[0] if in_pod else None,
+            PodShare(pod) if pod else None,
             control,
             shared,
-            health_from=[control, inventory, sources, self._team, *in_pod],
-            summary_from=[disk_use, inventory, *in_pod],
+            health_from=[control.health, inventory.health, sources.health, self._team.health],
+            summary_from=[disk_use.summary, inventory.summary],
         )
         skill_commands = SkillCommands(store, inventory, connection, journal, control, shared)
         handlers = {**reporter.handlers(), **skill_commands.handlers(), **control.handlers()}
@@ -129,7 +127,7 @@ class Engine:
             self._lanes,
             shared,
         )
-        self._maintenance = Maintenance(runtime, configurator, shared)
+        self._maintenance = Loop("runtime maintain", self._maintain, shared)
         shared.events.reactions = self._reactions()
 
     def run(self) -> None:
@@ -138,12 +136,11 @@ class Engine:
             "agent %s for instance %d at %s", __version__, settings.instance_id, settings.base_url
         )
         commands = [self._poller.loop, self._outbox.loop, *self._lanes.loops]
-        first = [self._housekeeping.loop, self._configurator.loop]
+        first = [reporter.heartbeats, self._housekeeping.loop, self._configurator.loop]
         rest = [reporter.reports, *self._inventory.loops, *self._attaches.loops, *commands]
         rest += [*self._disk_use.loops, self._sources.loop, *self._team.loops]
-        rest += self._maintenance.loops
-        reporter.heartbeats.thread.start()
-        self._registered.wait(0.05)  # Registering is quick while nothing else competes with it.
+        if type(self._runtime).maintain is not Runtime.maintain:
+            rest.append(self._maintenance)
         for loop in first:
             loop.thread.start()
         self._configurator.has_run.wait(2)  # So that the first report can say how that went.
@@ -151,7 +148,7 @@ class Engine:
             loop.thread.start()
         self._shared.stop.wait()
         # A poll that is under way may hold a command, so it is waited for first.
-        self._shut_down([*commands, reporter.heartbeats, *first, *rest])
+        self._shut_down([*commands, *first, *rest])
         if self._housekeeping.failure:
             raise self._housekeeping.failure
 
@@ -163,7 +160,6 @@ class Engine:
         report = [heartbeats.wake, reports.wake]
         return {
             Event.NEW_SESSION: [
-                self._registered.set,
                 housekeeping.wake,  # It saves the session.
                 inventory.loop.wake,
                 reports.wake,
@@ -194,7 +190,7 @@ class Engine:
                 self._sources.sync_now,
                 *report,
             ],
-            Event.CONFIG_CHANGED: [inventory.rescan, self._maintenance.loop.wake, *report],
+            Event.CONFIG_CHANGED: [inventory.rescan, self._maintenance.wake, *report],
             Event.SKILLS_FOUND: [*report, copies.wake],
             Event.ARRIVAL_HELD: [self._attaches.loop.wake],
             Event.SKILLS_CHANGED: [*report, copies.wake, self._monitor.tell_skills_changed],
@@ -203,6 +199,12 @@ class Engine:
             Event.DISK_CHANGED: [self._disk_use.loop.wake],
             Event.DISK_MEASURED: [heartbeats.wake],
         }
+
+    def _maintain(self) -> float:
+        if not self._configurator.is_ready:
+            return 0.5
+        self._runtime.maintain()
+        return self._shared.until_next(STATE_INTERVAL)
 
     def _shut_down(self, loops: list[Loop]) -> None:
         give_up = time.monotonic() + _SHUTDOWN_SECONDS

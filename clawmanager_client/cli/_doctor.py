@@ -70,7 +70,7 @@ def _check_settings(env: Variables) -> Iterator[Finding]:
             "try kubectl exec.",
         )
     try:
-        settings = Options.read(env).settings
+        settings = Options(env).settings
     except SettingsError:
         for problem in env.problems:
             yield Finding(

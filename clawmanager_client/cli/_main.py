@@ -97,10 +97,7 @@ def main(
     program = program or os.path.basename(sys.argv[0])
     arguments = argparse.Namespace(command=None, version=False)
     words = sys.argv[1:] if argv is None else argv
-    # A container's own commands have no options, and building the parser costs time and memory.
-    if len(words) == 1 and words[0] in by_name and not by_name[words[0]].add_arguments:
-        arguments.command = words[0]
-    elif words:
+    if words:
         arguments = _parser(program, by_name.values()).parse_args(words)
     if arguments.version:
         from clawmanager_client._version import __version__

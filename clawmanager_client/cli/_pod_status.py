@@ -73,7 +73,7 @@ def _row(tenant: dict[str, Any]) -> list[object]:
 def _check(runtime_type: str) -> Iterator[Finding]:
     env = Variables()
     try:
-        settings = PodSettings.read(env, runtime_type)
+        settings = PodSettings(env, runtime_type)
     except SettingsError:
         for problem in env.problems:
             yield Finding("variables", "error", problem, "Correct it in the pod's manifest.")

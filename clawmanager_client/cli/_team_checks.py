@@ -21,7 +21,7 @@ def check_team(runtime: Runtime) -> Iterator[Finding]:
     from clawmanager_client.team._settings import TeamSettings
 
     try:
-        settings = TeamSettings.from_env(Variables())
+        settings = TeamSettings(Variables())
     except SettingsError as error:
         yield Finding("team", "error", str(error), "ClawManager sets these for a member.")
         return

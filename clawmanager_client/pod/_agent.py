@@ -36,7 +36,7 @@ class PodAgent:
 
         with ExitStack() as stack:
             try:
-                settings = PodSettings.read(Variables(), self._launcher.name, self._launcher.ports)
+                settings = PodSettings(Variables(), self._launcher.name, self._launcher.ports)
                 configure_logging(settings.logging)
                 stack.enter_context(hiding_own_memory())
                 try:

@@ -28,7 +28,6 @@ from clawmanager_client.pod._forked import check_program, close_files, run_in_fo
 _PRELOADED = (
     "clawmanager_client.agent._agent",
     "clawmanager_client.agent._engine",
-    "clawmanager_client.agent._reporting.metrics",
     "clawmanager_client.agent._skills.copies",
     "clawmanager_client.cli._main",
     "encodings.ascii",

@@ -2,9 +2,6 @@
 
 import hashlib
 import socket
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
 
 from clawmanager_client._base.variables import Variables
 from clawmanager_client._wire.proxy import proxy_for
@@ -17,36 +14,54 @@ from clawmanager_client.toolkit._process import boot_id
 _IDLE = "RUNTIME_GATEWAY_IDLE_SECONDS"
 
 
-@dataclass(frozen=True, kw_only=True)
 class PodSettings:
-    control_token: str = field(repr=False)
-    report_token: str = field(repr=False)
-    proxy: str | None = field(repr=False)
-    backend_url: str
-    page_origin: str
-    """What the server sends to a gateway as `Origin`."""
-    ca_file: Path | None
-    identity: PodRegistration
-    listen_host: str
-    listen_port: int
-    metrics_address: tuple[str, int] | None
-    workspace_root: Path
-    data_dir: Path
-    ports: range
-    """The first port of each block."""
-    capacity: int
-    gateway_host: str
-    use_cgroups: bool
-    owns_uids: bool
-    failover_seconds: float
-    startup_seconds: float
-    stop_seconds: float
-    probe_seconds: float
-    stall_seconds: float
-    idle_seconds: float
-    lease_seconds: float
-    skills_seconds: float
-    logging: LogOptions
+    def __init__(self, env: Variables, runtime_type: str, ports_each: int = 1) -> None:
+        """Raises `SettingsError`."""
+
+        def port(*names: str, default: int) -> int:
+            return env.integer(*names, default=default, high=65535)
+
+        env.choice("CLAWMANAGER_RUNTIME_TYPE", runtime_type)
+        self.backend_url = url = env.url("CLAWMANAGER_BACKEND_URL")
+        self.proxy, self.ca_file = proxy_for(url, env), ca_file_for(url, env)
+        self.page_origin = env.text("CLAWMANAGER_CONTROL_UI_ORIGIN", default=url)
+        """What the server sends to a gateway as `Origin`."""
+        self.control_token = env.token(
+            "RUNTIME_AGENT_CONTROL_TOKEN", "CLAWMANAGER_AGENT_CONTROL_TOKEN"
+        )
+        self.report_token = env.token(
+            "RUNTIME_AGENT_REPORT_TOKEN", "CLAWMANAGER_AGENT_REPORT_TOKEN"
+        )
+        usual = f":{port('CLAWMANAGER_AGENT_PORT', default=19090)}"
+        self.listen_host, self.listen_port = env.address("RUNTIME_AGENT_LISTEN_ADDR", default=usual)
+        public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=self.listen_port)
+        self.identity = _identity(env, runtime_type, public_port)
+        self.metrics_address = None
+        if env.text("RUNTIME_AGENT_METRICS_ADDR", default=""):
+            self.metrics_address = env.address("RUNTIME_AGENT_METRICS_ADDR", default=":9464")
+        first = port("RUNTIME_GATEWAY_PORT_START", "CLAWMANAGER_GATEWAY_PORT_START", default=20000)
+        last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
+        if last < first:
+            env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
+        block = env.integer("RUNTIME_GATEWAY_PORT_BLOCK_SIZE", default=ports_each, high=100)
+        self.ports = port_blocks(first, last, block)
+        self.capacity = min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), len(self.ports))
+        self.workspace_root = env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces")
+        self.data_dir = data_dir_of(env)
+        self.gateway_host = _gateway_host(env)
+        self.use_cgroups = env.flag("RUNTIME_GATEWAY_CGROUPS", default=True)
+        self.owns_uids = env.flag("RUNTIME_GATEWAY_OWNS_UID", default=True)
+        self.failover_seconds = env.seconds("RUNTIME_AGENT_FAILOVER_WAIT", default=20)
+        self.startup_seconds = env.seconds("RUNTIME_GATEWAY_STARTUP_HEALTH_TIMEOUT", default=90)
+        self.stop_seconds = env.seconds("RUNTIME_GATEWAY_STOP_TIMEOUT", default=20)
+        self.probe_seconds = env.seconds("RUNTIME_GATEWAY_PROBE_INTERVAL", default=5)
+        self.stall_seconds = env.seconds("RUNTIME_GATEWAY_STALL_TIMEOUT", default=180)
+        never_sleeps = env.text(_IDLE, default="") == "0"
+        self.idle_seconds = 0 if never_sleeps else env.seconds(_IDLE, default=600)
+        self.lease_seconds = env.seconds("RUNTIME_GATEWAY_LEASE", default=30)
+        self.skills_seconds = env.seconds("RUNTIME_AGENT_SKILLS_REPORT_INTERVAL", default=30)
+        self.logging = LogOptions.read(env)
+        env.check()
 
     @property
     def pod_key(self) -> str:
@@ -55,62 +70,9 @@ class PodSettings:
         facts = pod.namespace, pod.pod_name, pod.pod_uid, pod.agent_endpoint, boot_id()
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
-    @classmethod
-    def read(cls, env: Variables, runtime_type: str, ports_each: int = 1) -> Self:
-        def port(*names: str, default: int) -> int:
-            return env.integer(*names, default=default, high=65535)
-
-        env.choice("CLAWMANAGER_RUNTIME_TYPE", runtime_type)
-        backend_url = env.url("CLAWMANAGER_BACKEND_URL")
-        usual_port = port("CLAWMANAGER_AGENT_PORT", default=19090)
-        host, listen_port = env.address("RUNTIME_AGENT_LISTEN_ADDR", default=f":{usual_port}")
-        has_metrics = env.text("RUNTIME_AGENT_METRICS_ADDR", default="")
-        first = port("RUNTIME_GATEWAY_PORT_START", "CLAWMANAGER_GATEWAY_PORT_START", default=20000)
-        last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
-        if last < first:
-            env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
-        block = env.integer("RUNTIME_GATEWAY_PORT_BLOCK_SIZE", default=ports_each, high=100)
-        ports = port_blocks(first, last, block)
-        public_port = port("RUNTIME_AGENT_PUBLIC_PORT", default=listen_port)
-        settings = cls(
-            control_token=env.token(
-                "RUNTIME_AGENT_CONTROL_TOKEN", "CLAWMANAGER_AGENT_CONTROL_TOKEN"
-            ),
-            report_token=env.token("RUNTIME_AGENT_REPORT_TOKEN", "CLAWMANAGER_AGENT_REPORT_TOKEN"),
-            backend_url=backend_url,
-            page_origin=env.text("CLAWMANAGER_CONTROL_UI_ORIGIN", default=backend_url),
-            proxy=proxy_for(backend_url, env),
-            ca_file=ca_file_for(backend_url, env),
-            identity=_identity(env, runtime_type, public_port),
-            listen_host=host,
-            listen_port=listen_port,
-            metrics_address=env.address("RUNTIME_AGENT_METRICS_ADDR", default=":9464")
-            if has_metrics
-            else None,
-            workspace_root=env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces"),
-            data_dir=data_dir_of(env),
-            ports=ports,
-            capacity=min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), len(ports)),
-            gateway_host=_gateway_host(env),
-            use_cgroups=env.flag("RUNTIME_GATEWAY_CGROUPS", default=True),
-            owns_uids=env.flag("RUNTIME_GATEWAY_OWNS_UID", default=True),
-            failover_seconds=env.seconds("RUNTIME_AGENT_FAILOVER_WAIT", default=20),
-            startup_seconds=env.seconds("RUNTIME_GATEWAY_STARTUP_HEALTH_TIMEOUT", default=90),
-            stop_seconds=env.seconds("RUNTIME_GATEWAY_STOP_TIMEOUT", default=20),
-            probe_seconds=env.seconds("RUNTIME_GATEWAY_PROBE_INTERVAL", default=5),
-            stall_seconds=env.seconds("RUNTIME_GATEWAY_STALL_TIMEOUT", default=180),
-            idle_seconds=0
-            if env.text(_IDLE, default="") == "0"
-            else env.seconds(_IDLE, default=600),
-            lease_seconds=env.seconds("RUNTIME_GATEWAY_LEASE", default=30),
-            skills_seconds=env.seconds("RUNTIME_AGENT_SKILLS_REPORT_INTERVAL", default=30),
-            logging=LogOptions.read(env),
-        )
-        env.check()
-        return settings
-
 
 def port_blocks(first: int, last: int, size: int) -> range:
+    """The first port of each block."""
     return range(first, last + 2 - size, size)
 
 

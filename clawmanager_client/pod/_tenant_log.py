@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
+from clawmanager_client._base.json_size import too_deep
 from clawmanager_client._base.text import longest_first, mask_secrets, one_line, secrets_in
-from clawmanager_client._wire.call import too_deep
 
 _LONGEST_LINE = 16 << 10
 _PIPE_BYTES = 64 << 10

@@ -5,12 +5,11 @@ from typing import Literal
 
 import pydantic
 
-from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values
+from clawmanager_client._base.json_size import MOST_VALUES, has_too_many_values, too_deep
 from clawmanager_client.models.team import Envelope
 from clawmanager_client.team._settings import TeamSettings
 
 MOST_BYTES = 8 << 20
-_MOST_LEVELS = 100
 _QUESTIONS = ("question", "peer_request")
 _CONTEXT = {
     *("context", "context_update", "notification", "reminder", "follow_up", "monitor"),
@@ -33,7 +32,8 @@ def parse(payload: bytes | None, settings: TeamSettings) -> Envelope:
         fields = json.loads(payload.decode("utf-8-sig"))
         if not isinstance(fields, dict):
             raise BadEnvelope("its payload is not a JSON object")
-        _check_depth(fields)
+        if too_deep(fields):
+            raise BadEnvelope("it is over the limit of 100 levels")
         fields.update({name: str(fields[name]) for name in _IDS if type(fields.get(name)) is int})
         envelope = Envelope.model_validate(fields)
         envelope.model_dump_json()  # The journal and the events need text that UTF-8 can carry.
@@ -78,16 +78,3 @@ def revision_of(envelope: Envelope) -> int:
 
 def text_of(envelope: Envelope) -> str:
     return envelope.text or envelope.prompt or envelope.title or ""
-
-
-def _check_depth(value: object) -> None:
-    level = [value]
-    for _ in range(_MOST_LEVELS + 1):
-        lists = (
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list)
-        )
-        if not (level := [inner for items in lists for inner in items]):
-            return
-    raise BadEnvelope("it is over the limit of 100 levels")

@@ -6,9 +6,8 @@ import os
 import re
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from clawmanager_client._base.text import register_secrets
@@ -29,27 +28,8 @@ def socket_path(home: Path) -> Path:
     return folder / f"clawmanager-team-{digest}" / "socket"
 
 
-@dataclass(frozen=True)
 class TeamSettings:
-    team_id: str
-    member_id: str
-    redis_url: str = field(repr=False)
-    role: str
-    leader_id: str
-    only_to_leader: bool
-    autorun: bool
-    turn_seconds: float
-    runtime_seconds: float
-    shared_dir: Path
-    instructions: str
-    group: str
-    inbox: str
-    events: str
-    presence: str
-    dead_letters: str
-
-    @classmethod
-    def from_env(cls, env: Variables) -> Self:
+    def __init__(self, env: Variables) -> None:
         """Raises `SettingsError`."""
 
         def text(name: str, default: str | None = None) -> str:
@@ -65,26 +45,21 @@ class TeamSettings:
         if url and not is_url:
             env.problems.append(f"{_PREFIX}REDIS_URL must begin with redis:// or rediss://")
         roster = _roster(text("CONFIG_JSON", ""), text("CONFIG_PATH", ""))
-        settings = cls(
-            team,
-            member,
-            url,
-            role=text("ROLE", "worker"),
-            leader_id=str(roster.get("leaderMemberId") or ""),
-            only_to_leader=text("COMMUNICATION_MODE", "") not in ("peer_assisted", "full_mesh"),
-            autorun=env.flag(f"{_PREFIX}AUTORUN", default=True),
-            turn_seconds=env.seconds("CLAWMANAGER_TEAM_TURN_TIMEOUT", default=7200),
-            runtime_seconds=env.seconds("CLAWMANAGER_TEAM_RUNTIME_TIMEOUT", default=300),
-            shared_dir=env.path(f"{_PREFIX}SHARED_DIR", default="/team"),
-            instructions=text("SYSTEM_PROMPT", "") or text("MEMBER_DESCRIPTION", ""),
-            group=text("CONSUMER_GROUP", "team-members"),
-            inbox=text("INBOX_KEY", key_of(team, "inbox", member)),
-            events=text("EVENTS_KEY", key_of(team, "events")),
-            presence=text("PRESENCE_KEY", key_of(team, "presence")),
-            dead_letters=text("DLQ_KEY", key_of(team, "dlq")),
-        )
+        self.team_id, self.member_id, self.redis_url = team, member, url
+        self.role = text("ROLE", "worker")
+        self.leader_id = str(roster.get("leaderMemberId") or "")
+        self.only_to_leader = text("COMMUNICATION_MODE", "") not in ("peer_assisted", "full_mesh")
+        self.autorun = env.flag(f"{_PREFIX}AUTORUN", default=True)
+        self.turn_seconds = env.seconds("CLAWMANAGER_TEAM_TURN_TIMEOUT", default=7200)
+        self.runtime_seconds = env.seconds("CLAWMANAGER_TEAM_RUNTIME_TIMEOUT", default=300)
+        self.shared_dir = env.path(f"{_PREFIX}SHARED_DIR", default="/team")
+        self.instructions = text("SYSTEM_PROMPT", "") or text("MEMBER_DESCRIPTION", "")
+        self.group = text("CONSUMER_GROUP", "team-members")
+        self.inbox = text("INBOX_KEY", key_of(team, "inbox", member))
+        self.events = text("EVENTS_KEY", key_of(team, "events"))
+        self.presence = text("PRESENCE_KEY", key_of(team, "presence"))
+        self.dead_letters = text("DLQ_KEY", key_of(team, "dlq"))
         env.check()
-        return settings
 
     @property
     def why_unsupported(self) -> str:

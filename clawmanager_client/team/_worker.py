@@ -40,7 +40,7 @@ class TeamWorker:
         state_dir: Path,
         environ: Mapping[str, str] | None = None,
     ) -> None:
-        self._settings = settings = TeamSettings.from_env(Variables(environ))
+        self._settings = settings = TeamSettings(Variables(environ))
         if settings.why_unsupported:
             raise ClawManagerError(settings.why_unsupported)
         self._runtime_name = runtime_name

@@ -5,23 +5,28 @@ from typing import TYPE_CHECKING
 from clawmanager_client._base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from clawmanager_client._base.state_file import StateFile
-    from clawmanager_client._base.storage import file_lock
-    from clawmanager_client._base.text import mask_secrets, register_secrets
-    from clawmanager_client._base.variables import Variables
-    from clawmanager_client.toolkit._cached_file import CachedFile
-    from clawmanager_client.toolkit._env_file import EnvFile
-    from clawmanager_client.toolkit._finding import Finding
-    from clawmanager_client.toolkit._json_file import JsonFile
-    from clawmanager_client.toolkit._managed_keys import ManagedKeys, ManagedValue
-    from clawmanager_client.toolkit._pod_gateway import PodGateway
-    from clawmanager_client.toolkit._process import Process, ProcessId, is_listening
-    from clawmanager_client.toolkit._s6 import S6Service
-    from clawmanager_client.toolkit._user_file import FileError, UserFile
-    from clawmanager_client.toolkit._webhook import post_webhook
-    from clawmanager_client.toolkit._yaml_file import YamlFile
+    from clawmanager_client._base.state_file import StateFile as StateFile
+    from clawmanager_client._base.storage import file_lock as file_lock
+    from clawmanager_client._base.text import mask_secrets as mask_secrets
+    from clawmanager_client._base.text import register_secrets as register_secrets
+    from clawmanager_client._base.variables import Variables as Variables
+    from clawmanager_client.toolkit._cached_file import CachedFile as CachedFile
+    from clawmanager_client.toolkit._env_file import EnvFile as EnvFile
+    from clawmanager_client.toolkit._finding import Finding as Finding
+    from clawmanager_client.toolkit._json_file import JsonFile as JsonFile
+    from clawmanager_client.toolkit._managed_keys import ManagedKeys as ManagedKeys
+    from clawmanager_client.toolkit._managed_keys import ManagedValue as ManagedValue
+    from clawmanager_client.toolkit._pod_gateway import PodGateway as PodGateway
+    from clawmanager_client.toolkit._process import Process as Process
+    from clawmanager_client.toolkit._process import ProcessId as ProcessId
+    from clawmanager_client.toolkit._process import is_listening as is_listening
+    from clawmanager_client.toolkit._s6 import S6Service as S6Service
+    from clawmanager_client.toolkit._user_file import FileError as FileError
+    from clawmanager_client.toolkit._user_file import UserFile as UserFile
+    from clawmanager_client.toolkit._webhook import post_webhook as post_webhook
+    from clawmanager_client.toolkit._yaml_file import YamlFile as YamlFile
 else:
-    __getattr__ = lazy_exports(
+    __all__, __getattr__ = lazy_exports(
         __name__,
         {
             "_base.state_file": "StateFile",
@@ -41,26 +46,3 @@ else:
             "toolkit._yaml_file": "YamlFile",
         },
     )
-
-__all__ = [
-    "CachedFile",
-    "EnvFile",
-    "FileError",
-    "Finding",
-    "JsonFile",
-    "ManagedKeys",
-    "ManagedValue",
-    "PodGateway",
-    "Process",
-    "ProcessId",
-    "S6Service",
-    "StateFile",
-    "UserFile",
-    "Variables",
-    "YamlFile",
-    "file_lock",
-    "is_listening",
-    "mask_secrets",
-    "post_webhook",
-    "register_secrets",
-]

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.agent import Bootstrap, Llm
+from clawmanager_client.agent import Bootstrap, Llm, Runtime
 from clawmanager_client.toolkit import (
     EnvFile,
     FileError,
@@ -29,6 +29,7 @@ from hermes_agent.config.official import OfficialHome
 from hermes_agent.config.overrides import Overrides
 from hermes_agent.config.pairing import edit_approvals
 from hermes_agent.config.platforms import PLATFORMS, Platform
+from hermes_agent.settings import HermesSettings
 from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock
 from hermes_agent.tasks.mapping import MappedTask, map_task
 from hermes_agent.tasks.timer import Zone
@@ -58,19 +59,6 @@ class AppliedConfig:
     llm_in_place: bool = False
 
 
-@dataclass(frozen=True)
-class Target:
-    home: Path
-    state_dir: Path
-    skill_roots: Sequence[Path]
-    with_plugin: bool
-    environ: Mapping[str, str]
-
-
-def apply(target: Target, bootstrap: Bootstrap, *, dry_run: bool = False) -> AppliedConfig:
-    return _Run(target, bootstrap, dry_run).run()
-
-
 def map_resources(bootstrap: Bootstrap) -> AppliedConfig:
     """What Hermes would make of each resource, before any file is looked at."""
     channels = map_channels(bootstrap.channels)
@@ -85,17 +73,20 @@ def map_resources(bootstrap: Bootstrap) -> AppliedConfig:
     )
 
 
-class _Run:
-    def __init__(self, target: Target, bootstrap: Bootstrap, dry_run: bool) -> None:
-        self._target = target
+class ConfigWriter:
+    def __init__(
+        self, hermes: Runtime, settings: HermesSettings, bootstrap: Bootstrap, *, dry_run: bool
+    ) -> None:
+        self._home, self._skill_roots = hermes.home, hermes.skill_layout().roots
+        self._settings = settings
         self._bootstrap = bootstrap
         self._dry_run = dry_run
         self._keys = ManagedKeys(
-            target.state_dir, bootstrap, dry_run=dry_run, keep=self._is_refused
+            hermes.state_dir, bootstrap, dry_run=dry_run, keep=self._is_refused
         )
-        self._overrides = Overrides.read(Variables(target.environ))
-        self._official = OfficialHome.find(target.home) if bootstrap.is_present else None
-        self._is_from_official_lite = bool(official_lite.written_for(target.home))
+        self._overrides = Overrides(Variables(settings.environ))
+        self._official = OfficialHome.find(hermes.home) if bootstrap.is_present else None
+        self._is_from_official_lite = bool(official_lite.written_for(hermes.home))
         self._llm = bootstrap.llm
         self._keeps_llm = False
         self._outcome = map_resources(bootstrap)
@@ -133,7 +124,7 @@ class _Run:
         return outcome
 
     def _archive_official_skills(self) -> None:
-        """Those that are no longer injected go to Hermes's archive, since they may be edited."""
+        """Config skills that are no longer injected go to Hermes's archive, with any edits."""
         bootstrap = self._bootstrap
         injected = {skill.key for skill in bootstrap.skills}
         for path in self._official.config_skills() if self._official else ():
@@ -173,7 +164,7 @@ class _Run:
             self._outcome.restart_needed |= any(key[0] not in live for key in edited)
 
     def _config(self) -> tuple[YamlFile, wanted.Settings]:
-        config, llm = YamlFile(self._target.home / "config.yaml"), self._llm
+        config, llm = YamlFile(self._home / "config.yaml"), self._llm
         theirs = self._official.keys_in_config(config) if self._official else {}
         if llm and self._is_from_official_lite:
             theirs |= dict.fromkeys(official_lite.keys_in_config(config, llm.base_url), wanted.LLM)
@@ -186,18 +177,15 @@ class _Run:
         return config, {
             **(wanted.provider_settings(llm, self._overrides, config, twin=twin) if llm else {}),
             **wanted.key_settings(official_lite.providers(config, llm.base_url) if llm else ()),
-            **wanted.root_settings(self._target.skill_roots, self._target.home),
+            **wanted.root_settings(self._skill_roots, self._home),
             **wanted.skill_settings(self._overrides),
-            **(wanted.plugin_settings() if self._target.with_plugin else {}),
+            **(wanted.plugin_settings() if self._settings.with_plugin else {}),
             **wanted.personality_settings(self._bootstrap.agents),
             **wanted.channel_settings(self._outcome.channels, config),
         }
 
     def _env(self) -> tuple[EnvFile, wanted.Settings]:
-        env, keys = (
-            EnvFile(self._target.home / ".env"),
-            wanted.channel_variables(self._outcome.channels),
-        )
+        env, keys = EnvFile(self._home / ".env"), wanted.channel_variables(self._outcome.channels)
         key = self._bootstrap.llm.api_key if self._bootstrap.llm else None
         theirs = self._official.keys_in_env(env, key) if self._official else {}
         if self._llm and self._is_from_official_lite:
@@ -211,7 +199,7 @@ class _Run:
     def _edit_gateway_settings(self) -> None:
         keys = wanted.nested_settings(self._overrides.gateway_config)
         if keys or self._keys.recall("gateway.json"):
-            file = JsonFile(self._target.home / "gateway.json")
+            file = JsonFile(self._home / "gateway.json")
             self._outcome.restart_needed |= bool(self._keys.apply(file, keys, private=True))
 
     def _drop_official_records(self) -> None:
@@ -223,24 +211,24 @@ class _Run:
 
     def _edit_pairings(self, platform: Platform) -> None:
         must_keep = partial(self._keys.must_keep, "channels")
-        for file in edit_approvals(self._target.home, platform, self._outcome.channels, must_keep):
+        for file in edit_approvals(self._home, platform, self._outcome.channels, must_keep):
             self._outcome.changes.append(f"{file.path.name}: follow allowFrom")
             if not self._dry_run:
                 file.save(private=True)
 
     def _default_model(self) -> tuple[Any, Any]:
-        """And its provider. It matters only to jobs, so it is not read for a home with none."""
+        """The model and its provider. Only jobs need them, so a home with no jobs gives None."""
         with suppress(FileError):
-            if (self._target.home / "cron/jobs.json").exists():
-                model = YamlFile(self._target.home / "config.yaml").get("model")
+            if (self._home / "cron/jobs.json").exists():
+                model = YamlFile(self._home / "config.yaml").get("model")
                 fields = model if isinstance(model, dict) else {"default": model}
                 return fields.get("default"), fields.get("provider")
         return None, None
 
     def _move_own_jobs(self, before: tuple[Any, Any]) -> None:
         if before[0] and (now := self._default_model()) != before and now[0]:
-            with jobs_lock(self._target.home, 10):
-                file = JobsFile(self._target.home / "cron/jobs.json")
+            with jobs_lock(self._home, 10):
+                file = JobsFile(self._home / "cron/jobs.json")
                 moved = file.follow_model(
                     str(before[0]), str(now[0]), is_new_provider=now[1] != before[1]
                 )
@@ -250,12 +238,12 @@ class _Run:
 
     def _edit_jobs(self) -> None:
         tasks, records = self._outcome.tasks, self._keys.recall("jobs.json")
-        cron = self._target.home / "cron"
+        cron = self._home / "cron"
         may_have_official_jobs = self._official and (cron / "jobs.json").exists()
         if not (records or may_have_official_jobs or any(task.job for task in tasks.values())):
             return
-        zone = Zone(self._target.home).get()
-        with nullcontext() if self._dry_run else jobs_lock(self._target.home, 10):
+        zone = Zone(self._home).get()
+        with nullcontext() if self._dry_run else jobs_lock(self._home, 10):
             file = JobsFile(cron / "jobs.json")
             if self._official:
                 records = {**file.records_for_official_jobs(tasks), **records}
@@ -269,8 +257,8 @@ class _Run:
         self._keys.remember("jobs.json", new_records)
 
     def _install_plugin(self) -> None:
-        folder = self._target.home / "plugins" / wanted.PLUGIN
-        if not self._target.with_plugin:
+        folder = self._home / "plugins" / wanted.PLUGIN
+        if not self._settings.with_plugin:
             if (folder / "plugin.yaml").exists():
                 self._outcome.changes.append("remove the usage plugin")
                 if not self._dry_run:
@@ -279,7 +267,7 @@ class _Run:
         if self._bootstrap.after_import:
             (folder / "usage.json").unlink(missing_ok=True)  # These counts are not this instance's.
         texts = {name: (_PLUGIN_SOURCE / name).read_text("utf-8") for name in _PLUGIN_FILES}
-        if Variables(self._target.environ).flag("CLAWMANAGER_TEAM_ENABLED"):
+        if Variables(self._settings.environ).flag("CLAWMANAGER_TEAM_ENABLED"):
             from clawmanager_client.team import TOOLS
 
             texts["team_tools.json"] = json.dumps(TOOLS)

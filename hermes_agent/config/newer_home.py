@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import FileError, YamlFile
 from hermes_agent.process import installation
 
@@ -16,6 +17,12 @@ import sqlite3, sys
 database = sqlite3.connect(sys.argv[1], uri=True)
 print(*database.execute("SELECT max(version) FROM schema_version").fetchone())
 """
+
+
+def check_home(context: Context) -> int:
+    if why := why_too_new(context.runtime.home):
+        context.warn(f"{why}. {REMEDY}")
+    return 78 if why else 0
 
 
 def why_too_new(home: Path) -> str | None:

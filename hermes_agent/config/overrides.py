@@ -2,8 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from clawmanager_client.toolkit import Variables, register_secrets
 
@@ -29,29 +28,17 @@ _GATEWAY_CONFIG = (
 )
 
 
-@dataclass(frozen=True)
 class Overrides:
-    default_model: str
-    api_mode: str
-    disabled_skills: list[str]
-    skill_config: dict[str, Any]
-    gateway_config: dict[str, Any]
-    problems: list[str]
-
-    @classmethod
-    def read(cls, env: Variables) -> Self:
-        api_mode = env.text(*_API_MODE, default="")
-        if api_mode not in ("", *_API_MODES):
+    def __init__(self, env: Variables) -> None:
+        self.problems = env.problems
+        self.api_mode = env.text(*_API_MODE, default="")
+        if self.api_mode not in ("", *_API_MODES):
             env.problems.append(f"{_source(env, _API_MODE)} must be one of {', '.join(_API_MODES)}")
-            api_mode = ""
-        return cls(
-            next(iter(_names(env, _DEFAULT_MODEL)), ""),
-            api_mode,
-            _names(env, _DISABLED_SKILLS),
-            _object(env, _SKILL_CONFIG),
-            _gateway_settings(_object(env, _GATEWAY_CONFIG)),
-            env.problems,
-        )
+            self.api_mode = ""
+        self.default_model = next(iter(_names(env, _DEFAULT_MODEL)), "")
+        self.disabled_skills = _names(env, _DISABLED_SKILLS)
+        self.skill_config = _object(env, _SKILL_CONFIG)
+        self.gateway_config = _gateway_settings(_object(env, _GATEWAY_CONFIG))
 
 
 def _source(env: Variables, names: tuple[str, ...]) -> str:

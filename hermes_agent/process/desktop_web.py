@@ -24,8 +24,9 @@ from subprocess import SubprocessError
 from typing import Any
 
 from clawmanager_client import ClawManagerError
+from clawmanager_client.cli import Context
 from clawmanager_client.models.pod_control import DesktopWebCapability
-from clawmanager_client.toolkit import Variables
+from clawmanager_client.toolkit import Variables, is_listening
 from hermes_agent.process import dashboard, installation
 
 log = logging.getLogger("clawmanager")
@@ -61,6 +62,12 @@ def capabilities(env: Variables) -> dict[str, DesktopWebCapability]:
     )
     log.info("Hermes %s has passed the calls of November's page", capability.hermes_ref)
     return {"hermes_desktop_web": capability}
+
+
+def check_page(context: Context) -> int:
+    try_calls(Variables())
+    print("Hermes has accepted the login, given a ticket and opened the WebSocket.")
+    return 0
 
 
 def try_calls(env: Variables) -> None:
@@ -147,9 +154,8 @@ def _scratch_server(password: str, origin: str) -> Iterator[int]:
 def _listens_in_time(server: subprocess.Popen[bytes], port: int) -> bool:
     give_up = time.monotonic() + _SECONDS
     while server.poll() is None and time.monotonic() < give_up:
-        with socket.socket() as trial:
-            if trial.connect_ex(("127.0.0.1", port)) == 0:
-                return True
+        if is_listening(port):
+            return True
         time.sleep(0.1)
     return False
 

@@ -1,7 +1,6 @@
 """Puts Lite instances on pods as the real scheduler does."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from clawmanager_client import ClawManagerError, RejectedError
 from clawmanager_client.models.pod_control import CreateGateway, Gateway, PortRange
 from clawmanager_client.pod import AsyncControlClient
 from mock_server.common import Json, Refusal
+from mock_server.injected import llm_variables
 from mock_server.state.platform import State
 from mock_server.state.pods import CAPACITY, Binding, PodRecord, is_worth_a_restart, mapped_state
 
@@ -177,19 +177,13 @@ class Scheduler:
         workspace = (
             f"{state.config.workspace_root}/{kind}/user-{user_id}/instance-{binding.instance_id}"
         )
-        urls = ("CLAWMANAGER_LLM_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE")
-        keys = ("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN")
-        environment = {
-            **dict.fromkeys(urls, f"{state.url}/api/v1/gateway/llm"),
-            **dict.fromkeys(keys, binding.token),
-            "CLAWMANAGER_LLM_MODEL": json.dumps(["auto"]),
-            "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
-            "OPENAI_MODEL": "auto",
-        }
+        environment = llm_variables(f"{state.url}/api/v1/gateway/llm", binding.token)
         if state.rules.describes_models:
             environment.update(_MODEL_FACTS)
         binding.home = Path(workspace, "home", f".{kind}")
-        binding.token = options.get("environment", {}).get(keys[-1], binding.token)
+        binding.token = options.get("environment", {}).get(
+            "CLAWMANAGER_INSTANCE_TOKEN", binding.token
+        )
         if options.get("instance_agent"):
             instance = state.instance(binding.instance_id)
             environment.update(state.agent_variables(instance, str(binding.home)))

@@ -12,13 +12,14 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from tests.support import skill_md, (
+from tests.support import (
     AGENT,
     MOCK,
     cli,
     injected,
     isolated,
     read_tree,
+    skill_md,
     wait_for,
     write_skill,
     write_tree,
@@ -124,7 +125,11 @@ def test_broken_variables(doctor, env, start, cause):
         ({"config.yaml": "a: ["}, "error config", "is not YAML"),
         ({"skills/x/skill.json": "{}"}, "warning skills", "only folders with a SKILL.md"),
         ({"skills/x/SKILL.md": "---\nname: off\n---\n"}, "warning skills", "not read as text"),
-        (dict.fromkeys(("skills/x/SKILL.md", "skills/a/x/SKILL.md"), skill_md("x")), "warning skills", "also answers to 'x'"),
+        (
+            dict.fromkeys(("skills/x/SKILL.md", "skills/a/x/SKILL.md"), skill_md("x")),
+            "warning skills",
+            "also answers to 'x'",
+        ),
         ({"plugins/flat.py": ""}, "warning plugins", "flat .py"),
     ],
     ids=range(5),

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar
 import pydantic
 
 from clawmanager_client._base.errors import describe_invalid
+from clawmanager_client._base.json_size import too_deep
 from clawmanager_client._base.text import register_secrets
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.call import too_deep
 from clawmanager_client.models.bootstrap import Channel, Manifest, Resource
 from clawmanager_client.toolkit._secrets import LLM_KEY_NAMES
 

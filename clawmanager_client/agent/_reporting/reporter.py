@@ -1,9 +1,8 @@
 """Heartbeats and state reports. Both carry the whole present state, and are never queued."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from clawmanager_client import models
 from clawmanager_client._base.errors import ClawManagerError
@@ -18,12 +17,10 @@ from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.governance import llm_fields
+from clawmanager_client.agent._reporting.metrics import Metrics, Sample
 from clawmanager_client.agent._reporting.monitor import RuntimeMonitor
 from clawmanager_client.agent._reporting.pod_share import PodShare
 from clawmanager_client.toolkit._process import Status
-
-if TYPE_CHECKING:
-    from clawmanager_client.agent._reporting.metrics import Metrics, Sample
 
 STATE_INTERVAL = 5
 _CRASH_LOOP = 3
@@ -31,12 +28,7 @@ _LEAST_GAP = 0.25  # A burst of changes makes one extra report.
 _LEAST_SAMPLE_AGE = 2  # The UI derives rates from neighbouring samples.
 
 
-class _HasHealth(Protocol):
-    def health(self) -> Mapping[str, Any]: ...
-
-
-class _HasSummary(Protocol):
-    def summary(self) -> Mapping[str, Any]: ...
+_Fields = Callable[[], Mapping[str, Any]]
 
 
 class Reporter:
@@ -50,18 +42,18 @@ class Reporter:
         control: Control,
         shared: Shared,
         *,
-        health_from: Sequence[_HasHealth],
-        summary_from: Sequence[_HasSummary],
+        health_from: Sequence[_Fields],
+        summary_from: Sequence[_Fields],
     ) -> None:
         self._runtime_name = runtime_name
         self._connection = connection
         self._monitor = monitor
-        self._disk_use = disk_use
+        self._metrics = Metrics(runtime_name, disk_use, pod_share=pod_share)
         self._pod_share = pod_share
         self._control = control
         self._shared = shared
-        self._health_from = health_from
-        self._summary_from = summary_from
+        self._health_from = [*health_from, pod_share.health] if pod_share else health_from
+        self._summary_from = [*summary_from, pod_share.summary] if pod_share else summary_from
         self._reporting = threading.Lock()  # Held from taking a sample until it has been sent.
         self._sample: Sample | None = None
         self._sampled_at = 0.0
@@ -78,12 +70,6 @@ class Reporter:
             "health_check": Handler("checks", self._health_check),
         }
 
-    @cached_property
-    def _metrics(self) -> "Metrics":
-        from clawmanager_client.agent._reporting.metrics import Metrics  # Not before registering.
-
-        return Metrics(self._runtime_name, self._disk_use, pod_share=self._pod_share)
-
     def _collect_system_info(self, job: Job) -> dict[str, Any]:
         sample, reported = self._report_now()
         info = sample.system_info.model_dump(mode="json", exclude_none=True)
@@ -98,7 +84,7 @@ class Reporter:
             "reported": reported,
         }
 
-    def _report_now(self) -> tuple["Sample", bool]:
+    def _report_now(self) -> tuple[Sample, bool]:
         """A fresh sample, and whether the server took its report."""
         with self._reporting:
             sample = self._take_sample()
@@ -119,7 +105,7 @@ class Reporter:
             "openclaw_pid": status.pid,
         }
         for part in self._summary_from:
-            summary.update(part.summary())
+            summary.update(part())
         summary.update(self._monitor.summary)
         try:
             with self._connection.calling_in_turn() as client:
@@ -145,11 +131,11 @@ class Reporter:
             self._report((is_recent and self._sample) or self._take_sample(), periodic=True)
         return self._shared.until_next(STATE_INTERVAL)
 
-    def _take_sample(self) -> "Sample":
+    def _take_sample(self) -> Sample:
         self._sample, self._sampled_at = self._metrics.sample(), self._shared.clock.now()
         return self._sample
 
-    def _report(self, sample: "Sample", *, periodic: bool) -> None:
+    def _report(self, sample: Sample, *, periodic: bool) -> None:
         status = self._monitor.refresh()
         self.health = self._gather_health(status, sample)
         state = models.RuntimeState(
@@ -165,7 +151,7 @@ class Reporter:
             client.report_state(runtime=state, system_info=sample.system_info, health=self.health)
         self._shared.events.emit(Event.STATE_REPORTED)
 
-    def _gather_health(self, status: Status, sample: "Sample") -> dict[str, Any]:
+    def _gather_health(self, status: Status, sample: Sample) -> dict[str, Any]:
         process = f"{self._runtime_name}_process"
         health: dict[str, Any] = {
             process: "ok" if status.state in ("running", "ready") else status.state,
@@ -182,7 +168,7 @@ class Reporter:
                 "reason": f"it has ended {crashes} times in the last 10 minutes",
             }
         for part in self._health_from:
-            health.update(part.health())
+            health.update(part())
         if self._desired_state and status.state != "unknown":
             agrees = (self._desired_state == "running") == (
                 status.state not in ("stopped", "error")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.state_file import StateFile
-from clawmanager_client.skills._discovery import Discovery, discover, is_within, lineage
+from clawmanager_client.skills._discovery import discover, is_within, lineage
 from clawmanager_client.skills._files import (
     Listing,
     fingerprint,
@@ -42,41 +42,18 @@ class FolderIndex:
         self._layout = layout
         self._cache = StateFile(cache, durable=False)
         self._unsaved = False
-        self._found: Discovery | None = None
+        self.has_searched = False
         self._verified: dict[str, str] = {}
         self.readings: dict[str, Reading] = self._cache.load(_parse_cache) or {}
         self.unreadable: dict[str, str] = {}
         self.links: set[str] = set()
-
-    @property
-    def has_searched(self) -> bool:
-        return self._found is not None
 
     def refresh(self, installed: Container[str], changed: Collection[str] | None) -> None:
         """Find the skills again, and look inside the new ones and those at a `changed` path.
 
         With None for `changed`, look inside all.
         """
-        self._update(discover(self._layout, installed), changed)
-
-    def refresh_folder(self, installed: Container[str], folder: str) -> None:
-        """Search one folder anew, and trust the last search for all the others."""
-        if self._found is None or os.path.islink(folder):
-            self.refresh(installed, [folder])
-            return
-        old, found = self._found, discover(self._layout, installed, under=folder)
-        found.skills |= {p: real for p, real in old.skills.items() if not is_within(p, folder)}
-        found.links |= {path for path in old.links if not is_within(path, folder)}
-        found.unreadable |= {p: e for p, e in old.unreadable.items() if not is_within(p, folder)}
-        self._update(found, [folder])
-
-    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: SkillManifest) -> None:
-        """For files that were read just before they were moved there, which changes no time."""
-        self.readings[os.fspath(folder)] = _reading(files, md5, manifest)
-        self._unsaved = True
-
-    def _update(self, found: Discovery, changed: Collection[str] | None) -> None:
-        self._found = found
+        found, self.has_searched = discover(self._layout, installed), True
         touched = None if changed is None else _Touched(changed)
         unreadable = {path: describe_os_error(error) for path, error in found.unreadable.items()}
         readings = {}
@@ -101,6 +78,11 @@ class FolderIndex:
                 readings.setdefault(folder, Reading("", "", 0, 0, SkillManifest()))
         self._unsaved |= readings != self.readings
         self.readings, self.unreadable, self.links = readings, unreadable, found.links
+
+    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: SkillManifest) -> None:
+        """For files that were read just before they were moved there, which changes no time."""
+        self.readings[os.fspath(folder)] = _reading(files, md5, manifest)
+        self._unsaved = True
 
     def _read(self, path: str, known: Reading | None) -> Reading:
         files = portable_files(Path(path))

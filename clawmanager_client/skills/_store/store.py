@@ -135,10 +135,8 @@ class SkillStore:
             self._index.save()
 
     def at(self, path: Path) -> Skill | None:
-        """The skill in that folder, as it is now. Only that folder is searched."""
-        with self._transaction():
-            self._index.refresh_folder(self._ledger.present(), str(path))
-            return next((skill for skill in self._list() if skill.path == path), None)
+        """The skill in that folder, as it is now."""
+        return next((skill for skill in self.scan([str(path)]) if skill.path == path), None)
 
     def is_pristine(self, path: Path) -> bool:
         """Whether the folder holds just what we put there, hidden files included."""
@@ -422,10 +420,7 @@ class SkillStore:
                     md5 = staged.record.portable_md5  # This saves reading the files again.
                     self._index.add_reading(done.path, staged.files, md5, staged.manifest)
             self._other_names = None
-            if len(swaps) == 1:
-                self.at(Path(swaps[0][0].target))
-            else:
-                self.scan(targets)
+            self.scan(targets)
         return results
 
     def _bundled_namesakes(self, ready: Sequence[tuple[Install, Staged]]) -> set[str]:
