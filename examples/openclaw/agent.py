@@ -105,9 +105,10 @@ class OpenClaw(Runtime):
         self.tasks.sync()
 
     def health(self) -> Mapping[str, Any]:
-        channels = dict(self.channels)
-        for key in channels.keys() & self.api.failing_channels():
-            channels[key] = {"status": "error", "reason": "OpenClaw cannot connect it; see its log"}
+        channels = {
+            key: self.api.channel_health(key) if entry["status"] == "configured" else entry
+            for key, entry in self.channels.items()
+        }
         return {"channels": channels, "scheduled_tasks": self.tasks.health}
 
     def summary(self) -> Mapping[str, Any]:

@@ -29,17 +29,25 @@ class Api:
             return self._http.get("/healthz").is_success
         return False
 
-    def failing_channels(self) -> set[str]:
-        with suppress(httpx.HTTPError, ValueError):
-            return set(self._http.get("/readyz").json().get("failing", ()))
-        return set()
+    def channel_health(self, key: str) -> dict[str, str]:
+        """`/readyz` will not do: it passes while a failed channel waits for its next try."""
+        try:
+            accounts = self.call("channels.status", timeout=3)["channelAccounts"].get(key, [])
+        except ClawManagerError as error:
+            return {"status": "configured", "reason": str(error)}
+        if failure := next(filter(None, (a.get("lastError") for a in accounts)), None):
+            return {"status": "error", "reason": failure}
+        is_connected = any(account.get("connected") for account in accounts)
+        return {"status": "connected" if is_connected else "configured"}
 
-    def call(self, method: str, **params: Any) -> Any:
+    def call(self, method: str, *, timeout: float = 30, **params: Any) -> Any:
         """Through the bundled plugin `admin-http-rpc`. The command line would put these in argv."""
         headers = {"Authorization": f"Bearer {self.secret}"}
         try:
             body = {"method": method, "params": params}
-            reply = self._http.post("/api/v1/admin/rpc", json=body, headers=headers, timeout=30)
+            reply = self._http.post(
+                "/api/v1/admin/rpc", json=body, headers=headers, timeout=timeout
+            )
             answer = reply.json()
         except (httpx.HTTPError, ValueError):
             raise ClawManagerError("the gateway does not answer") from None
@@ -76,7 +84,9 @@ class Tasks:
             self.health = {key: {"status": "error", "reason": str(error)} for key in self.health}
 
     def _sync(self, bootstrap: Bootstrap) -> None:
-        wanted = {task.key: task.content.config for task in bootstrap.scheduled_tasks}
+        wanted: dict[str, Any] = {
+            task.key: task.content.config for task in bootstrap.scheduled_tasks
+        }
         digests = {k: hashlib.sha256(json.dumps(v).encode()).hexdigest() for k, v in wanted.items()}
         present = {}
         for job in self._api.call("cron.list", includeDisabled=True, query=_PREFIX)["jobs"]:

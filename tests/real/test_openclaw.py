@@ -23,7 +23,7 @@ from tests.support.team import Redis, Team
 from tests.support.web import BotApi
 
 pytestmark = pytest.mark.timeout(600)
-SLOW = 200
+SLOW = 150
 QUIET = {"OPENCLAW_DISABLE_BONJOUR": "1", "OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_OFFLINE": "1"}
 OWN_CONFIG = """\
 // Mine.
@@ -87,7 +87,7 @@ def test_a_chat_beside_a_channel_that_openclaw_refuses(world, start, llm, bot):
     chat(bot)
     assert llm.requests[-1]["authorization"] == f"Bearer {LLM_KEY}"
     health = world.health()
-    assert health["channels"]["telegram"] == {"status": "configured"}
+    assert health["channels"]["telegram"] == {"status": "connected"}
     assert [(p["subject"], p["severity"]) for p in health["problems"]] == [
         ("channel slack", "error"),
         ("persona writer", "warning"),
