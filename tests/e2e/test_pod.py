@@ -323,3 +323,14 @@ def test_bad_pod_variables_give_one_message(clawmanager_home):
     assert all(
         name in done.stderr for name in ("REPORT_TOKEN", "BACKEND_URL", "POD_IP", "PORT_END")
     )
+
+
+def test_tenants_get_blocks_of_ports_and_nobody_is_given_a_neighbours(pod):
+    pod.start(RUNTIME_GATEWAY_PORT_BLOCK_SIZE="3")
+    assert [pod.create(number).port for number in (1, 2)] == [pod.ports[0], pod.ports[3]]
+    pod.wait_state(1, "running")
+    first = int(pod.launched(1)["env"]["PORT"])
+    for port in (first + 1, first + 2):
+        with socket.socket() as stranger, pytest.raises(OSError, match="in use"):
+            stranger.bind(("127.0.0.1", port))
+        socket.create_server(("127.0.0.1", port)).close()

@@ -115,3 +115,18 @@ def test_a_fleet_comes_back_after_a_restart():
         20,
     )
     assert len(report["latency_ms"]) == 3
+
+
+def test_an_agent_that_only_stores_what_it_claims_to_apply_fails():
+    claims = (
+        "Minimal.applies = ('llm', 'channels', 'agents', 'scheduled_tasks'); Agent(Minimal()).run()"
+    )
+    cases = [
+        f"--only=bootstrap/{kind}" for kind in ("llm", "channels", "agents", "scheduled_tasks")
+    ]
+    for code, outcome in ((claims, "failed"), ("Agent(Minimal()).run()", "passed")):
+        script = (
+            f"import sys; sys.path.insert(0, {str(ROOT)!r}); from examples.minimal import *; {code}"
+        )
+        done = check("--json", "--patience=6", *cases, "--", sys.executable, "-c", script)
+        assert [case["outcome"] for case in json.loads(done.stdout)["cases"]] == [outcome] * 4

@@ -113,3 +113,10 @@ def test_the_bare_install(sources, tmp_path):
     }
     project = write_tree(tmp_path / "project", theirs)
     assert "1 passed" in run("python", "-m", "pytest", "-q", cwd=project)[1]
+
+
+def test_the_oldest_versions_that_we_allow_work(tmp_path):
+    extras = "agent,fleet,mock,pod,s3,skills-api,team"
+    scripts = install(tmp_path, "--resolution=lowest-direct", "-e", f"{ROOT}[{extras}]")
+    grade = [scripts / "clawmanager-mock", "check", "--only=install/new", "--only=bootstrap/llm"]
+    subprocess.run([*grade, "--strict", "--", scripts / "clawmanager-hermes"], check=True)

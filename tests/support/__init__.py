@@ -1,6 +1,5 @@
 """What many tests share."""
 
-import json
 import os
 import random
 import socket
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mock_server import MockServer
+from mock_server.injected import llm_variables
 from mock_server.launch import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -75,34 +75,13 @@ def read_tree(folder):
 
 
 def llm_env(url, models=("auto", "GPT 4.1")):
-    return {
-        **dict.fromkeys(("CLAWMANAGER_LLM_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE"), url),
-        **dict.fromkeys(("CLAWMANAGER_LLM_API_KEY", "OPENAI_API_KEY"), LLM_KEY),
-        "CLAWMANAGER_INSTANCE_TOKEN": LLM_KEY,
-        "CLAWMANAGER_LLM_PROVIDER": "openai-compatible",
-        "CLAWMANAGER_LLM_MODEL": json.dumps(list(models)),
-        "OPENAI_MODEL": "auto",
-    }
+    return {**llm_variables(url, LLM_KEY, models), "OPENAI_MODEL": "auto"}
 
 
 def injected(channels=None, **kinds):
-    """`injected(skills={"key": config})` gives the variables that carry those payloads."""
-    payloads = {} if channels is None else {"CHANNELS": channels}
-    for kind, configs in kinds.items():
-        items = [
-            {
-                "id": number,
-                "key": key,
-                "name": key.title(),
-                "version": 1,
-                "content": {"config": config},
-            }
-            for number, (key, config) in enumerate(configs.items(), 1)
-        ]
-        payloads[kind.upper()] = {"schemaVersion": 1, "items": items}
-    return {
-        f"CLAWMANAGER_HERMES_{name}_JSON": json.dumps(value) for name, value in payloads.items()
-    }
+    """Under Hermes's names alone, so that a test can replace one."""
+    variables = MockServer.injected(**kinds, **({} if channels is None else {"channels": channels}))
+    return {name: value for name, value in variables.items() if "_HERMES_" in name}
 
 
 def isolated(home):

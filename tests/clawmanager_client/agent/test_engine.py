@@ -1,6 +1,7 @@
 """The whole engine inside the test's process, with a runtime that the test steers."""
 
 import itertools
+import logging
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import httpx
 import pytest
 
 from clawmanager_client import ClawManagerError
+from clawmanager_client._base.libc import libc
 from clawmanager_client.agent import Applied, Runtime, Status
 from clawmanager_client.agent._core import guarded_call as worker
 from tests.support import injected, wait_for, write_skill
@@ -202,3 +204,72 @@ def test_our_own_words_are_never_masked(world, host):
     package = world.mock.add_skill({"wx/SKILL.md": "# Weather"})
     assert world.succeed("install_skill", package)["status"] == "installed"
     assert world.succeed("restart_openclaw")["status"] == "running"
+
+
+def test_what_a_runtime_does_not_apply_is_reported_as_unsupported(world, host):
+    runtime = Puppet()
+    runtime.applies, runtime.apply = ["channels"], lambda *_: Applied()
+    given = {
+        "channels": {"telegram": {}},
+        "agents": {"writer": {}},
+        "scheduled_tasks": {"daily": {}},
+    }
+    host(runtime, world.mock.injected(llm="http://127.0.0.1:9/llm", **given))
+    world.wait_health("bootstrap_config", "partial")
+    health = world.health()
+    assert (health["status"], {problem["subject"] for problem in health["problems"]}) == (
+        "warning",
+        {"llm", "persona writer", "task daily"},
+    )
+
+
+def test_an_import_of_the_runtimes_own_folder_is_applied_again(world, host):
+    runtime, applied = Puppet(), []
+    runtime.import_folder = ".puppet"
+    runtime.apply = lambda bootstrap, _: applied.append(bootstrap.after_import) or Applied()
+    host(runtime)
+    wait_for((world.home / ".puppet/puppet-agent/session.json").exists)
+    world.mock.stage_import(world.home / ".puppet", {"config": "another's"})
+    wait_for(lambda: applied == [False, True])
+
+
+def test_a_program_with_no_daemon_is_healthy_and_never_restarted(world, host):
+    runtime = Puppet()
+    runtime.current, runtime.apply = Status("ready"), lambda *_: Applied(["a"], restart_needed=True)
+    host(runtime)
+    world.wait_status("running")
+    assert world.succeed("reload_config")["restarted"] is False
+    assert world.health().items() >= {"status": "ok", "puppet_process": "ok"}.items()
+
+
+def test_a_suspended_process_is_an_error_in_any_runtime(world, host):
+    runtime = Puppet()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        runtime.current = Status("running", child.pid)
+        host(runtime)
+        world.wait_status("running")
+        child.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: "suspended" in str(world.health()["problems"]))
+        finally:
+            child.send_signal(signal.SIGCONT)
+        world.wait_health("status", "ok")
+
+
+def test_a_host_keeps_its_logging_and_gets_no_secret_through_it(world, host):
+    lines, logger = [], logging.getLogger("clawmanager")
+    (handler := logging.Handler()).emit = lambda record: lines.append(handler.format(record))
+    logger.addHandler(handler)
+    before = list(logger.handlers), logger.level, logger.propagate, libc().prctl(3)  # Dumpable.
+    runtime = Puppet()
+    runtime.health = lambda: int("agt_boot_" + "s" * 20)
+    try:
+        agent = host(runtime)
+        wait_for(lambda: any("Traceback" in line for line in lines))
+        assert (libc().prctl(3), "s" * 20 in str(lines)) == (0, False)
+        agent.stop()
+        wait_for(
+            lambda: (logger.handlers, logger.level, logger.propagate, libc().prctl(3)) == before
+        )
+    finally:
+        logger.removeHandler(handler)
