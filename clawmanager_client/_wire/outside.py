@@ -8,9 +8,8 @@ import httpx
 
 from clawmanager_client._base.errors import UnavailableError
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
-from clawmanager_client._wire.transport import blocking_transport, deadline_at
+from clawmanager_client._wire.proxy import route_to
+from clawmanager_client._wire.transport import BlockingTransport, deadline_at
 
 _TIMEOUTS = {"connect": 10, "read": 30, "write": 30, "pool": 30}
 
@@ -28,9 +27,9 @@ class Outside(ExitStack):
         """No redirect is followed. Raises `httpx.HTTPError`, or `SettingsError`."""
         url, origin = str(request.url), (request.url.scheme, request.url.netloc)
         if origin not in self._transports:
-            proxy, ca_file = proxy_for(url, self._env), ca_file_for(url, self._env)
+            proxy, ca_file = route_to(url, self._env)
             self._env.check()
-            self._transports[origin] = self.enter_context(blocking_transport(url, proxy, ca_file))
+            self._transports[origin] = self.enter_context(BlockingTransport(url, proxy, ca_file))
         request.extensions["timeout"] = _TIMEOUTS
         with (
             deadline_at(time.monotonic() + seconds),

@@ -3,14 +3,24 @@
 import ipaddress
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
 from clawmanager_client._base.variables import Variables, is_http_url
 
 
+def route_to(url: str, env: Variables) -> tuple[str | None, Path | None]:
+    """The proxy to use, and the file of authorities to trust. What is wrong is noted in `env`."""
+    proxy, name = proxy_for(url, env), env.text("SSL_CERT_FILE", default="")
+    if not name or not any(str(one).lower().startswith("https:") for one in (url, proxy)):
+        return proxy, None
+    if not Path(name).is_file():
+        env.problems.append("SSL_CERT_FILE does not name a file")
+    return proxy, Path(name)
+
+
 def proxy_for(url: str, env: Variables) -> str | None:
-    """The proxy to use, or None to connect directly. An unusable one is noted in `env`."""
     if not is_http_url(url.partition("?")[0].partition("#")[0], login=True):
         return None
     target = httpx.URL(url)

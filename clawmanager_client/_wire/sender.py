@@ -12,7 +12,7 @@ import pydantic
 
 from clawmanager_client._base.errors import RejectedError, describe_invalid
 from clawmanager_client._wire.call import Call, Exchange
-from clawmanager_client._wire.transport import async_transport, blocking_transport, deadline_at
+from clawmanager_client._wire.transport import BlockingTransport, async_transport, deadline_at
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class BlockingSender:
     def _open(
         self, base_url: str, proxy: str | None, ca_file: Path | None, given: Any = None
     ) -> None:
-        self._transport: httpx.BaseTransport = given or blocking_transport(base_url, proxy, ca_file)
+        self._transport: httpx.BaseTransport = given or BlockingTransport(base_url, proxy, ca_file)
 
     def _send(self, exchange: Exchange[T], deadline: float) -> T:
         # With no httpx.Client around the transport: no cookies, no redirects, and half the CPU.

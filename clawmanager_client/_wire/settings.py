@@ -7,7 +7,7 @@ from typing import Self
 
 from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.variables import Variables, is_http_url
-from clawmanager_client._wire.proxy import proxy_for
+from clawmanager_client._wire.proxy import route_to
 
 API_PREFIX = "/api/v1/agent"
 
@@ -52,8 +52,7 @@ class Settings:
         env.choice("CLAWMANAGER_AGENT_PROTOCOL_VERSION", "v1")
         persistent_dir = env.path("CLAWMANAGER_AGENT_PERSISTENT_DIR")
         disk_limit = env.integer("CLAWMANAGER_AGENT_DISK_LIMIT_BYTES", default=0, low=0)
-        proxy = proxy_for(base_url, env)
-        ca_file = ca_file_for(base_url, env)
+        proxy, ca_file = route_to(base_url, env)
         env.check()
         return cls(
             base_url=base_url,
@@ -64,12 +63,3 @@ class Settings:
             proxy=proxy,
             ca_file=ca_file,
         )
-
-
-def ca_file_for(url: str, env: Variables) -> Path | None:
-    name = env.text("SSL_CERT_FILE", default="")
-    if not name or not url.lower().startswith("https:"):
-        return None
-    if not Path(name).is_file():
-        env.problems.append("SSL_CERT_FILE does not name a file")
-    return Path(name)

@@ -13,8 +13,7 @@ from clawmanager_client._base.extras import require_extra
 from clawmanager_client._base.terminal import print_json
 from clawmanager_client._base.text import decode_text
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
+from clawmanager_client._wire.proxy import route_to
 from clawmanager_client.fleet import _tables
 from clawmanager_client.fleet._api import UserApi
 from clawmanager_client.fleet._survey import FleetRow, judge, survey
@@ -27,7 +26,7 @@ def run(options: Namespace) -> int:
     url = env.url("--url" if options.url else "CLAWMANAGER_URL").removesuffix("/api/v1")
     listen = env.address("--listen", default="127.0.0.1:9465")
     interval = env.seconds("--interval", default=60)
-    route = proxy_for(url, env), ca_file_for(url, env)
+    route = route_to(url, env)
     env.check()
     if options.command == "serve":
         require_extra("fleet")

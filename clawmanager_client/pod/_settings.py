@@ -4,8 +4,7 @@ import hashlib
 import socket
 
 from clawmanager_client._base.variables import Variables
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
+from clawmanager_client._wire.proxy import route_to
 from clawmanager_client.agent._core.logs import LogOptions
 from clawmanager_client.models.pod_reports import PodRegistration
 from clawmanager_client.pod._local import data_dir_of
@@ -23,7 +22,7 @@ class PodSettings:
 
         env.choice("CLAWMANAGER_RUNTIME_TYPE", runtime_type)
         self.backend_url = url = env.url("CLAWMANAGER_BACKEND_URL")
-        self.proxy, self.ca_file = proxy_for(url, env), ca_file_for(url, env)
+        self.proxy, self.ca_file = route_to(url, env)
         self.page_origin = env.text("CLAWMANAGER_CONTROL_UI_ORIGIN", default=url)
         """What the server sends to a gateway as `Origin`."""
         self.control_token = env.token(

@@ -14,8 +14,7 @@ from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.extras import missing_extra
 from clawmanager_client._base.text import mask_secrets
 from clawmanager_client._base.variables import Variables, is_http_url
-from clawmanager_client._wire.proxy import proxy_for
-from clawmanager_client._wire.settings import ca_file_for
+from clawmanager_client._wire.proxy import route_to
 from clawmanager_client.skills._files import CHUNK
 from clawmanager_client.skills._model import SkillError
 
@@ -62,7 +61,7 @@ class Bucket:
         self._keys = env.text("MINIO_ACCESS_KEY"), env.text("MINIO_SECRET_KEY")
         self.name = env.text("MINIO_BUCKET", default="hermes-skills")
         self._region = env.text("MINIO_REGION", default="") or None
-        self._proxy, self._ca_file = proxy_for(self._url, env), ca_file_for(self._url, env)
+        self._proxy, self._ca_file = route_to(self._url, env)
 
     def create_if_missing(self) -> None:
         with self._own_errors():

@@ -1,0 +1,103 @@
+"""The blocking transport, through each kind of proxy and against servers that misbehave."""
+
+import asyncio
+import ssl
+from contextlib import closing, suppress
+
+import httpx
+import pytest
+import trustme
+
+from clawmanager_client._base.variables import Variables
+from clawmanager_client._wire.outside import Outside
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nX-Name: \xe9\r\n\r\nhi"
+
+
+def fetch(url, env, times=1, **options):
+    bodies = []
+    with Outside(Variables(env)) as outside:
+        for _ in range(times):
+            with outside.open(httpx.Request("POST", url, **options), 10) as response:
+                bodies.append((response.status_code, response.read()))
+    return bodies
+
+
+async def serve(handle, context=None):
+    async def quietly(reader, writer):
+        with closing(writer), suppress(OSError, asyncio.IncompleteReadError):
+            await handle(reader, writer)
+
+    server = await asyncio.start_server(quietly, "127.0.0.1", 0, ssl=context)
+    return f"{'https' if context else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
+@pytest.mark.parametrize("proxy", [None, "http", "https"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_two_requests_share_a_connection_and_only_the_proxy_gets_its_login(tmp_path, scheme, proxy):
+    (authority := trustme.CA()).cert_pem.write_to_path(ca_file := tmp_path / "ca.pem")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    at_server, at_proxy = [], []
+
+    async def answer(reader, writer):
+        at_server.append(heads := [])
+        while True:
+            heads.append(await reader.readuntil(b"\r\n\r\n"))
+            writer.write(OK)
+
+    async def copy(reader, writer):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+
+    async def run():
+        url = await serve(answer, context if scheme == "https" else None)
+
+        async def relay(reader, writer):
+            at_proxy.append(head := await reader.readuntil(b"\r\n\r\n"))
+            far = await asyncio.open_connection("127.0.0.1", httpx.URL(url).port)
+            is_tunnel = head.startswith(b"CONNECT")
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n") if is_tunnel else far[1].write(head)
+            await asyncio.gather(copy(reader, far[1]), copy(far[0], writer))
+
+        env = {"SSL_CERT_FILE": str(ca_file)}
+        if proxy:
+            address = await serve(relay, context if proxy == "https" else None)
+            env[f"{scheme}_proxy"] = address.replace("://", "://me:secret@")
+        return await asyncio.to_thread(fetch, url, env, 2)
+
+    assert asyncio.run(run()) == [(200, b"hi")] * 2
+    assert [len(heads) for heads in at_server] == [2]
+    assert [b"Basic bWU6c2VjcmV0" in head for head in at_proxy] == ([True] if proxy else [])
+    assert (b"Proxy-Auth" in at_server[0][0]) == (bool(proxy) and scheme == "http")
+
+
+def against(reply, **options):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(reply)
+        await writer.drain()
+
+    async def run():
+        return await asyncio.to_thread(fetch, await serve(answer), {}, **options)
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [b"", b"SSH-2.0\r\n", OK[:-1], b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhi"],
+)
+def test_a_reply_that_is_cut_short_or_no_http_is_an_error(reply):
+    with pytest.raises(httpx.TransportError):
+        against(reply)
+
+
+def test_a_connection_that_the_server_closes_is_not_used_again():
+    assert against(b"HTTP/1.0 200 OK\r\n\r\nhi", times=2) == [(200, b"hi")] * 2
+
+
+def test_a_header_cannot_start_another():
+    with pytest.raises(httpx.TransportError) as raised:
+        against(OK, headers={"Authorization": "secret\r\nX-More: 1"})
+    assert "secret" not in str(raised.value)
