@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
-from clawmanager_client._base.birth_time import birth_time_ns
+from clawmanager_client._base.libc import birth_time_ns
 from clawmanager_client._base.storage import replacing
 
 T = TypeVar("T")

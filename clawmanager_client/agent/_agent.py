@@ -17,8 +17,7 @@ from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.bootstrap import RUNTIME_KINDS
 from clawmanager_client.agent._core.faults import FaultLog
 from clawmanager_client.agent._core.logs import configure_logging, restoring_logging
-from clawmanager_client.agent._core.options import Options
-from clawmanager_client.agent._core.shared import Shared
+from clawmanager_client.agent._core.shared import Options, Shared
 from clawmanager_client.agent._home.folder import AlreadyRunning
 from clawmanager_client.agent._runtime import Runtime, home_of
 from clawmanager_client.toolkit._secrets import hiding_own_memory

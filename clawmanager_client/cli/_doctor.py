@@ -15,7 +15,7 @@ from clawmanager_client._base.state_file import read_only_state
 from clawmanager_client._base.storage import walk_status
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._config.bootstrap import Bootstrap
-from clawmanager_client.agent._core.options import Options
+from clawmanager_client.agent._core.shared import Options
 from clawmanager_client.agent._home.records import read_status
 from clawmanager_client.cli import _bundle
 from clawmanager_client.cli._apply import preview_runtime

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from clawmanager_client._base import landlock
-from clawmanager_client._base.user import become_user
+from clawmanager_client._base.libc import become_user
 
 _POD_SECRETS = "/var/run/secrets"  # Kubernetes mounts the service account's token here.
 # The pod agent goes first: after 10 s without its heartbeat, the server restarts every tenant.

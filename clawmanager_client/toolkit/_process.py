@@ -138,11 +138,7 @@ class Process:
         return Status("error", None, version, f"it ended{how}")
 
     def start(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str] | None = None,
-        cwd: Path | None = None,
+        self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> None:
         """Start it unless it runs. One that `status` found stalled is killed first.
 

@@ -207,12 +207,7 @@ _TABLE = (
         own_home="QQBOT_HOME_CHANNEL",
         has_groups=False,  # Its groups are shut, and no variable opens them.
     ),
-    Platform(
-        "yuanbao",
-        _named("YUANBAO", "appId appSecret"),
-        package=None,
-        has_policies=True,
-    ),
+    Platform("yuanbao", _named("YUANBAO", "appId appSecret"), package=None, has_policies=True),
     Platform("bluebubbles", _named("BLUEBUBBLES", "serverUrl password"), has_mentions=True),
     Platform(
         "api_server",

@@ -7,13 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client.agent import Llm
-from clawmanager_client.toolkit import (
-    CachedFile,
-    FileError,
-    YamlFile,
-    is_listening,
-    mask_secrets,
-)
+from clawmanager_client.toolkit import CachedFile, FileError, YamlFile, is_listening, mask_secrets
 from hermes_agent.config.apply import AppliedConfig
 from hermes_agent.config.channels import MappedChannel
 from hermes_agent.config.env_values import read_variables

@@ -10,11 +10,7 @@ import pydantic
 
 from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.deadline import Deadline
-from clawmanager_client._base.errors import (
-    AuthenticationError,
-    ClawManagerError,
-    UnavailableError,
-)
+from clawmanager_client._base.errors import AuthenticationError, ClawManagerError, UnavailableError
 from clawmanager_client._wire.payloads import parse_payload
 from clawmanager_client.agent._commands.journal import CommandJournal, JournalEntry
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.libc import become_user
 from clawmanager_client._base.storage import make_folder, try_lock
-from clawmanager_client._base.user import become_user
 
 
 class AlreadyRunning(ClawManagerError):

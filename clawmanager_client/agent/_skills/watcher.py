@@ -23,10 +23,7 @@ _Stamps = dict[str, tuple[int, int, int]]
 
 class Watcher:
     def __init__(
-        self,
-        store: SkillStore,
-        on_change: Callable[[set[str] | None], None],
-        stop: threading.Event,
+        self, store: SkillStore, on_change: Callable[[set[str] | None], None], stop: threading.Event
     ) -> None:
         """`on_change` gets None when anything may have changed."""
         self._store = store

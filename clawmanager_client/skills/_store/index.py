@@ -11,11 +11,7 @@ from typing import Any
 
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.skills._discovery import discover, is_within, lineage
-from clawmanager_client.skills._files import (
-    Listing,
-    fingerprint,
-    portable_files,
-)
+from clawmanager_client.skills._files import Listing, fingerprint, portable_files
 from clawmanager_client.skills._manifest import read_manifest
 from clawmanager_client.skills._model import SkillLayout, SkillManifest, describe_os_error
 
@@ -79,11 +75,6 @@ class FolderIndex:
         self._unsaved |= readings != self.readings
         self.readings, self.unreadable, self.links = readings, unreadable, found.links
 
-    def add_reading(self, folder: Path, files: Listing, md5: str, manifest: SkillManifest) -> None:
-        """For files that were read just before they were moved there, which changes no time."""
-        self.readings[os.fspath(folder)] = _reading(files, md5, manifest)
-        self._unsaved = True
-
     def _read(self, path: str, known: Reading | None) -> Reading:
         files = portable_files(Path(path))
         if known and known.signature == _signature(files):
@@ -92,7 +83,8 @@ class FolderIndex:
         newest = max((file.status.st_ctime for file in files.values()), default=0)
         if abs(time.time() - newest) < _CLOCK_TICK:
             time.sleep(_CLOCK_TICK)
-        return _reading(files, fingerprint(files), read_manifest(Path(path)))
+        size, md5 = sum(file.status.st_size for file in files.values()), fingerprint(files)
+        return Reading(_signature(files), md5, size, len(files), read_manifest(Path(path)))
 
     def _judged(self, path: str, reading: Reading) -> Reading:
         if reading.runtime_problem is not None or self._layout.find_problem is None:
@@ -117,11 +109,6 @@ class _Touched:
             folder in self._above or not self._changed.isdisjoint(lineage(folder))
             for folder in {path, real}
         )
-
-
-def _reading(files: Listing, content_md5: str, manifest: SkillManifest) -> Reading:
-    size = sum(file.status.st_size for file in files.values())
-    return Reading(_signature(files), content_md5, size, len(files), manifest)
 
 
 def _signature(files: Listing) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawmanager_client.skills._files import (
-    Listing,
     Tree,
     fingerprint,
     is_litter,
@@ -25,10 +24,6 @@ class Staged:
     tree: Tree
     record: Provenance
     manifest: SkillManifest
-
-    @property
-    def files(self) -> Listing:
-        return portable_files(self.tree)
 
     def sha256_if_twin(self, skill: Skill) -> str:
         """The digest of `skill` if it equals the staged skill, with or without hidden files."""

@@ -408,17 +408,15 @@ class SkillStore:
                     is_bundled = skill and skill.is_one_of(bundled) and not twin
                     reason: Reason = "displaced" if is_bundled else "backup"
                     swap = self._mover.plan(target, staged.record, reason, twin, staged.slot)
-                    swaps.append((swap, staged))
+                    swaps.append(swap)
                 results[target] = Installed(target, staged.record.package_md5)
             except (ClawManagerError, OSError) as error:
                 results[target] = own_error(error)
         if swaps:
-            results |= self._mover.swap(workspace, [swap for swap, _ in swaps])
-            for swap, staged in swaps:
+            results |= self._mover.swap(workspace, swaps)
+            for swap in swaps:
                 if isinstance(done := results[Path(swap.target)], Installed):
                     results[done.path] = replace(done, backup=backup_of(swap))
-                    md5 = staged.record.portable_md5  # This saves reading the files again.
-                    self._index.add_reading(done.path, staged.files, md5, staged.manifest)
             self._other_names = None
             self.scan(targets)
         return results
