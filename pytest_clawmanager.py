@@ -4,6 +4,8 @@ Every pytest run loads this. It stands outside `mock_server`, since a project ma
 module of that name itself.
 """
 
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -27,7 +29,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def clawmanager(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator["MockServer"]:
+def clawmanager(request: pytest.FixtureRequest) -> Iterator["MockServer"]:
     """A running `MockServer` with 1 s intervals. A breach of the contract fails the test."""
     from clawmanager_client._base.extras import missing_extra
 
@@ -39,12 +41,9 @@ def clawmanager(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator["Moc
         pytest.fail(f"{where} hides clawmanager-client's mock_server; rename it", pytrace=False)
     from mock_server.server import MockServer
 
-    options: dict[str, Any] = {
-        "heartbeat_interval": 1,
-        "poll_interval": 1,
-        "workspace_root": tmp_path / "workspaces",
-    }
-    options.update(getattr(request, "param", {}))
+    options = {"heartbeat_interval": 1, "poll_interval": 1, **getattr(request, "param", {})}
+    if "clawmanager_pod" in request.fixturenames:
+        options["workspace_root"] = request.getfixturevalue("_clawmanager_workspaces")
     for marker in reversed(list(request.node.iter_markers("clawmanager"))):
         options.update(marker.kwargs)
     check_contract = options.pop("check_contract", True)
@@ -52,6 +51,14 @@ def clawmanager(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator["Moc
         yield mock
         if check_contract and mock.breaches:
             pytest.fail("\n".join(["the contract was broken:", *mock.breaches]), pytrace=False)
+
+
+@pytest.fixture
+def _clawmanager_workspaces() -> Iterator[str]:
+    """Tenants cannot enter pytest's own folders."""
+    with tempfile.TemporaryDirectory(prefix="clawmanager-", ignore_cleanup_errors=True) as root:
+        os.chmod(root, 0o711)
+        yield root
 
 
 @pytest.fixture

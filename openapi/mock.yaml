@@ -188,7 +188,7 @@ paths:
   /_mock/inspect_request:
     post:
       operationId: inspect_request
-      summary: One of the latest 5,000 requests, with its headers, body and reply. Tokens are masked.
+      summary: One of the requests that the mock still keeps, with its headers, body and reply. Tokens are masked.
       requestBody:
         content:
           application/json:
