@@ -129,13 +129,23 @@ class _Socket(io.RawIOBase):
     """What `http.client` needs of a socket, for one request. Closing it leaves the stream open."""
 
     def __init__(self, stream: httpcore.NetworkStream, timeouts: Mapping[str, float]) -> None:
-        self._stream, self._timeouts = stream, timeouts
+        self._stream, self._timeouts, self._has_ended = stream, timeouts, False
 
     def ask(self, method: str, target: str, body: Any, headers: Any) -> http.client.HTTPResponse:
         (connection := http.client.HTTPConnection("", 80)).sock = self
         with suppress(httpcore.WriteError):  # The server may have answered early, and hung up.
             connection.request(method, target, body, headers)
-        (reply := http.client.HTTPResponse(cast(socket.socket, self), method=method)).begin()
+        reply = http.client.HTTPResponse(cast(socket.socket, self), method=method)
+        reply.begin()
+        while reply.status < 200:  # Such as 103 Early Hints. The real reply follows.
+            reply.headers = cast(Any, None)
+            reply.begin()
+        # `http.client` passes a head that is cut short, and ignores a framing that it cannot read.
+        is_misframed = "Transfer-Encoding" in reply.headers or (
+            "Content-Length" in reply.headers and reply.length is None
+        )
+        if self._has_ended or (is_misframed and not reply.chunked):
+            raise http.client.HTTPException
         return reply
 
     def sendall(self, data: bytes) -> None:
@@ -152,7 +162,7 @@ class _Socket(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         seconds = _time_left(self._timeouts["read"], httpcore.ReadTimeout)
         data = self._stream.read(len(buffer), seconds)
-        buffer[: len(data)] = data
+        buffer[: len(data)], self._has_ended = data, not data
         return len(data)
 
 

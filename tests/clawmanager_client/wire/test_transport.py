@@ -86,11 +86,23 @@ def against(reply, **options):
 
 @pytest.mark.parametrize(
     "reply",
-    [b"", b"SSH-2.0\r\n", OK[:-1], b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhi"],
+    [
+        b"SSH-2.0\r\n",
+        b"HTTP/1.1 103 Early Hints\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhi",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 10, 10\r\n\r\nhi",
+        *(OK[:length] for length in (0, 12, 17, 25, 36, len(OK) - 1)),
+    ],
 )
 def test_a_reply_that_is_cut_short_or_no_http_is_an_error(reply):
     with pytest.raises(httpx.TransportError):
         against(reply)
+
+
+@pytest.mark.parametrize("status", [100, 102, 103])
+def test_an_interim_reply_is_passed_over(status):
+    assert against(b"HTTP/1.1 %d Wait\r\nLink: x\r\n\r\n" % status + OK) == [(200, b"hi")]
 
 
 def test_a_connection_that_the_server_closes_is_not_used_again():
