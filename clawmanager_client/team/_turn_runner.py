@@ -9,15 +9,18 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.libc import libc
 from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client.toolkit._secrets import runtime_environment
 
 TOOLS: list[dict[str, Any]] = json.loads(Path(__file__).with_name("tools.json").read_bytes())
 TURN_VARIABLE = "CLAWMANAGER_TEAM_TURN"
+_PR_SET_PDEATHSIG = 1
 
 
 def call_tool(handle: str, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,8 +61,10 @@ class Turn:
         """
         env = {**(runtime_environment() if env is None else env), TURN_VARIABLE: self._handle}
         with tempfile.TemporaryFile() as output:
-            streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            with subprocess.Popen(argv, env=env, start_new_session=True, **streams) as child:
+            options: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            # If the agent is killed, its next run repeats the turn. So the program ends with us.
+            options["preexec_fn"] = partial(libc().prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
+            with subprocess.Popen(argv, env=env, start_new_session=True, **options) as child:
                 while child.poll() is None:
                     if self.cancelled.wait(0.2):
                         os.killpg(child.pid, signal.SIGKILL)
@@ -101,7 +106,7 @@ class TurnRunner:
         text = failure = ""
         try:
             text = self._run_turn(turn)
-        except Exception as error:
+        except BaseException as error:  # A command line's `main` may call `sys.exit`.
             failure = "" if turn.cancelled.is_set() else str(error) or repr(error)
         outcome = {"text": text, "model_error": failure, "interrupted": turn.cancelled.is_set()}
         self._ended, self._turn = {"turn": turn._id, **outcome}, None
