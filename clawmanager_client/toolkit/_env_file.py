@@ -14,8 +14,8 @@ from clawmanager_client.toolkit._user_file import Key, UserFile, as_key
 
 # The parts of an entry that dotenv has accepted, and does not return.
 _ENTRY = re.compile(
-    r"""(?P<before>(?:\s*[\r\n])?)(?P<name>[^=]*?)[ \t]*=
-    (?:[ \t]*(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')[ \t]*|.*?(?:[ \t](?=\#)|(?=[\r\n]|\Z)))
+    r"""(?P<before>(?:\s*[\r\n])?)(?P<name>[^=]*?)[ \t]*(?:(?=[\#\r\n]|\Z)|=
+    (?:[ \t]*(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')[ \t]*|.*?(?:[ \t](?=\#)|(?=[\r\n]|\Z))))
     (?P<remark>\#[^\r\n]*)?""",
     re.VERBOSE | re.DOTALL,
 )
@@ -45,7 +45,7 @@ class EnvFile(UserFile):
         self._edits: dict[str, str | None] = {}
         self._entries = defaultdict[str, list[int]](list)
         for index, piece in enumerate(self._pieces):
-            if piece.key and piece.value is not None:
+            if piece.key:
                 self._entries[piece.key].append(index)
 
     def names(self) -> list[str]:

@@ -1,3 +1,4 @@
+import dotenv
 import pytest
 
 from clawmanager_client.agent import Bootstrap
@@ -80,3 +81,13 @@ def test_one_name_is_a_key(tmp_path, kind):
     ManagedKeys(tmp_path, Bootstrap()).apply(file, {"url": "u"})
     saved = kind(tmp_path / "file")
     assert (saved.get(("model",)), saved.get("model"), saved.get(("url",))) == ("auto", "auto", "u")
+
+
+@pytest.mark.parametrize("bare", ["A", "A\n", "export A # x=y\n", "A#x\r\nB=2\n"])
+def test_a_name_with_no_value_is_unset_until_it_is_put(tmp_path, bare):
+    (path := tmp_path / ".env").write_text(f"A=1\n{bare}")
+    file = EnvFile(path)
+    assert file.get("A") is None
+    file.put("A", "ours")
+    file.save()
+    assert dotenv.dotenv_values(path)["A"] == "ours"
