@@ -49,6 +49,9 @@ class OfficialHome:
         return [path for path in paths if path.is_absolute() and path.is_dir()]
 
     def config_skills(self) -> list[Path]:
+        """Only until the agent has its own record. Later, such a folder may be a library skill."""
+        if (self._home / "hermes-agent/bootstrap/applied-state.json.foreign").exists():
+            return []
         folders = (mark.parent for mark in self._home.glob("skills/*/clawmanager-content.json"))
         return [
             f for f in folders if _read(f / "skill.json").get("source") == "injected_by_clawmanager"

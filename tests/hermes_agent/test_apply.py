@@ -56,7 +56,9 @@ def test_everything_and_then_no_byte_more(home):
         == "off"
     )
     assert json.loads((home.path / "skills/off/skill.json").read_text()) == {
-        "config": {"prompt": "Help."}
+        "schemaVersion": 1,
+        "kind": "skill",
+        "config": {"prompt": "Help."},
     }
     assert '"loft": 3' in (home.path / "hermes-agent/bootstrap/channels.json").read_text()
     assert (home.path / ".env").stat().st_mode & 0o777 == 0o600
@@ -207,9 +209,12 @@ def test_a_file_that_cannot_be_parsed_is_untouched_and_stops_nothing_else(home, 
 
 
 def test_extra_roots_and_a_config_skill_that_clashes(home, tmp_path):
-    env = {**EVERYTHING, "HERMES_SKILL_DIRS": f"{tmp_path}/extra:{home.path}/skills"}
+    roots = f"{tmp_path}/extra:{home.path}/skills"
     write_skill(tmp_path / "extra/cat/off")
-    assert "extra/cat/off also answers to" in home.apply(env).problems[0]
+    assert (
+        "extra/cat/off also answers to"
+        in home.apply(EVERYTHING, HERMES_SKILL_DIRS=roots).problems[0]
+    )
     assert home.config["skills"]["external_dirs"] == [f"{tmp_path}/extra"]
 
 

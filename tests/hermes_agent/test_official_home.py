@@ -48,7 +48,11 @@ def test_what_was_deleted_along_with_the_change_of_image_goes(home, is_broken_at
     assert home.env == {**OWN_LINES, KEY_VARIABLE: LLM_KEY}
     assert list(home.config["platforms"]) == ["telegram"]
     assert (home.jobs, os.listdir(home.path / "skills")) == ([{"id": "mine"}], [".archive"])
-    assert list(home.path.glob("skills/.archive/helper-*/skill.json"))
+    (archived,) = home.path.glob("skills/.archive/helper-*")
+    assert (archived / "skill.json").exists()
+    archived.rename(home.path / "skills/helper")  # As if it came back from the library.
+    home.apply(llm_env(URL))
+    assert (home.path / "skills/helper").exists()
 
 
 def test_a_shell_without_the_variables_takes_nothing_over(home):
