@@ -30,8 +30,9 @@ class Timer:
         """Why the last change could not be saved."""
 
     def update(self, choose_readers: Callable[[], _Origins]) -> None:
-        jobs, readers = self.jobs.get(), cache(choose_readers)
+        jobs = self.jobs.get()
         ours = [job for job in jobs if _is_ours(job)] if isinstance(jobs, list) else []
+        readers = cache(choose_readers) if ours else choose_readers
         try:
             if any(self._updated(job, readers) != job for job in ours):
                 with jobs_lock(self._home, 5):

@@ -17,7 +17,7 @@ from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.pod_share import PodShare
 
-_INTERFACES_SECONDS = 60  # Addresses rarely change, and cost more to list than all the rest.
+_REREAD_SECONDS = 60  # Addresses and the CPU limit rarely change, and cost much to read.
 _SHORTEST_WINDOW = 1  # Over less than this, a rate is mostly noise.
 
 
@@ -59,10 +59,12 @@ class Metrics:
         self._cgroup = cgroup or Cgroup()
         self._os = models.OperatingSystem(os_release=_os_release(), kernel=os.uname().release)
         self._interfaces: dict[str, tuple[str, list[str]]] = {}
-        self._interfaces_at = 0.0
+        self._cores, self._reread_at = 0.0, 0.0
 
     def sample(self) -> Sample:
         """A collector that fails is named in `problems`, and the others still count."""
+        if (now := time.monotonic()) >= self._reread_at:
+            self._cores, self._interfaces, self._reread_at = 0, {}, now + _REREAD_SECONDS
         collectors: dict[str, Callable[[], Any]] = {
             "cpu": self._cpu,
             "memory": self._memory,
@@ -88,7 +90,7 @@ class Metrics:
         usable = len(os.sched_getaffinity(0))
         one, five, fifteen = (round(load, 2) for load in psutil.getloadavg())
         load = models.Load(one_minute=one, five_minutes=five, fifteen_minutes=fifteen)
-        cores = min(self._cgroup.cpu_cores() or usable, usable)
+        self._cores = cores = self._cores or min(self._cgroup.cpu_cores() or usable, usable)
         if self._pod_share:
             own = self._pod_share.usage()
             cores, busy = min(own["cpu_limit"] or cores, cores), own["cpu_cores"]
@@ -135,10 +137,8 @@ class Metrics:
     def _network(self) -> models.Network:
         counters = psutil.net_io_counters(pernic=True, nowrap=False)
         counters.pop("lo", None)
-        stale = time.monotonic() - self._interfaces_at > _INTERFACES_SECONDS
-        if stale or counters.keys() != self._interfaces.keys():
+        if counters.keys() != self._interfaces.keys():
             self._interfaces = _describe_interfaces(list(counters))
-            self._interfaces_at = time.monotonic()
         interfaces = [
             models.NetworkInterface(
                 name=name,
