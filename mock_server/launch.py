@@ -38,6 +38,7 @@ def scratch_pod_environment(folder: Path, port: int = 0) -> dict[str, str]:
         with socket.create_server(("127.0.0.1", 0)) as trial:
             port = trial.getsockname()[1]
     return {
+        "POD_UID": f"pod-{port}",
         "RUNTIME_AGENT_LISTEN_ADDR": f"127.0.0.1:{port}",
         "RUNTIME_AGENT_DATA_DIR": str(folder / "data"),
         "RUNTIME_GATEWAY_HOST": "127.0.0.1",

@@ -115,6 +115,8 @@ def check_runtime(runtime: object) -> None:
     name = getattr(runtime, "name", None)
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)):
         raise TypeError(f'{type(runtime).__name__} needs a one-word name, as in name = "mine"')
+    if runtime.import_folder and not re.fullmatch(r"\.?\w[\w.-]*", runtime.import_folder):
+        raise TypeError(f'{type(runtime).__name__}.import_folder must be one name, as in ".mine"')
     if not set(runtime.applies) <= set(RUNTIME_KINDS):
         raise TypeError(f"{type(runtime).__name__}.applies must be a list of {RUNTIME_KINDS}")
 

@@ -179,10 +179,9 @@ def _load(name: str, context: Context, **options: object) -> int:
 
 
 def _run_pod(launcher: "Callable[[], Launcher]", context: Context) -> int:
-    from clawmanager_client.pod._agent import PodAgent
+    from clawmanager_client.pod._agent import run_pod
 
-    PodAgent(launcher()).run()
-    return 0
+    return run_pod(launcher())
 
 
 def _is_in_pod() -> bool:

@@ -1,4 +1,4 @@
-"""Runs a command in a fork. A `python -m` command shares the modules that are imported already."""
+"""Runs a command in a fork. `python -m` with a package that is imported already needs no exec."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ def check_program(command: Sequence[str]) -> None:
 
 
 def _shares_imports(command: Sequence[str]) -> bool:
-    return tuple(command[: len(PYTHON_MODULE)]) == PYTHON_MODULE
+    return tuple(command[:3]) == PYTHON_MODULE and command[3].partition(".")[0] in sys.modules
 
 
 def close_files(*, keep: int) -> None:

@@ -29,8 +29,8 @@ class Launcher(ABC):
     preload: Sequence[str] = ()
     """Your modules, to import once for all tenants. That saves each most of their memory.
 
-    A command of the form `[sys.executable, "-P", "-m", module, ...]` runs as a fork of a process
-    that has imported them, and this library. That process is root, and has no tenant's variables.
+    A command of the form `[sys.executable, "-P", "-m", module, ...]`, with a module of yours,
+    runs as a fork of a process that has imported them. That is root, with no tenant's variables.
     """
     ports: int = 1
     """How many ports in a row a gateway needs, from `$PORT` on.
@@ -70,8 +70,12 @@ class Launcher(ABC):
         return {}
 
     def skill_layout(self, persistent_dir: Path) -> SkillLayout:
-        """Where a tenant's skills are. By default, in `skills` in that folder."""
-        return SkillLayout([persistent_dir / "skills"])
+        """Where a tenant's skills are. The first root must stay the one that ClawManager writes to.
+
+        That is `skills` in that folder, or for the type `openclaw`, `workspace/skills`.
+        """
+        below = "workspace/skills" if self.name == "openclaw" else "skills"
+        return SkillLayout([persistent_dir / below])
 
 
 @contextmanager

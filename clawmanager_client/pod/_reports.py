@@ -103,7 +103,9 @@ class Reports:
         """Report one instance's skills, or with 0 those of all. Returns how many were reported."""
         tenants = [t for t in self._pool.tenants if t.instance_id == instance_id]
         reports = [self._skills_of(t) for t in (tenants if instance_id else self._without_agent())]
-        results = await asyncio.gather(*reports, return_exceptions=not instance_id)
+        results = await asyncio.gather(*reports, return_exceptions=True)
+        if results and all(results):
+            raise next(filter(None, results))
         return results.count(None)
 
     async def _start_surveys(self) -> None:

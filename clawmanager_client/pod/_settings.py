@@ -40,9 +40,9 @@ class PodSettings:
             self.metrics_address = env.address("RUNTIME_AGENT_METRICS_ADDR", default=":9464")
         first = port("RUNTIME_GATEWAY_PORT_START", "CLAWMANAGER_GATEWAY_PORT_START", default=20000)
         last = port("RUNTIME_GATEWAY_PORT_END", "CLAWMANAGER_GATEWAY_PORT_END", default=20299)
-        if last < first:
-            env.problems.append("RUNTIME_GATEWAY_PORT_END is below RUNTIME_GATEWAY_PORT_START")
         block = env.integer("RUNTIME_GATEWAY_PORT_BLOCK_SIZE", default=ports_each, high=100)
+        if last < first + block - 1:
+            env.problems.append(f"RUNTIME_GATEWAY_PORT_END must be at least {first + block - 1}")
         self.ports = port_blocks(first, last, block)
         self.capacity = min(env.integer("RUNTIME_GATEWAY_CAPACITY", default=100), len(self.ports))
         self.workspace_root = env.path("RUNTIME_WORKSPACE_ROOT", default="/workspaces")

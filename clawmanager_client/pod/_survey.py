@@ -20,6 +20,7 @@ from clawmanager_client.skills._store.store import SkillStore
 
 
 def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
+    os.nice(5)
     os.umask(0o077)
     state_dir = Path(job["state_dir"])
     restore_modes(state_dir.parent, state_dir)

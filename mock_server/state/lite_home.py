@@ -26,9 +26,13 @@ class LiteHome:
     uid: int
     gid: int
 
+    @property
+    def _skills(self) -> Path:
+        return self.path / ("workspace/skills" if self.path.name == ".openclaw" else "skills")
+
     def write_skill(self, key: str, package: Package) -> None:
         """It replaces the folder whole, and leaves hidden files out."""
-        staged, target = self.path / f"skills/.tmp/.tmp-skill-{key}", self.path / "skills" / key
+        staged, target = self._skills / f".tmp/.tmp-skill-{key}", self._skills / key
         try:
             staged.mkdir(parents=True)
             with zipfile.ZipFile(package.file) as archive:
@@ -48,7 +52,7 @@ class LiteHome:
         """Whatever is there goes, be it a category."""
         if not path:
             return
-        target = self.path / "skills" / path
+        target = self._skills / path
         with suppress(OSError):
             target.unlink()
         shutil.rmtree(target, ignore_errors=True)
@@ -56,7 +60,7 @@ class LiteHome:
 
     def read_skill(self, path: str) -> dict[str, bytes]:
         """Its visible files, or none if it is no skill."""
-        folder, files = self.path / "skills" / path, {}
+        folder, files = self._skills / path, {}
         with suppress(OSError):
             for file in folder.rglob("*") if (folder / "SKILL.md").is_file() else ():
                 name = str(file.relative_to(folder))
@@ -66,7 +70,7 @@ class LiteHome:
 
     def find_skills(self) -> list[str]:
         """The server looks two levels deep, and not inside a skill."""
-        root = self.path / "skills"
+        root = self._skills
         top = [file.parent for file in root.glob("*/SKILL.md")]
         inner = [f.parent for f in root.glob("*/*/SKILL.md") if f.parent.parent not in top]
         paths = (relative_path(str(folder.relative_to(root))) for folder in (*top, *inner))

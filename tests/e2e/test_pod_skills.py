@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from clawmanager_client import content_md5
+from clawmanager_client import ClawManagerError, content_md5
 from clawmanager_client.agent._home.modes import restore_modes
 from tests.support import skill_md, skill_zip, wait_for, write_skill, write_tree
 from tests.support.pod import ids_of
@@ -330,3 +330,14 @@ def test_a_tenants_own_work_outlives_the_servers_attach_and_detach(pod, server, 
     assert restored.returncode == 0, restored.stderr
     assert ("My own." in manifest.read_text(), manifest.stat().st_uid) == (True, ids_of(1)["uid"])
     assert not is_kept("shelf", "Unwanted.")
+
+
+def test_a_resync_of_all_fails_if_the_server_takes_none(pod):
+    pod.start(RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1h")
+    pod.schedule(1)
+    pod.wait_state(1, "running")
+    assert pod.client.resync_skills().instances == 1
+    pod.mock.fault("status", route="skills/report", status=503)
+    with pytest.raises(ClawManagerError) as raised:
+        pod.client.resync_skills()
+    assert raised.value.status == 502

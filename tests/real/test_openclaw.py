@@ -15,7 +15,16 @@ import psutil
 import pytest
 
 from mock_server.launch import clean_environment
-from tests.support import LLM_KEY, ROOT, free_ports, injected, llm_env, wait_for, write_tree
+from tests.support import (
+    LLM_KEY,
+    ROOT,
+    free_ports,
+    injected,
+    llm_env,
+    skill_zip,
+    wait_for,
+    write_tree,
+)
 from tests.support.pod import AS_ROOT, ids_of
 from tests.support.real_hermes import FakeLlm
 from tests.support.shared_python import link_tree, shared_node
@@ -226,5 +235,11 @@ def test_a_lite_tenant_through_the_proxy(pod, llm):
     assert "unauthorized" in asyncio.run(chat_in_page(f"http://127.0.0.1:{port}/", headers=forged))
     health = pod.mock.wait_for_result(pod.mock.enqueue("health_check", instance_id=1))["result"]
     assert (health["status"], health["health"]["status"]) == ("running", "ok")
+    skill_id = pod.mock.operate("upload_skill", zip=skill_zip("notes"))["skill_id"]
+    pod.mock.wait_for_result(
+        pod.mock.operate("attach_skill", instance_id=1, skill_id=skill_id)["id"]
+    )
+    home = pod.root / "openclaw/user-1/instance-1/home/.openclaw"
+    assert list(home.glob("**/skills/notes")) == [home / "workspace/skills/notes"]
     assert LLM_KEY not in pod.process.output()
     assert os.stat(pod.root / "openclaw/user-1/instance-1").st_uid == ids_of(1)["uid"]

@@ -34,7 +34,8 @@ def configure_logging(
     register_secrets(environ)
     logger = logging.getLogger("clawmanager")
     logger.handlers = [h for h in logger.handlers if not isinstance(h.formatter, _Formatter)]
-    handlers: list[logging.Handler] = [] if logger.hasHandlers() else [logging.StreamHandler()]
+    is_hosted = {*map(type, logger.handlers + logging.root.handlers)} - {logging.NullHandler}
+    handlers: list[logging.Handler] = [] if is_hosted else [logging.StreamHandler()]
     if folder is not None:
         handlers.append(_RotatingFile(folder / "agent.log"))
     for handler in handlers:
@@ -57,7 +58,9 @@ def restoring_logging() -> Iterator[None]:
 
 def _mask(record: logging.LogRecord) -> bool:
     """On the logger, so that a host's handlers get no secret either."""
-    record.msg, record.args = one_line(shorten(mask_secrets(record.getMessage()), 4000)), None
+    with suppress(TypeError, ValueError, KeyError):  # Arguments that do not fit are left out.
+        record.msg = record.getMessage()
+    record.msg, record.args = one_line(shorten(mask_secrets(str(record.msg)), 4000)), None
     if record.exc_info:
         trace = logging.Formatter().formatException(record.exc_info)
         record.exc_text, record.exc_info = mask_secrets(trace)[-8000:], None
