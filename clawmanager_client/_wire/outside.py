@@ -51,4 +51,4 @@ def send(request: httpx.Request, seconds: float) -> tuple[httpx.Response, bytes]
                     body += chunk
             return response, body
     except httpx.HTTPError as error:
-        raise UnavailableError(f"no answer from {url.host}: {str(error) or 'timed out'}") from None
+        raise UnavailableError(f"no answer from {url.netloc.decode()}: {error}") from None

@@ -14,7 +14,7 @@ Problem = dict[str, str]
 
 MOST_PROBLEMS = 20
 _SEVERITIES = {"error": "error", "warning": "warning", "unsupported": "warning"}
-_IN_CLAWMANAGER = "Correct it in ClawManager, and restart the instance."
+_REMOVE_IT = "This runtime cannot use it. Remove or replace it in ClawManager, and restart."
 _ANY_REMEDY = "Run doctor in the instance, and read its log."
 
 # By code, in the order in which they are listed. A cause comes before what follows from it.
@@ -116,10 +116,11 @@ def problems_in(health: Mapping[str, Any]) -> Iterator[Problem]:
 
 
 def _of_process(state: str, detail: object, health: Mapping[str, Any]) -> Iterator[Problem]:
-    cause = f"the gateway is not running ({detail or state})"
     if state in ("error", "crashed"):
+        cause = f"the gateway has failed ({detail or state})"
         yield problem("runtime_down", "error", "gateway", cause)
     elif state == "stopped" and health.get("desired_power_state") != "stopped":
+        cause = f"the gateway is not running ({detail or state})"
         yield problem("runtime_stopped", "warning", "gateway", cause)
     elif state == "unknown":
         cause = f"the gateway's state is not known ({detail or 'the runtime does not say'})"
@@ -133,7 +134,7 @@ def _of_entries(name: str, value: Mapping[str, Any]) -> Iterator[Problem]:
     for key, entry in [("", value)] if is_single else value.items():
         if isinstance(entry, Mapping) and (severity := _SEVERITIES.get(str(entry.get("status")))):
             causes = _as_list(entry.get("reason") or entry.get("problems") or entry["status"])
-            remedy = entry.get("remedy") or (entry["status"] == "unsupported" and _IN_CLAWMANAGER)
+            remedy = entry.get("remedy") or (entry["status"] == "unsupported" and _REMOVE_IT)
             cause, about = "; ".join(map(str, causes[:3])), f"{subject} {key}".strip()
             yield problem(str(entry.get("code") or code), severity, about, cause, remedy)
 

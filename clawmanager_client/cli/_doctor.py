@@ -99,7 +99,8 @@ def _check_payloads(bootstrap: Bootstrap) -> Iterator[Finding]:
     for problem in bootstrap.problems:
         yield Finding("payloads", "error", problem, "Correct it in ClawManager, and restart.")
     if not bootstrap.problems:
-        yield Finding("payloads", "ok", ", ".join(bootstrap._payloads) or "this shell has none")
+        read = ", ".join(bootstrap._payloads)
+        yield Finding("payloads", "ok", f"readable: {read}" if read else "this shell has none")
     env = Variables()
     configured_sources(env)
     for problem in env.problems:

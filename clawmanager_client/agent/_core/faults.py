@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.text import shorten
 
 logger = logging.getLogger("clawmanager")
@@ -61,6 +62,8 @@ class FaultLog:
         """Note what the block raises, and go on."""
         try:
             yield
+        except ClawManagerError as error:
+            self.note(where, str(error))
         except Exception as error:
             self.note_bug(where, error)
 

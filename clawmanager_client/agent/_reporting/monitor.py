@@ -53,7 +53,7 @@ class RuntimeMonitor:
         if (status.state, status.pid) != (before.state, before.pid):
             if status.state == "error":
                 self.crashes.note()
-            why = f"pid {status.pid}" if status.pid else status.detail
+            why = f"pid {status.pid}: {status.detail}".strip(": ") if status.pid else status.detail
             log.info("%s is %s%s", self._runtime.name, status.state, why and f" ({why})")
             self._shared.events.emit(Event.RUNTIME_CHANGED)
         return status
