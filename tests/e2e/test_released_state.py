@@ -7,20 +7,18 @@ from datetime import datetime
 
 import yaml
 
-from tests.support import DATA, injected, llm_env, wait_for
+from tests.support import DATA, llm_env, wait_for
 
+BOOTSTRAP = DATA / "state-format-1/hermes-agent/bootstrap"
 ENV = {
     **llm_env("http://127.0.0.1:9001/llm"),
-    **injected(
-        {"telegram": {"botToken": "123456:example", "allowFrom": ["1"]}},
-        skills={"bot": {"prompt": "Help."}},
-        scheduled_tasks={
-            "daily": {
-                "schedule": {"kind": "cron", "expr": "0 9 * * *"},
-                "payload": {"message": "Hi"},
-            }
-        },
-    ),
+    # The payloads that the instance was made with.
+    **{
+        f"CLAWMANAGER_HERMES_{kind.upper()}_JSON": json.dumps(
+            json.loads((BOOTSTRAP / f"{kind}.json").read_text())["data"]
+        )
+        for kind in ("channels", "skills", "scheduled_tasks")
+    },
     "HERMES_USAGE_PLUGIN": "false",
 }
 

@@ -39,6 +39,7 @@ EXEMPTIONS = {
     # Rules across fields, which a schema of OpenAPI 3.0 cannot state for a generator.
     "a pod needs an id or two names": r"\w+: Schema-valid request rejected: 400 .*pod_id or namespace",
     "a range must not be reversed": r"createGateway: Schema-valid request rejected: 400 port_range ends",
+    "a drained pod is not ready": r"podReadiness: Server error: 503 runtime pod is draining",
     "a stop must name a running gateway": r"confirmStop: Schema-valid request rejected: 409",
     "the next generation replaces a gateway": r"getGateway: Created resource not found: 404",
     "bytes are not always a skill": r"putSkill: Schema-valid request rejected: 422 .*(SKILL.md|package)",

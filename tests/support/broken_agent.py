@@ -37,7 +37,7 @@ def leak(*_):
 BREAKS = {
     "lifecycle": (Connection, "heartbeat_interval", 15),
     "metrics": (Metrics, "_memory", lambda _: None),
-    "bootstrap": (Bootstrap, "from_env", Bootstrap),
+    "bootstrap": (Bootstrap, "from_env", lambda *_: Bootstrap()),
     "secrets": (state_directory.StateDirectory, "delete_leftovers", leak),
     "inventory": (skill_list.SkillList, "_rebuild", only_once),
     "attach": (inventory, "row_to_install", lambda _: None),

@@ -155,7 +155,8 @@ def test_logins(mock, tmp_path):
     for content, code in (
         (b"\xef\xbb\xbfsecret\r\n \r\n", 0),
         (b"a\nb", 2),
-        ("a".encode("utf-16"), 2),
+        ("secret\r\n".encode("utf-16"), 0),
+        ("sécret".encode("cp1252"), 2),
     ):
         (file := tmp_path / "password").write_bytes(content)
         assert fleet(mock.url, "--password-file", file, CLAWMANAGER_PASSWORD="").returncode == code

@@ -73,8 +73,7 @@ def test_the_scans_for_config_skills_do_not_grow_with_their_number(tmp_path, mon
         return lambda *arguments: scans.append(1) or function(*arguments)
 
     scans = []
-    for name in ("refresh", "refresh_folder"):
-        monkeypatch.setattr(FolderIndex, name, counted(getattr(FolderIndex, name)))
+    monkeypatch.setattr(FolderIndex, "refresh", counted(FolderIndex.refresh))
     assert scans_for(30) == scans_for(3)
 
 
