@@ -7,16 +7,8 @@ from typing import Any, NoReturn
 from clawmanager_client import cli
 
 _COMMANDS = (
-    (
-        "gateway",
-        "become the Hermes gateway; exit 78 if it is to stay down",
-        "process.gateway:become_gateway",
-    ),
-    (
-        "check-page",
-        "try the calls of November's Lite page on this Hermes",
-        "process.desktop_web:check_page",
-    ),
+    ("gateway", "become Hermes's gateway; exit 78 to stay down", "process.gateway:become_gateway"),
+    ("check-page", "try November's Lite page on this Hermes", "process.desktop_web:check_page"),
     ("check-home", "", "config.newer_home:check_home"),  # The image's `hermes` asks first.
     # The pod agent runs these as a tenant.
     ("tenant", "", "lite:become_dashboard"),

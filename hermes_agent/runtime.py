@@ -147,10 +147,8 @@ class Hermes(Runtime):
         self.too_new = why_too_new(self.home)
         if self.too_new:
             self._outcome = None
-            if (
-                isinstance(self._gateway, HermesGateway) and self._gateway.status().pid
-            ):  # An import.
-                self._gateway.stop(deadline)
+            if isinstance(self._gateway, HermesGateway) and self._gateway.status().pid:
+                self._gateway.stop(deadline)  # An import has brought that home.
             return Applied(problems=[self.too_new])
         outcome = self._write_config(bootstrap, dry_run=False)
         self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)

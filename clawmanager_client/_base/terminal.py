@@ -10,29 +10,12 @@ from typing import Any
 from clawmanager_client._base.errors import ClawManagerError, SettingsError
 from clawmanager_client._base.text import mask_secrets, one_line, scrub
 
-_GOOD = (
-    "ok",
-    "online",
-    "running",
-    "ready",
-    "connected",
-    "succeeded",
-    "passed",
-    "active",
-    "installed",
-)
-_BAD = ("error", "offline", "failed", "blocked", "quarantined")
-_DOUBTFUL = (
-    "warning",
-    "partial",
-    "stale",
-    "stopped",
-    "starting",
-    "unsupported",
-    "disabled",
-    "skipped",
-)
-_COLOURS = {**dict.fromkeys(_GOOD, 32), **dict.fromkeys(_BAD, 31), **dict.fromkeys(_DOUBTFUL, 33)}
+_WORDS = {
+    31: "error offline failed blocked quarantined",
+    32: "ok online running ready connected succeeded passed active installed",
+    33: "warning partial stale stopped starting unsupported disabled skipped",
+}
+_COLOURS = {word: colour for colour, words in _WORDS.items() for word in words.split()}
 
 
 def print_any_text() -> None:

@@ -49,6 +49,4 @@ def _preview(context: Context) -> Applied:
             plan = Applied(problems=[f"{context.runtime.name} cannot preview its own files"])
         steps = pending_steps(context._store(read_only=True), bootstrap, Deadline(120))
         changes = [*plan.changes, *(change for change, _ in steps)]
-    return Applied(
-        changes, plan.restart_needed, [*bootstrap.problems, *plan.problems], plan.warnings
-    )
+    return replace(plan, changes=changes, problems=[*bootstrap.problems, *plan.problems])

@@ -70,13 +70,8 @@ def for_skills(skills: ArgumentParser) -> None:
         help="an optional skill's name, owner/repo, a repository's URL, a site with an index of "
         "skills, or the URL or path of a folder, zip, tarball or SKILL.md",
     )
-    add.add_argument(
-        "names",
-        metavar="NAME",
-        nargs="*",
-        default=[],
-        help="a folder's or a skill's name; by default, all",
-    )
+    text = "a folder's or a skill's name; by default, all"
+    add.add_argument("names", metavar="NAME", nargs="*", default=[], help=text)
     add.add_argument(
         "-s", "--skill", metavar="NAME", nargs="+", action="extend", default=[], help="the same"
     )
@@ -98,14 +93,8 @@ def for_skills(skills: ArgumentParser) -> None:
 
 
 def _for_serve(serve: ArgumentParser) -> None:
-    serve.add_argument(
-        "--try",
-        dest="trial",
-        metavar="FOLDER",
-        nargs="?",
-        const="",
-        help="use a folder, by default a temporary one, and print commands to try",
-    )
+    text = "use a folder, by default a temporary one, and print commands to try"
+    serve.add_argument("--try", dest="trial", metavar="FOLDER", nargs="?", const="", help=text)
     serve.add_argument("--listen", metavar="HOST:PORT", default="", help="default: 127.0.0.1:8080")
     serve.add_argument(
         "--trust", choices=_TRUST_LEVELS[:2], default="community", help="default: community"

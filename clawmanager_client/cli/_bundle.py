@@ -39,12 +39,8 @@ def write(path: Path, context: Context, findings: Sequence[Finding], more: Detai
             n for n in os.environ if _VARIABLES.match(n) or n.startswith(prefix)
         ),
         "skills": [
-            {
-                "path": skill.path,
-                "name": skill.name,
-                "problem": store.problems.get(skill.identifier),
-            }
-            for skill in store.skills
+            {"path": s.path, "name": s.name, "problem": store.problems.get(s.identifier)}
+            for s in store.skills
         ],
         "runtime": more(context) if more else {},
         "log": _log_lines(runtime.state_dir),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.extras import require_extra
@@ -163,12 +163,8 @@ def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParse
     parser.add_argument("--version", action="store_true", help="print the version")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
     for command in commands:
-        if command.help:
-            subparser = subparsers.add_parser(
-                command.name, help=command.help, description=command.help
-            )
-        else:
-            subparser = subparsers.add_parser(command.name)
+        texts: Any = {"help": command.help, "description": command.help} if command.help else {}
+        subparser = subparsers.add_parser(command.name, **texts)
         if command.add_arguments:
             command.add_arguments(subparser)
     return parser

@@ -40,9 +40,7 @@ def check_route(settings: Settings) -> Iterator[Finding]:
         yield Finding("tls", "error", str(error), "Point it at a PEM file.")
     except UnavailableError as error:
         if "SSL" in str(error):
-            remedy = (
-                "Check the scheme and host, or set SSL_CERT_FILE to the authority's certificate."
-            )
+            remedy = "Check the URL, or set SSL_CERT_FILE to the authority's certificate."
             yield Finding("tls", "error", f"the TLS handshake failed: {error}", remedy)
         else:
             what = "the proxy" if settings.proxy else "ClawManager"
@@ -91,9 +89,8 @@ def _check_reply(settings: Settings, response: httpx.Response, body: bytes) -> I
     except (KeyError, ValueError):
         return
     if abs(skew) > _SKEW_SECONDS:
-        detail = (
-            f"this clock is {abs(skew):.0f} s {'ahead of' if skew > 0 else 'behind'} the server's"
-        )
+        side = "ahead of" if skew > 0 else "behind"
+        detail = f"this clock is {abs(skew):.0f} s {side} the server's"
         yield Finding("clock", "warning", detail, "Turn on time sync on the node.")
     else:
         yield Finding("clock", "ok", f"within {_SKEW_SECONDS} s of the server's")

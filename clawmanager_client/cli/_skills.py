@@ -167,15 +167,8 @@ class _Actions:
                 {"verdict": verdict, "trust": trust, "findings": list(map(asdict, findings))}
             )
         else:
-            print_table(
-                [
-                    "blocked" if blocks([f], trust) else "warning",
-                    f.rule,
-                    f.kind,
-                    f"{f.file}:{f.line}",
-                ]
-                for f in findings
-            )
+            words = {hit: "blocked" if blocks([hit], trust) else "warning" for hit in findings}
+            print_table([words[f], f.rule, f.kind, f"{f.file}:{f.line}"] for f in findings)
             count = "not scanned" if trust == "builtin" else f"findings: {len(findings)}"
             say(verdict, f"at the {trust} level; {count}")
         return 1 if verdict == "blocked" else 0

@@ -37,13 +37,8 @@ def _show(status: dict[str, Any], context: Context) -> None:
         if commands := status.get("recent_commands"):
             print("\nRecent commands")
             fields = ("id", "type", "status", "error")
-            print_table(
-                (
-                    [c["finished_at"][:19] + "Z", *(c[name] or "" for name in fields)]
-                    for c in commands[-10:]
-                ),
-                "  ",
-            )
+            rows = [[f"{c['finished_at']:.19}Z", *(c[n] or "" for n in fields)] for c in commands]
+            print_table(rows[-10:], "  ")
 
 
 def _problems(status: dict[str, Any]) -> list[dict[str, str]]:
@@ -77,11 +72,8 @@ def _all_rows(status: dict[str, Any], context: Context) -> Iterator[tuple[str, s
     if not status["running"]:
         return
     yield "Health", health.get("status", "unknown"), ""
-    yield (
-        "Config",
-        health.get("bootstrap_config", "unknown"),
-        "; ".join(health.get("bootstrap_errors", [])),
-    )
+    errors = health.get("bootstrap_errors", [])
+    yield "Config", health.get("bootstrap_config", "unknown"), "; ".join(errors)
     channels = health.get("channels")
     for key, channel in channels.items() if isinstance(channels, dict) else ():
         # A runtime's own health may have any shape.
@@ -91,19 +83,13 @@ def _all_rows(status: dict[str, Any], context: Context) -> Iterator[tuple[str, s
     for key, task in tasks.items() if isinstance(tasks, dict) else ():
         if isinstance(task, dict):
             when = task.get("next_run_at") and f"next at {task['next_run_at']}"
-            yield (
-                f"Task {key}",
-                task.get("status", ""),
-                "; ".join(map(str, filter(None, [when, task.get("reason")]))),
-            )
+            detail = "; ".join(map(str, filter(None, [when, task.get("reason")])))
+            yield f"Task {key}", task.get("status", ""), detail
     with suppress(LookupError, TypeError, AttributeError, ValueError):
         yield from [(name, "", text) for name, text in context.runtime.status_lines(health).items()]
     problems = [f"{name}: {text}" for name, text in health.get("skill_problems", {}).items()]
-    yield (
-        "Skills",
-        health.get("skills", "unknown"),
-        "; ".join([f"{status['skill_count']} listed", *problems[:3]]),
-    )
+    listed = f"{status['skill_count']} listed"
+    yield "Skills", health.get("skills", "unknown"), "; ".join([listed, *problems[:3]])
     for name, source in health.get("skill_sources", {}).items():
         yield f"Source {name}", source["status"], "; ".join(source["problems"][:3])
     if team := health.get("team"):

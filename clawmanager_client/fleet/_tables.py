@@ -63,12 +63,13 @@ def groups_of(rows: Sequence[FleetRow], by: str) -> list[dict[str, Any]]:
         for key in problems if by == "problem" else [(row.agent_version, row.runtime_version)]:
             members[key][row.id] = row
     names = ("code", "severity") if by == "problem" else ("agent_version", "runtime_version")
+    sick = {row.id for row in rows if row.problems}
     ranked = sorted(members, key=lambda key: (key[1] != "error", -len(members[key]), key))
     return [
         {
             **dict(zip(names, key, strict=True)),
             "count": len(members[key]),
-            **({} if by == "problem" else {"with_problems": _count_sick(members[key])}),
+            **({} if by == "problem" else {"with_problems": len(sick & members[key].keys())}),
             "instances": list(members[key]),
         }
         for key in ranked
@@ -96,24 +97,14 @@ def print_instance(row: FleetRow, details: RuntimeDetails) -> None:
         ("Agent", f"{row.agent_version}, {agent.status}" if agent else "none"),
     ]
     if agent and runtime:
-        facts.append(
-            ("Runtime", f"{row.runtime_version or 'no version'}, {runtime.openclaw_status}")
-        )
-        facts.append(
-            (
-                "Last report",
-                agent.last_reported_at.isoformat() if agent.last_reported_at else "none",
-            )
-        )
+        version, reported_at = row.runtime_version or "no version", agent.last_reported_at
+        facts.append(("Runtime", f"{version}, {runtime.openclaw_status}"))
+        facts.append(("Last report", reported_at.isoformat() if reported_at else "none"))
     print_table(facts)
     for one in row.problems:
+        cause = f"{one['subject']}: {one['cause']} [{one['code']}]"
         print()
-        print_table(
-            [
-                (one["severity"], f"{one['subject']}: {one['cause']} [{one['code']}]"),
-                ("", f"-> {one['remedy']}"),
-            ]
-        )
+        print_table([(one["severity"], cause), ("", f"-> {one['remedy']}")])
     if runtime and runtime.health:
         print("\nHealth, as last reported")
         health = {k: v for k, v in runtime.health.items() if k not in ("status", "problems")}
@@ -133,7 +124,3 @@ def _first_problem(row: FleetRow) -> str:
         return ""
     first, more = row.problems[0], len(row.problems) - 1
     return one_line(f"{f'(+{more}) ' if more else ''}{first['subject']}: {first['cause']}")
-
-
-def _count_sick(rows: Mapping[int, FleetRow]) -> int:
-    return sum(bool(row.problems) for row in rows.values())

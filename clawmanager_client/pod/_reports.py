@@ -71,11 +71,12 @@ class Reports:
     async def heartbeat(self) -> None:
         async with self._beating:
             if await self._is_failing_over():
-                return None
+                return
             if self._registered.is_set():
                 try:
                     await self.client.heartbeat(wire.PodHeartbeat(**self._names, **self._load()))
-                    return self._note_heard()
+                    self._note_heard()
+                    return
                 except RejectedError as error:
                     if error.status != 404:
                         raise
@@ -86,7 +87,6 @@ class Reports:
             self._registered.set()
             self._note_heard()
             self._pool.changed.set()
-            return None
 
     def _note_heard(self) -> None:
         """A failover forgets a tenant that is `error`, and makes no new copy that would end it."""

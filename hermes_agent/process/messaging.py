@@ -53,11 +53,8 @@ class Messaging:
         now, is_needed = time.monotonic(), self.is_needed()
         has_gateway, is_on = bool(self.gateway.status().pid), not self._switched_off.get()
         due = [run for run in self._next_runs.get() if run[0] <= time.time()]
-        is_coming = is_needed and self._pod.helper("messaging").state in (
-            "starting",
-            "running",
-            "unknown",
-        )
+        state = is_needed and self._pod.helper("messaging").state
+        is_coming = state in ("starting", "running", "unknown")
         reasons = {"messaging": "", "jobs": ""}
         if is_needed and is_on:  # A gateway that refused its settings is retried when they change.
             reasons["messaging"] = str([file.get() for file in self._settings])

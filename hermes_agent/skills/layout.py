@@ -95,12 +95,8 @@ def _markdown_files(top: Path) -> Iterator[Path]:
             continue
         folders[:] = [name for name in folders if not ("SKILL.md" in files and name in _SUPPORT)]
         yield from (Path(parent, name) for name in files if name.endswith(".md"))
-        links = (Path(parent, name, "SKILL.md") for name in folders if _is_link(parent, name))
-        yield from filter(os.path.isfile, links)
-
-
-def _is_link(parent: str, name: str) -> bool:
-    return os.path.islink(f"{parent}/{name}")
+        links = filter(os.path.islink, (f"{parent}/{name}" for name in folders))
+        yield from filter(os.path.isfile, (Path(link, "SKILL.md") for link in links))
 
 
 def _external(config: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import aiohttp
 import psutil
 
-from clawmanager_client import AsyncClient, ClawManagerError, Settings, models
+from clawmanager_client import AsyncClient, Settings, models
 from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.terminal import print_json, print_table
 from mock_server.common import Json
@@ -49,18 +49,10 @@ def fleet(arguments: Namespace) -> int:
         )
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
     gc.set_threshold(100_000)  # Full collections of so many clients would show up as latency.
-    command = [
-        sys.executable,
-        "-m",
-        "mock_server",
-        "serve",
-        "--port",
-        "0",
-        "--dialect",
-        arguments.dialect,
-    ]
+    command = [sys.executable, "-m", "mock_server", "serve", "--port", "0"]
+    command += ["--dialect", arguments.dialect, "--instance", "1:agt_boot_1"]
     command += ["--heartbeat-interval", str(arguments.heartbeat_interval)]
-    command += ["--poll-interval", str(arguments.poll_interval), "--instance", "1:agt_boot_1"]
+    command += ["--poll-interval", str(arguments.poll_interval)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as mock:
         try:
             assert mock.stdout is not None
@@ -125,25 +117,24 @@ async def _agent(url: str, number: int, arguments: Namespace, tally: _Tally) -> 
             await client.heartbeat(status="running")
             now = time.monotonic()
             gap = now - tally.last_heartbeat.get(client.agent_id, now)
-            tally.last_heartbeat[client.agent_id], tally.longest_gap = (
-                now,
-                max(gap, tally.longest_gap),
-            )
+            tally.last_heartbeat[client.agent_id] = now
+            tally.longest_gap = max(gap, tally.longest_gap)
+
+        async def wait(error: Exception, seconds: float) -> None:
+            tally.errors += 1
+            await asyncio.sleep(seconds)
 
         async def repeat(
             name: str, call: Callable[[], Awaitable[object]], interval: float, cap: float
         ) -> None:
-            backoff = Backoff(cap)
+            async def timed() -> tuple[float, float]:
+                async with turn:
+                    began = time.monotonic()
+                    await call()
+                return began, time.monotonic() - began
+
             while True:
-                try:
-                    async with turn:
-                        began = time.monotonic()
-                        await call()
-                except ClawManagerError as error:
-                    tally.errors += 1
-                    await asyncio.sleep(backoff.after(error))
-                    continue
-                backoff.failures, took = 0, time.monotonic() - began
+                began, took = await Backoff(cap).retry_async(timed, wait)
                 tally.latencies[name].append(took)
                 if tally.back_after and began + took > tally.back_after:
                     tally.returned.setdefault(client.agent_id, began + took - tally.back_after)
@@ -176,11 +167,8 @@ def _show(report: Json) -> None:
         f"{report['fewest_online']} online, {report['errors']} errors, longest heartbeat gap "
         f"{report['longest_heartbeat_gap_s']} s"
     )
-    print(
-        "The mock's memory: {halfway} MB halfway, {end} MB at the end".format(
-            **report["mock_rss_mb"]
-        )
-    )
+    memory = report["mock_rss_mb"]
+    print(f"The mock's memory: {memory['halfway']} MB halfway, {memory['end']} MB at the end")
     rows = {f"{name}, ms": spread for name, spread in report["latency_ms"].items()}
     if "returned" in report:
         print(f"After a restart without its state, {report['returned']} came back")

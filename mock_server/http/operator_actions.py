@@ -1,12 +1,12 @@
 """The actions of `openapi/mock.yaml`: what a user or an accident does on the platform's side."""
 
 import asyncio
-import base64
-import binascii
 import inspect
 import io
 import secrets
+from base64 import b64decode
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -23,20 +23,16 @@ from mock_server.state.platform import State
 from mock_server.team.team import Teams
 
 
+@dataclass
 class Operator:
-    def __init__(
-        self,
-        state: State,
-        faults: Faults,
-        traffic: Traffic,
-        teams: Teams,
-        restart: Callable[[Fault], None],
-    ) -> None:
-        self._state = state
-        self._faults = faults
-        self._traffic = traffic
-        self._teams = teams
-        self._restart = restart
+    _state: State
+    _faults: Faults
+    _traffic: Traffic
+    _teams: Teams
+    _restart: Callable[[Fault], None]
+
+    def __post_init__(self) -> None:
+        state = self._state
         self.actions: dict[str, Callable[[Json], Any]] = {
             "create_instance": self._create_instance,
             "enqueue": self._enqueue,
@@ -51,7 +47,7 @@ class Operator:
             "inspect_request": self._inspect_request,
             "fault": self._fault,
             "reset": self._reset,
-            **teams.actions(),
+            **self._teams.actions(),
         }
 
     async def perform(self, action: str, fields: Any) -> Json:
@@ -91,12 +87,8 @@ class Operator:
         if ("zip" in fields) == ("zip_base64" in fields):
             raise Refusal(400, "give either zip or zip_base64")
         try:
-            data = (
-                make_zip(fields["zip"])
-                if "zip" in fields
-                else base64.b64decode(fields["zip_base64"])
-            )
-        except (binascii.Error, ValueError, IndexError) as error:
+            data = make_zip(fields["zip"]) if "zip" in fields else b64decode(fields["zip_base64"])
+        except (ValueError, IndexError) as error:
             raise Refusal(400, f"that is no zip: {error}") from None
         state = self._state
         if name := fields.get("unchecked_as"):

@@ -37,22 +37,16 @@ class InstanceSkill:
         self.status, self.updated_at = "removed", moment
 
 
+@dataclass
 class InstanceSkills:
-    def __init__(
-        self,
-        library: Library,
-        commands: Commands,
-        pods: Pods,
-        timestamps: Timestamps,
-        rules: Rules,
-        store: Path,
-    ) -> None:
-        self._library = library
-        self._commands = commands
-        self._pods = pods
-        self._timestamps = timestamps
-        self._rules = rules
-        self._store = store
+    _library: Library
+    _commands: Commands
+    _pods: Pods
+    _timestamps: Timestamps
+    _rules: Rules
+    _store: Path
+
+    def __post_init__(self) -> None:
         self._rows: dict[int, dict[int, InstanceSkill]] = defaultdict(dict)
         """By instance id, and then by skill id."""
         self.collects = True

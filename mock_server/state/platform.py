@@ -96,13 +96,15 @@ class State:
 
     def pod_variables(self) -> dict[str, str]:
         config = self.config
+        tokens = {"CONTROL": config.control_token, "REPORT": config.report_token}
         return {
             "CLAWMANAGER_BACKEND_URL": self.url,
             "RUNTIME_WORKSPACE_ROOT": config.workspace_root,
             **{
-                f"{p}_AGENT_CONTROL_TOKEN": config.control_token for p in ("RUNTIME", "CLAWMANAGER")
+                f"{p}_AGENT_{k}_TOKEN": tokens[k]
+                for k in tokens
+                for p in ("RUNTIME", "CLAWMANAGER")
             },
-            **{f"{p}_AGENT_REPORT_TOKEN": config.report_token for p in ("RUNTIME", "CLAWMANAGER")},
             "POD_IP": "127.0.0.1",
             **NO_PROXY,
         }

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_args
 
@@ -25,33 +26,26 @@ _MAX_ATTEMPTS = 3
 _DEFAULT_TIMEOUT = 300
 
 
+@dataclass
 class Lanes:
-    def __init__(
-        self,
-        handlers: Mapping[str, Handler],
-        poller: Poller,
-        journal: CommandJournal,
-        outbox: Outbox,
-        connection: Connection,
-        configurator: Configurator,
-        shared: Shared,
-    ) -> None:
-        self._handlers = handlers
-        self._poller = poller
-        self._journal = journal
-        self._outbox = outbox
-        self._connection = connection
-        self._configurator = configurator
-        self._shared = shared
+    _handlers: Mapping[str, Handler]
+    _poller: Poller
+    _journal: CommandJournal
+    _outbox: Outbox
+    _connection: Connection
+    _configurator: Configurator
+    _shared: Shared
+
+    def __post_init__(self) -> None:
         self._queues: dict[Lane, deque[JournalEntry]] = {lane: deque() for lane in get_args(Lane)}
         self._subjects: dict[JournalEntry, frozenset[str]] = {}
         self._lanes = {
-            lane: Loop(f"{lane} commands", partial(self._work, lane), shared)
+            lane: Loop(f"{lane} commands", partial(self._work, lane), self._shared)
             for lane in self._queues
         }
         self.recent: deque[dict[str, Any]] = deque(maxlen=20)
         self.loops = list(self._lanes.values())
-        for entry in journal.open():
+        for entry in self._journal.open():
             self._resume(entry)
 
     def take_received(self) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -41,22 +41,14 @@ _RISK_ACTIONS: dict[str, Reason] = {
 _FOLLOW_UP_SECONDS = 10
 
 
+@dataclass
 class SkillCommands:
-    def __init__(
-        self,
-        store: SkillStore,
-        inventory: Inventory,
-        connection: Connection,
-        journal: CommandJournal,
-        control: Control,
-        shared: Shared,
-    ) -> None:
-        self._options = shared.options
-        self._store = store
-        self._inventory = inventory
-        self._connection = connection
-        self._journal = journal
-        self._control = control
+    _store: SkillStore
+    _inventory: Inventory
+    _connection: Connection
+    _journal: CommandJournal
+    _control: Control
+    _shared: Shared
 
     def handlers(self) -> dict[str, Handler]:
         changes: dict[str, Callable[[Job], _Result]] = {
@@ -93,8 +85,8 @@ class SkillCommands:
         return request
 
     def _change(self, run: Callable[[Job], _Result], job: Job) -> _Result:
-        if self._options.in_lite_pod:
-            restore_modes(self._options.home, self._store.state_dir, reset_is_over=True)
+        if self._shared.options.in_lite_pod:
+            restore_modes(self._shared.options.home, self._store.state_dir, reset_is_over=True)
         try:
             return run(job)
         except Exception:

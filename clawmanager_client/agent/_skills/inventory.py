@@ -298,9 +298,7 @@ class Inventory:
             ):
                 self._schedule_cleaning(soon=False)
             self._post(news, "incremental", trigger, timeout)
-            level = (
-                logging.INFO if trigger == "change" else logging.DEBUG
-            )  # Commands log their own.
+            level = logging.INFO if trigger == "change" else logging.DEBUG  # A command logs itself.
             log.log(level, "reported a change to %s", ", ".join(row.identifier for row in news[:5]))
         self._sent, self._send_error = rows, ""
         self.list.save()

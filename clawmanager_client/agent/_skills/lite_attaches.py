@@ -97,9 +97,7 @@ class LiteAttaches:
         self._store.scan()
         for skill in arrivals.unclaimed():
             self._store.adopt(skill)
-            self._inventory.list.skip_grace(
-                skill.path
-            )  # The attach may have replaced a local skill.
+            self._inventory.list.skip_grace(skill.path)  # It may have replaced a local skill.
         awaited = arrivals.awaiting_install()
         # Adopted, but not completed, perhaps before a restart.
         unfinished = {path for path, r in self._store.records().items() if not r.tree_sha256}

@@ -122,9 +122,7 @@ def _signature(files: Listing) -> str:
 
 def _parse_cache(data: Any) -> dict[str, Reading]:
     def reading(stored: dict[str, Any]) -> Reading:
-        known = {
-            field.name: stored[field.name] for field in fields(Reading) if field.name in stored
-        }
+        known = {f.name: stored[f.name] for f in fields(Reading) if f.name in stored}
         return Reading(**{**known, "manifest": SkillManifest(**known["manifest"])})
 
     return {path: reading(stored) for path, stored in data.items()}

@@ -424,9 +424,7 @@ class SkillStore:
     def _bundled_namesakes(self, ready: Sequence[tuple[Install, Staged]]) -> set[str]:
         """A bundled skill makes way for the library's and the tenant's, and for no other."""
         ahead = [pair for pair in ready if pair[0].origin.source in AHEAD_OF_BUNDLED]
-        names = {
-            n for install, staged in ahead for n in (install.target.name, staged.manifest.name)
-        }
+        names = {name for one, staged in ahead for name in (one.target.name, staged.manifest.name)}
         can_clash = self.layout.other_names is not None
         return names.intersection(self.layout.bundled_names()) if names and can_clash else set()
 
