@@ -9,7 +9,7 @@ from clawmanager_client.agent._core.events import Event
 from clawmanager_client.agent._core.loop import Loop
 from clawmanager_client.agent._core.shared import Shared
 
-REMEASURE_SECONDS = 300
+_REMEASURE_SECONDS = 900  # Sooner if the file system fills or empties.
 
 
 def used_bytes(folder: Path, owner: int | None = None) -> int:
@@ -55,15 +55,14 @@ class DiskUse:
 
         One that is far above the limit, as with a host path or NFS, is shared with others.
         """
-        if not self._limit_bytes or total <= self._limit_bytes * 1.25:
-            return used, total
+        limit = self._limit_bytes or total
         before, is_rested = self._file_system_used, self._shared.clock.now() >= self._rested_at
         if before is None:
             self._file_system_used = used
-        elif abs(used - before) > self._limit_bytes / 200 and is_rested:
+        elif abs(used - before) > limit / 200 and is_rested:
             self._file_system_used = used
             self._shared.events.emit(Event.DISK_CHANGED)
-        return self.used_bytes, self._limit_bytes
+        return (used, total) if total <= limit * 1.25 else (self.used_bytes, limit)
 
     def _measure(self) -> float:
         began, is_first = time.thread_time(), self.used_bytes is None
@@ -72,4 +71,4 @@ class DiskUse:
         self._rested_at = self._shared.clock.now() + pause_after(cost, least=0)
         if is_first:
             self._shared.events.emit(Event.DISK_MEASURED)
-        return pause_after(cost, least=REMEASURE_SECONDS)
+        return pause_after(cost, least=_REMEASURE_SECONDS)

@@ -200,7 +200,7 @@ class Inventory:
             return self._scanned_at + self._poll_seconds
         if self._events_missed or not self.watcher.works:
             return self._scanned_at + max(5, self._scan_cost * 50)
-        least = 300 if self.watcher.is_local else 60
+        least = 900 if self.watcher.is_local else 60
         return self._scanned_at + pause_after(self._scan_cost, least=least)
 
     def _schedule_cleaning(self, *, soon: bool) -> None:

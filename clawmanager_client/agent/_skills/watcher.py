@@ -63,9 +63,7 @@ class Watcher:
     def _follow(self, tree: TreeWatch) -> None:
         with suppress(BlockingIOError):
             os.read(self._wake_reader, 1 << 16)
-        before = _stamp(
-            self._roots_and_links()
-        )  # Taken first, so that a change just now is noticed.
+        before = _stamp(self._roots_and_links())  # First, so that a change just now is noticed.
         tops = self._tops()
         self._watched = tops, (stamps := _stamp(tops) | before)
         for top in tops & stamps.keys():

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
 
-from clawmanager_client.agent._reporting.disk_use import REMEASURE_SECONDS, used_bytes
+from clawmanager_client.agent._reporting.disk_use import used_bytes
 from clawmanager_client.pod._imports import homes_during_import
 from clawmanager_client.pod._limits.usage import TenantProcess, Usage, in_megabytes
 from clawmanager_client.pod._tenant import Tenant
@@ -70,7 +70,7 @@ class DiskLimit:
         if 0 < limit < used:  # So that the user soon sees that space has been freed.
             pause = max(_OVER_SECONDS, 100 * self._took)
         else:
-            pause = min(max(REMEASURE_SECONDS, 40_000 * self._took), 3600)
+            pause = min(max(300, 40_000 * self._took), 3600)
         return time.monotonic() - self._began > pause
 
     def _measure(self) -> int:
