@@ -23,7 +23,7 @@ from hermes_agent.tasks.health import TaskHealth
 from hermes_agent.tasks.timer import Timer
 from hermes_agent.tasks.webhooks import Webhooks
 
-_PLUGIN_SECONDS = 60
+_PLUGIN_SECONDS = 300  # For an edit inside a plugin. A new or removed one shows at once.
 _CONNECT_SECONDS = 180
 _Entry = dict[str, str]
 

@@ -113,8 +113,8 @@ def test_the_safety_scan_finds_a_change_that_raised_no_event(world, host, tmp_pa
     wait_for(lambda: clock.advance(1) or (clock.now() > 40 and world.accepted("reportInventory")))
     mark, began = world.mark(), clock.now()
     (tmp_path / "elsewhere").write_text("Edited.")
-    wait_for(lambda: clock.advance(10) or world.accepted("reportInventory", mark))
-    assert clock.now() - began < 600
+    wait_for(lambda: clock.advance(20) or world.accepted("reportInventory", mark))
+    assert clock.now() - began < 1200
 
 
 @pytest.mark.parametrize("method", ["health", "summary", "skills_changed", "host_info"])

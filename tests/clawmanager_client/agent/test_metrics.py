@@ -120,11 +120,11 @@ def test_cpu_is_the_share_of_the_limit(tmp_path, monkeypatch, own, limit, counte
 def test_the_disk_is_the_volume_or_on_a_shared_one_the_instances_own_files(tmp_path):
     asked = []
     disk = disk_use(tmp_path, 10 << 30, {Event.DISK_CHANGED: [lambda: asked.append(True)]})
-    assert disk.share_of(3 << 30, 9 << 30) == (3 << 30, 9 << 30)
     assert disk.share_of(500 << 30, 900 << 30) == (None, 10 << 30)
     disk.used_bytes = 8192
     assert (disk.share_of((500 << 30) + 4096, 900 << 30), asked) == ((8192, 10 << 30), [])
     assert (disk.share_of(501 << 30, 900 << 30), asked) == ((8192, 10 << 30), [True])
+    assert (disk.share_of(3 << 30, 9 << 30), asked) == ((3 << 30, 9 << 30), [True, True])
 
 
 def test_one_collector_that_fails_spares_the_rest(tmp_path):
