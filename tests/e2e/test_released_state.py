@@ -44,7 +44,8 @@ def test_format_1(world):
     agent = world.start(ENV)
     finished, resumed = (world.mock.wait_for_result(number) for number in (1, 2))
     assert (finished["result"]["status"], resumed["result"]["status"]) == ("quarantined", "removed")
-    assert world.mock.requests()[0]["status"] == 401  # The stored session was tried first.
+    # The stored session would leave the server showing the release's version.
+    assert world.mock.requests()[0]["operation"] == "register"
     wait_for(lambda: world.runtime().get("current_config_revision_id") == 1)
     # The user's edit stayed. That release left a task with no `delivery` undelivered.
     changes = re.findall("config:.*|damaged|newer", agent.output())

@@ -11,6 +11,7 @@ from typing import Any
 
 from clawmanager_client import models
 from clawmanager_client._base.state_file import StateFile, read_only_state, stamp_of
+from clawmanager_client._version import __version__
 from clawmanager_client.toolkit._process import ProcessId
 
 _ONLINE_SECONDS = 45
@@ -83,7 +84,9 @@ def load_session(file: StateFile, agent_id: str) -> models.Session | None:
         session = models.Session.model_validate(data)
         token = session.session_token.get_secret_value()
         usable = token.isascii() and token.isprintable() and token.strip() == token != ""
-        return session if usable and data["agent_id"] == agent_id else None
+        # Only a registration tells the server our version, so an upgrade needs a new one.
+        is_ours = (data["agent_id"], data.get("agent_version")) == (agent_id, __version__)
+        return session if usable and is_ours else None
 
     session = file.load(parse)
     return None if file.is_copy else session
@@ -91,4 +94,5 @@ def load_session(file: StateFile, agent_id: str) -> models.Session | None:
 
 def dump_session(session: models.Session, agent_id: str) -> dict[str, Any]:
     token = session.session_token.get_secret_value()  # A plain dump would store asterisks.
-    return {**session.model_dump(mode="json"), "session_token": token, "agent_id": agent_id}
+    own = {"session_token": token, "agent_id": agent_id, "agent_version": __version__}
+    return {**session.model_dump(mode="json"), **own}
