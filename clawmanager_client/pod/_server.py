@@ -35,6 +35,7 @@ from clawmanager_client.pod._settings import PodSettings
 M = TypeVar("M", bound=pydantic.BaseModel)
 log = logging.getLogger("clawmanager")
 _READINESS = "/readyz"
+_ECHOED = {"instance_id", "generation", "gateway_id", "operation_id", "pod_uid", "agent_epoch"}
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -202,7 +203,7 @@ class PodServer:
             raise RequestRefused(409, "the request is for another pod, or an earlier pod agent")
         pid = await self._pool.stop_exactly(asked)
         receipt = wire.StopReceipt(
-            **asked.model_dump(include=set(wire.StopReceipt.model_fields)),
+            **asked.model_dump(include=_ECHOED),
             pid=pid,
             confirmed=True,
             confirmation_scope="process_group",

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import aiohttp
 import psutil
 
-from clawmanager_client import AsyncClient, Settings, models
+from clawmanager_client import AsyncClient, ClawManagerError, Settings, models
 from clawmanager_client._base.backoff import Backoff
 from clawmanager_client._base.terminal import print_json, print_table
 from mock_server.common import Json
@@ -121,6 +121,8 @@ async def _agent(url: str, number: int, arguments: Namespace, tally: _Tally) -> 
             tally.longest_gap = max(gap, tally.longest_gap)
 
         async def wait(error: Exception, seconds: float) -> None:
+            if not isinstance(error, ClawManagerError):
+                raise error
             tally.errors += 1
             await asyncio.sleep(seconds)
 
