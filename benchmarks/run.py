@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--agent", metavar="COMMAND", help="default: clawmanager-hermes")
     parser.add_argument("--peer", metavar="COMMAND", help="another agent to compare with")
     parser.add_argument("--skills", type=int, nargs="+", default=[80, 800, 8000], metavar="N")
-    parser.add_argument("--idle-seconds", type=float, default=300)
+    parser.add_argument("--idle-seconds", type=float, default=900)
     parser.add_argument("--commands", type=int, default=10_000, help="for endurance, in 100s")
     parser.add_argument("--repeats", type=int, default=3)
     measures = (

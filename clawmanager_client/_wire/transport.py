@@ -1,32 +1,36 @@
 """Connections to one server, and a total deadline for blocking calls.
 
 httpx times each read by itself, so a reply that drips never times out. Here every socket
-operation is cut to what is left of the calling thread's deadline. Blocking calls speak HTTP through
-`http.client`: with httpx's own pool and parser, an idle agent takes a third more CPU.
+operation is cut to what is left of the calling thread's deadline. Blocking calls parse replies with
+httptools: with httpx's own pool and parser, an idle agent takes half as much CPU again.
 """
 
 import functools
-import http.client
-import io
+import re
 import socket
 import ssl
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any, cast
 
 import httpcore
+import httptools
 import httpx
 
 from clawmanager_client._base.errors import SettingsError
 
 _MOST_IDLE = 4  # They never expire, so that an idle agent opens no new connections.
 _WRITE_SIZE = 16 * 1024
+_READ_SIZE = 64 * 1024
+_MOST_HEAD_BYTES = 256 * 1024
+_LINE_END = re.compile(rb"[\r\n\0]")
+_FRAMING = (b"content-length", b"transfer-encoding")  # Without either, a body ends at the close.
+_Headers = list[tuple[bytes, bytes]]
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
@@ -74,24 +78,22 @@ class BlockingTransport(httpx.BaseTransport):
         self._proxy = httpx.Proxy(proxy) if proxy else None
         login = self._proxy and self._proxy.raw_auth
         self._proxy_headers = (
-            {"Proxy-Authorization": b"Basic " + b64encode(b":".join(login))} if login else {}
+            [(b"Proxy-Authorization", b"Basic " + b64encode(b":".join(login)))] if login else []
         )
         self._idle: list[httpcore.NetworkStream] = []
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         url, timeouts = request.url, request.extensions["timeout"]
-        target, headers = url.raw_path.decode(), {k.decode(): v for k, v in request.headers.raw}
+        target, headers = url.raw_path, request.headers.raw
         if self._proxy and url.scheme == "http":
-            target, headers = f"http://{url.netloc.decode()}{target}", headers | self._proxy_headers
+            target, headers = b"http://" + url.netloc + target, headers + self._proxy_headers
         with _as_httpx_errors():
             stream = self._take_idle() or self._connect(timeouts)
         with _as_httpx_errors(stream):
-            body = request.stream if "Content-Length" in headers else None
-            reply = _Socket(stream, timeouts).ask(request.method, target, body, headers)
-        found = [
-            (k.encode("latin-1"), v.encode("latin-1", "replace")) for k, v in reply.getheaders()
-        ]
-        return httpx.Response(reply.status, headers=found, stream=_Body(reply, stream, self._idle))
+            assert isinstance(request.stream, httpx.SyncByteStream)
+            _write(stream, _head(request.method, target, headers), request.stream, timeouts)
+            reply = _Reply(stream, timeouts, self._idle)
+        return httpx.Response(reply.status, headers=reply.headers, stream=reply)
 
     def close(self) -> None:
         while stream := self._take_idle():
@@ -116,75 +118,104 @@ class BlockingTransport(httpx.BaseTransport):
         with _as_httpx_errors(stream):
             stream = secured(first_hop)
             if self._proxy and self._url.scheme == "https":
-                target = self._url.netloc.decode() + ("" if self._url.port else ":443")
-                headers = {"Host": target, **self._proxy_headers}
-                reply = _Socket(stream, timeouts).ask("CONNECT", target, None, headers)
+                target = self._url.netloc + (b"" if self._url.port else b":443")
+                head = _head("CONNECT", target, [(b"Host", target), *self._proxy_headers])
+                _write(stream, head, (), timeouts)
+                reply = _Reply(stream, timeouts, [])
                 if reply.status != 200:
                     raise httpx.ProxyError(f"the proxy answered {reply.status}")
                 stream = secured(self._url)
         return stream
 
 
-class _Socket(io.RawIOBase):
-    """What `http.client` needs of a socket, for one request. Closing it leaves the stream open."""
-
-    def __init__(self, stream: httpcore.NetworkStream, timeouts: Mapping[str, float]) -> None:
-        self._stream, self._timeouts, self._has_ended = stream, timeouts, False
-
-    def ask(self, method: str, target: str, body: Any, headers: Any) -> http.client.HTTPResponse:
-        (connection := http.client.HTTPConnection("", 80)).sock = self
-        with suppress(httpcore.WriteError):  # The server may have answered early, and hung up.
-            connection.request(method, target, body, headers)
-        reply = http.client.HTTPResponse(cast(socket.socket, self), method=method)
-        reply.begin()
-        while reply.status < 200:  # Such as 103 Early Hints. The real reply follows.
-            reply.headers = cast(Any, None)
-            reply.begin()
-        # `http.client` passes a head that is cut short, and ignores a framing that it cannot read.
-        is_misframed = "Transfer-Encoding" in reply.headers or (
-            "Content-Length" in reply.headers and reply.length is None
-        )
-        if self._has_ended or (is_misframed and not reply.chunked):
-            raise http.client.HTTPException
-        return reply
-
-    def sendall(self, data: bytes) -> None:
-        for start in range(0, len(data), _WRITE_SIZE):
-            seconds = _time_left(self._timeouts["write"], httpcore.WriteTimeout)
-            self._stream.write(data[start : start + _WRITE_SIZE], seconds)
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        seconds = _time_left(self._timeouts["read"], httpcore.ReadTimeout)
-        data = self._stream.read(len(buffer), seconds)
-        buffer[: len(data)], self._has_ended = data, not data
-        return len(data)
+def _head(method: str, target: bytes, headers: _Headers) -> bytes:
+    lines = [b"%s %s HTTP/1.1" % (method.encode(), target), *map(b": ".join, headers)]
+    if any(map(_LINE_END.search, lines)):
+        raise httpx.LocalProtocolError("a header holds a line end")
+    return b"\r\n".join(lines) + b"\r\n\r\n"
 
 
-@dataclass
-class _Body(httpx.SyncByteStream):
-    reply: http.client.HTTPResponse
-    stream: httpcore.NetworkStream
-    idle: list[httpcore.NetworkStream]
-    is_read: bool = False
+def _write(
+    stream: httpcore.NetworkStream,
+    head: bytes,
+    body: Iterable[bytes],
+    timeouts: Mapping[str, float],
+) -> None:
+    chunks = iter(body)
+    with suppress(httpcore.WriteError):  # The server may have answered early, and hung up.
+        for data in chain([head + next(chunks, b"")], chunks):  # A small request is one packet.
+            for start in range(0, len(data), _WRITE_SIZE):
+                seconds = _time_left(timeouts["write"], httpcore.WriteTimeout)
+                stream.write(data[start : start + _WRITE_SIZE], seconds)
+
+
+class _Reply(httpx.SyncByteStream):
+    """Reads the head at once, and the body on demand. The parser calls the `on_` methods."""
+
+    def __init__(
+        self,
+        stream: httpcore.NetworkStream,
+        timeouts: Mapping[str, float],
+        idle: list[httpcore.NetworkStream],
+    ) -> None:
+        self._stream, self._timeout, self._idle = stream, timeouts["read"], idle
+        self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # As curl is.
+        self._chunks: list[bytes] = []
+        self._bytes_since_body = 0
+        self._is_complete = self._is_reusable = False
+        self.status = 0
+        self.headers: _Headers = []
+        while self.status < 200:  # The real reply follows one such as 103 Early Hints.
+            self._read()
 
     def __iter__(self) -> Iterator[bytes]:
         with _as_httpx_errors():
-            yield from iter(lambda: self.reply.read1(1 << 16), b"")
-        if self.reply.length:
-            raise httpx.RemoteProtocolError("it closed without a complete message body")
-        self.is_read = True
+            while self._chunks or not self._is_complete:
+                if not self._chunks:
+                    self._read()
+                chunks, self._chunks = self._chunks, []
+                yield from chunks
 
     def close(self) -> None:
-        if self.is_read and not self.reply.will_close and len(self.idle) < _MOST_IDLE:
-            self.idle.append(self.stream)
+        del self._parser  # It refers to us, and the cycle would wait for the collector.
+        if self._is_reusable and len(self._idle) < _MOST_IDLE:
+            self._idle.append(self._stream)
         else:
-            self.stream.close()
+            self._stream.close()
+
+    def on_message_begin(self) -> None:
+        if self.status >= 200:
+            raise ValueError("a second reply")
+        self.headers.clear()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"transfer-encoding" and value.strip().lower() != b"chunked":
+            raise ValueError("an encoding that we did not ask for")
+        self.headers.append((name, value.strip()))
+
+    def on_headers_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+
+    def on_body(self, body: bytes) -> None:
+        self._chunks.append(body)
+        self._bytes_since_body = 0
+
+    def on_message_complete(self) -> None:
+        self._is_complete = self.status >= 200
+        self._is_reusable = self._is_complete and self._parser.should_keep_alive()
+
+    def _read(self) -> None:
+        data = self._stream.read(_READ_SIZE, _time_left(self._timeout, httpcore.ReadTimeout))
+        self._bytes_since_body += len(data)
+        if self._bytes_since_body > _MOST_HEAD_BYTES:
+            raise httpx.RemoteProtocolError("the reply's headers are over the limit of 256 KiB")
+        if data:
+            self._parser.feed_data(data)
+        elif self.status < 200 or any(name.lower() in _FRAMING for name, _ in self.headers):
+            raise httpx.RemoteProtocolError("it closed without a complete message body")
+        else:
+            self._is_complete = True
 
 
 @contextmanager
@@ -196,8 +227,8 @@ def _as_httpx_errors(to_close: httpcore.NetworkStream | None = None) -> Iterator
             to_close.close()
         if isinstance(error, httpcore.NetworkError | httpcore.TimeoutException):
             raise getattr(httpx, type(error).__name__)(str(error)) from None
-        if isinstance(error, http.client.HTTPException | ValueError):  # Its text may quote a token.
-            raise httpx.ProtocolError(f"no whole HTTP reply ({type(error).__name__})") from None
+        if isinstance(error, httptools.HttpParserError | httptools.HttpParserUpgrade):
+            raise httpx.RemoteProtocolError("the reply is not valid HTTP") from None
         raise
 
 

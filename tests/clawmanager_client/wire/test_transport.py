@@ -92,6 +92,10 @@ def against(reply, **options):
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhi",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nContent-Length: 10, 10\r\n\r\nhi",
+        b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
+        pytest.param(b"HTTP/1.1 200 OK\r\n" + b"X: y\r\n" * 60_000 + b"\r\n", id="long head"),
+        pytest.param(b"HTTP/1.1 100 Go on\r\n\r\n" * 20_000 + OK, id="endless interim replies"),
+        OK + OK,
         *(OK[:length] for length in (0, 12, 17, 25, 36, len(OK) - 1)),
     ],
 )
@@ -105,8 +109,18 @@ def test_an_interim_reply_is_passed_over(status):
     assert against(b"HTTP/1.1 %d Wait\r\nLink: x\r\n\r\n" % status + OK) == [(200, b"hi")]
 
 
-def test_a_connection_that_the_server_closes_is_not_used_again():
-    assert against(b"HTTP/1.0 200 OK\r\n\r\nhi", times=2) == [(200, b"hi")] * 2
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\nhi",
+        b"HTTP/1.0 200 OK\nServer: a script\n\nhi",
+        b"HTTP/1.1 200\r\nConnection: close\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\r\nConnection: close\r\ntransfer-encoding: Chunked \r\n\r\n"
+        b"1;x=y\r\nh\r\n1\r\ni\r\n0\r\nTrailer: z\r\n\r\n",
+    ],
+)
+def test_a_connection_that_the_server_closes_is_not_used_again(reply):
+    assert against(reply, times=2) == [(200, b"hi")] * 2
 
 
 def test_a_header_cannot_start_another():
