@@ -1,18 +1,22 @@
-"""The two clients. They differ only in how they wait."""
+"""The two clients. They differ only in how they wait.
 
+The rules of a session are written once, as coroutines. `Client` blocks wherever they await, so its
+coroutines never suspend and need no event loop.
+"""
+
+import re
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, TypeVar, cast
 
 import httpx
 
 from clawmanager_client import models
 from clawmanager_client._base.errors import (
     AuthenticationError,
-    ClawManagerError,
     ProtocolError,
     UnavailableError,
 )
@@ -22,6 +26,7 @@ from clawmanager_client._wire.call import Call, Exchange
 from clawmanager_client._wire.sender import (
     AsyncSender,
     BlockingSender,
+    Sender,
     awaiting,
     blocking,
     valid_arguments,
@@ -32,9 +37,11 @@ T = TypeVar("T")
 _REGISTER_SECONDS = 8.0
 
 
-class _BaseClient:
+class _BaseClient(Sender):
     session: models.Session | None
     """The present session, once there is one. Store it and pass it back to resume it."""
+    _exclusive: Any
+    """A lock, held for each call that rewrites the server's rows."""
 
     def __init__(
         self,
@@ -61,19 +68,58 @@ class _BaseClient:
             )
         self._open(settings.base_url, settings.proxy, settings.ca_file, transport)
 
-    def _open(
-        self, base_url: str, proxy: str | None, ca_file: Path | None, given: Any = None
-    ) -> None:
-        raise NotImplementedError
-
     def _exchange(self, call: Call[T], session: models.Session | None) -> Exchange[T]:
         bootstrap_token = self._settings.bootstrap_token
         token = session.session_token.get_secret_value() if session else bootstrap_token
         auth = {"Authorization": f"Bearer {token}"}
         return Exchange(call, self._settings.base_url, auth, (token, bootstrap_token))
 
-    def _register_exchange(self, timeout: float) -> Exchange[models.Session]:
-        return self._exchange(operations.register(self._registration, timeout), None)
+    @abstractmethod
+    async def _deliver(self, exchange: Exchange[T], deadline: float) -> T: ...
+
+    @abstractmethod
+    async def _acquire(self, seconds: float) -> bool: ...
+
+    async def _in_session(self, call: Call[T]) -> T:
+        deadline = time.monotonic() + call.timeout
+        session = self.session or await self._renew(None, deadline)
+        try:
+            return await self._attempt(call, session, deadline)
+        except AuthenticationError:
+            return await self._attempt(call, await self._renew(session, deadline), deadline)
+
+    async def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
+        if not call.exclusive:
+            return await self._deliver(self._exchange(call, session), deadline)
+        async with self._exclusively(deadline):
+            return await self._deliver(self._exchange(call, self.session or session), deadline)
+
+    async def _renew(
+        self, refused: models.Session | None, deadline: float, timeout: float = _REGISTER_SECONDS
+    ) -> models.Session:
+        async with self._exclusively(deadline):
+            if self.session is not None and self.session is not refused:
+                return self.session
+            call = operations.register(self._registration, timeout)
+            deadline = min(deadline, time.monotonic() + timeout)
+            with self._registering():
+                session = await self._deliver(self._exchange(call, None), deadline)
+                if not re.fullmatch("[!-~]+", session.session_token.get_secret_value()):
+                    reason = "the session token cannot be sent"
+                    raise ProtocolError(reason, route=call.route, status=200)
+                self.session = session
+                return session
+
+    @asynccontextmanager
+    async def _exclusively(self, deadline: float) -> AsyncIterator[None]:
+        if not await self._acquire(max(0, deadline - time.monotonic())):
+            busy = "an earlier heartbeat, report or registration is still under way"
+            (error := UnavailableError(busy)).maybe_delivered = False
+            raise error
+        try:
+            yield
+        finally:
+            self._exclusive.release()
 
     @contextmanager
     def _registering(self) -> Iterator[None]:
@@ -83,20 +129,6 @@ class _BaseClient:
         except UnavailableError as error:
             error.maybe_delivered = False  # The call that needed the session was not sent.
             raise
-
-    def _adopt(self, session: models.Session) -> models.Session:
-        token = session.session_token.get_secret_value()
-        if not token or not all("!" <= char <= "~" for char in token):
-            route = operations.register(self._registration, 0).route
-            raise ProtocolError("the session token cannot be sent", route=route, status=200)
-        self.session = session
-        return session
-
-
-def _busy() -> ClawManagerError:
-    error = UnavailableError("an earlier heartbeat, report or registration is still under way")
-    error.maybe_delivered = False
-    return error
 
 
 class Client(BlockingSender, _BaseClient):
@@ -121,46 +153,20 @@ class Client(BlockingSender, _BaseClient):
 
     def register(self, *, timeout: float = _REGISTER_SECONDS) -> models.Session:
         """Start a new session, which ends the instance's previous one."""
-        return self._renew(self.session, time.monotonic() + timeout, timeout)
+        return _run(self._renew(self.session, time.monotonic() + timeout, timeout))
 
-    def _open(
-        self, base_url: str, proxy: str | None, ca_file: Path | None, given: Any = None
-    ) -> None:
-        super()._open(base_url, proxy, ca_file, given)
-        self._exclusive = threading.Lock()  # Held for each call that rewrites the server's rows.
+    def _open(self, *arguments: Any, **options: Any) -> None:
+        super()._open(*arguments, **options)
+        self._exclusive = threading.Lock()
 
     def _perform(self, call: Call[T]) -> T:
-        deadline = time.monotonic() + call.timeout
-        session = self.session or self._renew(None, deadline)
-        try:
-            return self._attempt(call, session, deadline)
-        except AuthenticationError:
-            return self._attempt(call, self._renew(session, deadline), deadline)
+        return _run(self._in_session(call))
 
-    def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
-        if not call.exclusive:
-            return self._send(self._exchange(call, session), deadline)
-        with self._exclusively(deadline):
-            return self._send(self._exchange(call, self.session or session), deadline)
+    async def _deliver(self, exchange: Exchange[T], deadline: float) -> T:
+        return self._send(exchange, deadline)
 
-    def _renew(
-        self, refused: models.Session | None, deadline: float, timeout: float = _REGISTER_SECONDS
-    ) -> models.Session:
-        with self._exclusively(deadline):
-            if self.session is not None and self.session is not refused:
-                return self.session
-            deadline = min(deadline, time.monotonic() + timeout)
-            with self._registering():
-                return self._adopt(self._send(self._register_exchange(timeout), deadline))
-
-    @contextmanager
-    def _exclusively(self, deadline: float) -> Iterator[None]:
-        if not self._exclusive.acquire(timeout=max(0, deadline - time.monotonic())):
-            raise _busy()
-        try:
-            yield
-        finally:
-            self._exclusive.release()
+    async def _acquire(self, seconds: float) -> bool:
+        return bool(self._exclusive.acquire(timeout=seconds))
 
 
 class AsyncClient(AsyncSender, _BaseClient):
@@ -180,50 +186,26 @@ class AsyncClient(AsyncSender, _BaseClient):
         """Start a new session, which ends the instance's previous one."""
         return await self._renew(self.session, time.monotonic() + timeout, timeout)
 
-    def _open(
-        self, base_url: str, proxy: str | None, ca_file: Path | None, given: Any = None
-    ) -> None:
+    def _open(self, *arguments: Any, **options: Any) -> None:
         import asyncio  # Blocking agents never load it.
 
-        super()._open(base_url, proxy, ca_file, given)
-        self._exclusive = asyncio.Lock()  # Held for each call that rewrites the server's rows.
+        super()._open(*arguments, **options)
+        self._exclusive = asyncio.Lock()
 
-    async def _perform(self, call: Call[T]) -> T:
-        deadline = time.monotonic() + call.timeout
-        session = self.session or await self._renew(None, deadline)
-        try:
-            return await self._attempt(call, session, deadline)
-        except AuthenticationError:
-            return await self._attempt(call, await self._renew(session, deadline), deadline)
+    _perform, _deliver = _BaseClient._in_session, AsyncSender._send
 
-    async def _attempt(self, call: Call[T], session: models.Session, deadline: float) -> T:
-        if not call.exclusive:
-            return await self._send(self._exchange(call, session), deadline)
-        async with self._exclusively(deadline):
-            exchange = self._exchange(call, self.session or session)
-            return await self._send(exchange, deadline)
-
-    async def _renew(
-        self, refused: models.Session | None, deadline: float, timeout: float = _REGISTER_SECONDS
-    ) -> models.Session:
-        async with self._exclusively(deadline):
-            if self.session is not None and self.session is not refused:
-                return self.session
-            deadline = min(deadline, time.monotonic() + timeout)
-            with self._registering():
-                exchange = self._register_exchange(timeout)
-                return self._adopt(await self._send(exchange, deadline))
-
-    @asynccontextmanager
-    async def _exclusively(self, deadline: float) -> AsyncIterator[None]:
+    async def _acquire(self, seconds: float) -> bool:
         import asyncio
 
-        try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                await self._exclusive.acquire()
-        except TimeoutError:
-            raise _busy() from None
-        try:
-            yield
-        finally:
-            self._exclusive.release()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return bool(await self._exclusive.acquire())
+        return False
+
+
+def _run(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return cast(T, done.value)
+    raise RuntimeError("a blocking call has suspended")

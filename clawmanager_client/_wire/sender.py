@@ -2,6 +2,7 @@
 
 import functools
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,15 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class BlockingSender:
+class Sender(ABC):
+    @abstractmethod
+    def _open(
+        self, base_url: str, proxy: str | None, ca_file: Path | None, given: Any = None
+    ) -> None:
+        """`given` is a transport that takes the place of the network."""
+
+
+class BlockingSender(Sender):
     """The base of every blocking client."""
 
     def close(self) -> None:
@@ -49,7 +58,7 @@ class BlockingSender:
         return exchange.result()
 
 
-class AsyncSender:
+class AsyncSender(Sender):
     """The base of every asyncio client."""
 
     async def aclose(self) -> None:

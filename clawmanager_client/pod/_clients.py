@@ -10,7 +10,7 @@ from clawmanager_client._base.errors import SettingsError
 from clawmanager_client._base.variables import is_http_url
 from clawmanager_client._wire.call import Call, Exchange
 from clawmanager_client._wire.operations import path_segment
-from clawmanager_client._wire.sender import AsyncSender, BlockingSender, awaiting, blocking
+from clawmanager_client._wire.sender import AsyncSender, BlockingSender, Sender, awaiting, blocking
 from clawmanager_client.models import pod_control as control
 from clawmanager_client.models import pod_reports as reports
 
@@ -102,7 +102,7 @@ def resync_skills(
     return Call("POST", "/v1/skills/resync", parse, timeout, body, bare=True)
 
 
-class _TokenClient:
+class _TokenClient(Sender):
     _header: ClassVar[str]
 
     def __init__(
@@ -112,9 +112,6 @@ class _TokenClient:
             raise SettingsError("base_url must look like http://host:9001")
         self._base_url, self._token = base_url.rstrip("/"), token
         self._open(self._base_url, proxy, ca_file)
-
-    def _open(self, base_url: str, proxy: str | None, ca_file: Path | None) -> None:
-        raise NotImplementedError
 
     def _exchange(self, call: Call[T]) -> Exchange[T]:
         return Exchange(call, self._base_url, {self._header: self._token}, (self._token,))
