@@ -18,3 +18,8 @@ class Clock:
     def wait(self, event: threading.Event, seconds: float | None) -> bool:
         """Wait until `event` is set or `seconds` have passed, and return whether it is set."""
         return event.wait(seconds)
+
+
+def utc_text(moment: float | None = None) -> str:
+    """A Unix time, or else the present one, as in `2026-07-01T09:30:00Z`."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

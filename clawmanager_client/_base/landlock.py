@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from clawmanager_client._base.libc import libc
+from clawmanager_client._base.libc import SET_NO_NEW_PRIVS, libc, prctl
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # The same on amd64 and arm64.
 _ASK_VERSION = _PATH_BENEATH = 1
-_PR_SET_NO_NEW_PRIVS = 38
 _TRUNCATE = 1 << 14
 _FILE_RIGHTS = 0b111 | _TRUNCATE  # Execute, write and read. The others apply only to folders.
 
@@ -40,7 +39,7 @@ def hide(hidden: Collection[Path], but: Collection[Path]) -> None:
         for path in (*_neighbours(hidden), *but):
             with suppress(OSError):  # It has gone, or is a kind of file that takes no rule.
                 _allow(ruleset, path, rights)
-        libc().prctl(*map(ctypes.c_ulong, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
+        prctl(SET_NO_NEW_PRIVS, 1)
         _call(_RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)

@@ -13,8 +13,14 @@ def libc() -> Any:
     return ctypes.CDLL(None, use_errno=True)
 
 
+SET_PDEATHSIG, GET_DUMPABLE, SET_DUMPABLE, SET_NAME, SET_NO_NEW_PRIVS = 1, 3, 4, 15, 38
 _AT_EMPTY_PATH, _STATX_BTIME = 0x1000, 0x800
 _STATX = struct.Struct("=I76xqI164x")  # Of its 256 bytes: the mask, and the birth time.
+
+
+def prctl(option: int, value: int | bytes = 0) -> int:
+    """It does nothing on a system other than Linux."""
+    return int(getattr(libc(), "prctl", lambda *_: 0)(option, value, None, None, None))
 
 
 def birth_time_ns(descriptor: int) -> int | None:

@@ -1,4 +1,4 @@
-"""Atomic writes, walks, removals and file locks."""
+"""Small reads, atomic writes, walks, removals and file locks."""
 
 import fcntl
 import os
@@ -90,6 +90,13 @@ def sweep_temporaries(folder: Path) -> None:
     for path in folder.glob(f".*{_TEMPORARY}"):
         with suppress(OSError), file_lock(path, timeout=0):
             path.unlink()
+
+
+def read_start(path: str | Path, size: int = 4096) -> bytes:
+    """The first bytes of a small file, such as one in /proc. Empty if it cannot be read."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.read(size)
+    return b""
 
 
 def fresh_status(folder: Path) -> os.stat_result | None:

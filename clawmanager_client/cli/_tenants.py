@@ -82,7 +82,7 @@ class _Actions:
                     news = [SyncEvent("error", tenant.id, detail=str(error))]
                 events += news
                 if not self._arguments.json:
-                    _show(tenant, news, " (a dry run: nothing was changed)" * dry_run)
+                    _show(tenant, news, " (a dry run: nothing was changed)" if dry_run else "")
         if self._arguments.json:
             print_json({"dry_run": dry_run, "events": list(map(asdict, events))})
         elif not tenants:

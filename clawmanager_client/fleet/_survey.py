@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.errors import ClawManagerError, SettingsError, UnavailableError
 from clawmanager_client._wire.verdict import Problem, problem, problems_in, verdict_of
 from clawmanager_client.fleet._api import UserApi
@@ -167,4 +168,4 @@ def _row(
 
 
 def _moment(moment: datetime | None) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else "it was made"
+    return utc_text(moment.timestamp()) if moment else "it was made"

@@ -4,6 +4,8 @@
 """
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, Self
 
 Cause = Literal[
@@ -64,6 +66,14 @@ class Failure(Exception):
         word, _, detail = data.decode(errors="replace").partition(" ")
         known = (cause for cause in _RESTARTED | _NOT_RESTARTED if cause == word)
         return cls(next(known, "invalid_configuration"), detail)
+
+
+@contextmanager
+def failing_as(cause: Cause, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failure.of_os_error(error, cause, what) from None
 
 
 def is_retryable(cause: str) -> bool:

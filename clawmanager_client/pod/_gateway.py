@@ -12,7 +12,7 @@ from typing import Literal
 from clawmanager_client._base.recent import RecentEvents
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.pod import _restarts
-from clawmanager_client.pod._failures import Failure
+from clawmanager_client.pod._failures import Failure, failing_as
 from clawmanager_client.pod._folders import explain_failure, stamps_of
 from clawmanager_client.pod._port import Streams, connect_to, listener, reserve_ports
 from clawmanager_client.pod._processes import PodResources, Processes
@@ -118,14 +118,12 @@ class GatewayKeeper:
         pod.changed()
 
     async def _spawn(self, stdin: socket.socket) -> Child:
-        try:
+        with failing_as("start_failed", "it cannot be started"):
             settings = self._pod.settings
             self._reserved.close()
             self._port = reserve_ports(settings.gateway_host, settings.ports.step, self._reserved)
             command, env = self._pod.launcher.command(), {"PORT": str(self._port)}
             self._child = await self._processes.spawn(command, stdin.fileno(), env)
-        except OSError as error:
-            raise Failure.of_os_error(error, "start_failed", "it cannot be started") from None
         self._tenant.pid = self._child.pid
         return self._child
 

@@ -54,8 +54,8 @@ def _swap(folder: int, home: str) -> None:
             aside = f"{home}{_BEFORE}{time.time_ns()}"
             os.rename(home, aside, src_dir_fd=folder, dst_dir_fd=folder)
         try:
-            return os.rename(home + IMPORTED, home, src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename(home + IMPORTED, home, src_dir_fd=folder, dst_dir_fd=folder)
+            return
         except OSError as error:  # The instance agent or the server has made the folder again.
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or not tries_left:
                 raise
-    return None

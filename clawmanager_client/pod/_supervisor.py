@@ -9,7 +9,7 @@ from typing import Any
 
 from clawmanager_client.models.pod_control import CreateGateway
 from clawmanager_client.pod import _restarts
-from clawmanager_client.pod._failures import Failure
+from clawmanager_client.pod._failures import Failure, failing_as
 from clawmanager_client.pod._folders import (
     explain_failure,
     make_team_folder,
@@ -90,22 +90,16 @@ class Supervisor:
                 await asyncio.sleep(min(_restarts.pause_after(failures), 30))
 
     async def _acquire(self) -> None:
-        try:
+        with failing_as("workspace_unusable", "its lease cannot be written"):
             await self._lease.acquire()
-        except OSError as error:
-            what = "its lease cannot be written"
-            raise Failure.of_os_error(error, "workspace_unusable", what) from None
         self._has_lease = True
 
     async def _prepare(self) -> None:
         pod, tenant, root = self._pod, self.tenant, self._pod.settings.workspace_root
         await self.processes.kill_strays()  # Left by a pod agent that crashed.
-        try:
+        with failing_as("workspace_unusable", "the workspace is a link, or cannot be made"):
             await asyncio.to_thread(make_workspace, root, tenant, pod.launcher.name)
             await asyncio.to_thread(make_team_folder, root, tenant)
-        except OSError as error:
-            what = "the workspace is a link, or cannot be made"
-            raise Failure.of_os_error(error, "workspace_unusable", what) from None
         await asyncio.to_thread(remove_old_homes, tenant, [f".{pod.launcher.name}{UNPACKING}"])
         await self._swap_in_import()
         await asyncio.to_thread(explain_failure, tenant, pod.launcher.name, None)
@@ -129,11 +123,8 @@ class Supervisor:
 
     async def _run(self) -> None:
         self.helpers = helpers = Helpers(self._pod, self.tenant, self.processes, self.gateway)
-        try:
+        with failing_as("workspace_unusable", "its temporary folder cannot be made"):
             listener = make_temp_folder(self.tenant)
-        except OSError as error:
-            what = "its temporary folder cannot be made"
-            raise Failure.of_os_error(error, "workspace_unusable", what) from None
         with closing(await asyncio.start_unix_server(helpers.answer, sock=listener, limit=1 << 18)):
             await _until_one_ends(
                 self._lease.hold(), helpers.run_agent(), self._run_runtime(helpers)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from clawmanager_client.skills._files import CHUNK, File, Listing, fingerprint, read_chunks
+from clawmanager_client.skills._files import File, Listing, chunks_of, fingerprint, read_chunks
 from clawmanager_client.skills._model import SkillError
 
 MAX_PACKED = 512 << 20
@@ -69,7 +69,7 @@ def unpack(package: IO[bytes], folder: Path, check: Callable[[], None]) -> None:
         folder.mkdir()
         for parts, info in files.items():
             with archive.open(info) as entry:  # It yields no more than the declared size.
-                write_file(folder.joinpath(*parts), iter(lambda: entry.read(CHUNK), b""), check)
+                write_file(folder.joinpath(*parts), chunks_of(entry), check)
 
 
 @contextmanager

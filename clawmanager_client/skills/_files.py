@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from clawmanager_client._base.text import encodable
 from clawmanager_client.skills._model import SkillError, describe_os_error
@@ -89,6 +89,12 @@ def _listing(folder: Path | Tree, rename: Callable[[str], str]) -> Listing:
         if name and stat.S_ISREG(file.status.st_mode) and "/." not in f"/{name}":
             files[name] = file
     return files
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    """All of an open file, from its start."""
+    file.seek(0)
+    return iter(lambda: file.read(CHUNK), b"")
 
 
 def read_chunks(path: str | Path, *, follow: bool = False) -> Generator[bytes, None, None]:

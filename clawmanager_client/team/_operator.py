@@ -1,7 +1,6 @@
 """What `team list` and `team cancel` ask of the worker. Hold `work.changed`."""
 
-from datetime import UTC, datetime
-
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.text import mask_secrets, shorten
 from clawmanager_client.team._envelopes import text_of
 from clawmanager_client.team._events import Json
@@ -30,12 +29,11 @@ def cancel_work(work: Work, name: str) -> Json:
 
 
 def _describe(assignment: Assignment) -> Json:
-    started = datetime.fromtimestamp(int(assignment.started_at), UTC)
     return {
         "id": assignment.work[1],
         "root_task": assignment.work[0],
         "revision": assignment.revision,
         "state": assignment.state,
-        "started_at": f"{started:%Y-%m-%dT%H:%M:%SZ}" if assignment.started_at else None,
+        "started_at": utc_text(assignment.started_at) if assignment.started_at else None,
         "summary": shorten(mask_secrets(assignment.summary or text_of(assignment.envelope)), 100),
     }

@@ -14,13 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
-from clawmanager_client._base.libc import libc
+from clawmanager_client._base.libc import SET_PDEATHSIG, prctl
 from clawmanager_client._base.unix_socket import ask_over_socket
 from clawmanager_client.toolkit._secrets import runtime_environment
 
 TOOLS: list[dict[str, Any]] = json.loads(Path(__file__).with_name("tools.json").read_bytes())
 TURN_VARIABLE = "CLAWMANAGER_TEAM_TURN"
-_PR_SET_PDEATHSIG = 1
 
 
 def call_tool(handle: str, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,7 +62,7 @@ class Turn:
         with tempfile.TemporaryFile() as output:
             options: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             # If the agent is killed, its next run repeats the turn. So the program ends with us.
-            options["preexec_fn"] = partial(libc().prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
+            options["preexec_fn"] = partial(prctl, SET_PDEATHSIG, signal.SIGKILL)
             with subprocess.Popen(argv, env=env, start_new_session=True, **options) as child:
                 while child.poll() is None:
                     if self.cancelled.wait(0.2):

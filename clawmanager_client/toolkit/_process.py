@@ -7,7 +7,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -15,6 +14,7 @@ from typing import Literal, NamedTuple, get_args
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.state_file import StateFile
+from clawmanager_client._base.storage import read_start
 from clawmanager_client.toolkit._secrets import runtime_environment
 
 _State = Literal["starting", "running", "ready", "stopped", "error", "unknown"]
@@ -189,14 +189,8 @@ def is_suspended(pid: int) -> bool:
 
 def _stat(pid: int) -> list[bytes]:
     """The fields after the program's name. Empty if there is no such process."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            return file.read(1024).rpartition(b")")[2].split()
-    except OSError:
-        return []
+    return read_start(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def boot_id() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return ""
+    return read_start("/proc/sys/kernel/random/boot_id").decode().strip()

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.storage import read_start
 from clawmanager_client.toolkit._process import ProcessId
 
 _FINISHING = 2
@@ -23,11 +24,7 @@ class S6Service:
 
     def process(self) -> ProcessId | None:
         """Its process, if it is up. This reads s6's status file, and starts no program."""
-        try:
-            with open(self._status, "rb", buffering=0) as file:
-                status = file.read(64)
-        except OSError:
-            return None
+        status = read_start(self._status)
         pid = int.from_bytes(status[24:32], "big")  # It follows two timestamps.
         # A flag in the last byte says that the pid is that of the `finish` script.
         return ProcessId.of(pid) if pid and not status[-1] & _FINISHING else None

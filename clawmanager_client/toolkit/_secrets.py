@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from clawmanager_client._base.libc import libc
+from clawmanager_client._base.libc import GET_DUMPABLE, SET_DUMPABLE, prctl
 from clawmanager_client._base.variables import Variables
 
 LLM_KEY_NAMES = ("CLAWMANAGER_LLM_API_KEY", "CLAWMANAGER_INSTANCE_TOKEN", "OPENAI_API_KEY")
 _AGENT_ONLY = ("CLAWMANAGER_", "MINIO_", "RUNTIME_AGENT_")
-_PR_GET_DUMPABLE, _PR_SET_DUMPABLE = 3, 4
 
 
 def runtime_environment(environ: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -35,10 +34,9 @@ def _platform_keys(env: Variables) -> set[str]:
 @contextmanager
 def hiding_own_memory() -> Iterator[None]:
     """Keep the same user's other programs out of our /proc/<pid>/environ and memory."""
-    prctl = getattr(libc(), "prctl", lambda *_: 0)
-    before = prctl(_PR_GET_DUMPABLE, 0, 0, 0, 0)
-    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    before = prctl(GET_DUMPABLE)
+    prctl(SET_DUMPABLE, 0)
     try:
         yield
     finally:
-        prctl(_PR_SET_DUMPABLE, before, 0, 0, 0)
+        prctl(SET_DUMPABLE, before)

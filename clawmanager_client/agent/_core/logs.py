@@ -3,13 +3,13 @@
 import json
 import logging
 import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.text import mask_secrets, one_line, register_secrets, shorten
 from clawmanager_client._base.variables import Variables
 
@@ -73,8 +73,11 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        message, trace = record.getMessage(), record.exc_text or ""
+        moment, message, trace = (
+            utc_text(record.created),
+            record.getMessage(),
+            record.exc_text or "",
+        )
         if self._as_json:
             fields = {"time": moment, "level": record.levelname.lower(), "message": message}
             return json.dumps({**fields, "traceback": trace} if trace else fields)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client import models
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.state_file import StateFile, read_only_state, stamp_of
 from clawmanager_client._version import __version__
 from clawmanager_client.toolkit._process import ProcessId
@@ -68,15 +69,11 @@ def read_status(state_dir: Path) -> dict[str, Any]:
         running = not status.pop("stopped") and ProcessId(**status["process"]).is_alive()
         online = running and status["online"] and time.time() - (contact or 0) <= _ONLINE_SECONDS
         since = status["since"] if online == status["online"] else contact or status["since"]
-        status.update(running=running, online=online, since=_iso(since))
-        return {**status, "last_contact": contact and _iso(contact)}
+        status.update(running=running, online=online, since=utc_text(since))
+        return {**status, "last_contact": contact and utc_text(contact)}
 
     file = status_file(state_dir)
     return file.load(parse) or {"running": False, "online": False, "last_contact": None}
-
-
-def _iso(moment: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def load_session(file: StateFile, agent_id: str) -> models.Session | None:

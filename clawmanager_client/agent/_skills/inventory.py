@@ -11,11 +11,11 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Literal
 
 from clawmanager_client import models
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client.agent._commands.journal import CommandJournal, JournalEntry
 from clawmanager_client.agent._commands.poller import Poller
@@ -75,7 +75,7 @@ class Inventory:
         self._full_due = 0.0
         self._cleaned_at, self._needs_cleaning = -math.inf, False
         self._scanned_at, self._scan_cost = self._now(), 0.0
-        self._scan_time: datetime | None = None
+        self._scan_time: str | None = None
         self._events_missed = False
         self._send_error = ""
         self.full_reports = 0
@@ -159,7 +159,7 @@ class Inventory:
             "skills": "error" if self._send_error else "warning" if problems else "ok",
             "skills_error": self._send_error,
             "skill_problems": dict(islice(problems.items(), 20)) or "",
-            "last_skill_scan_at": f"{self._scan_time:%Y-%m-%dT%H:%M:%SZ}",
+            "last_skill_scan_at": self._scan_time,
             "skill_backups": "ok",
         }
         if shelf_bytes > LARGE_SHELF_BYTES:
@@ -228,7 +228,7 @@ class Inventory:
 
     def _follow_store(self) -> tuple[Skill, ...]:
         skills = self._store.skills if self._store.has_scanned else self._store.scan()
-        self._scan_time = datetime.now(UTC)
+        self._scan_time = utc_text()
         self._update_list()
         before, self._seen = self._seen, skills
         problems, self._seen_problems = self._seen_problems, self._store.problems

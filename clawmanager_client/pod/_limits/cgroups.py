@@ -1,6 +1,7 @@
 """CPU and memory limits for each gateway, where the pod may write to its cgroup."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,31 +27,20 @@ class Cgroups:
             "disk": "watched",
         }
 
-    def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> list[str]:
-        """Returns which of the limits that were asked for are not in force."""
+    def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> None:
+        """A limit that cannot be set is left to the watch."""
         quota, size = max(1000, round((cores or 0) * _PERIOD)), (memory_mb or 0) << 20
-        settings = {
-            "cpu": ("cpu.max", f"{quota} {_PERIOD}")
-            if self._unified
-            else ("cpu.cfs_quota_us", quota),
-            "memory": ("memory.max" if self._unified else "memory.limit_in_bytes", size),
-        }
-        missed = []
-        for controller, wanted in (("cpu", cores), ("memory", memory_mb)):
-            if not wanted:
-                continue
-            try:
-                folder = self._parents[controller] / name
-                folder.mkdir(exist_ok=True)
-                (folder / settings[controller][0]).write_text(str(settings[controller][1]))
-                (folder / "cgroup.procs").write_text(str(pid))
-            except (KeyError, OSError):
-                missed.append(controller)
-        if cores and "cpuacct" in self._parents:  # So that the tenant's CPU figure is its own.
-            with suppress(OSError):
-                (self._parents["cpuacct"] / name).mkdir(exist_ok=True)
-                (self._parents["cpuacct"] / name / "cgroup.procs").write_text(str(pid))
-        return missed
+        cpu: Mapping[str, object]
+        cpu = {"cpu.max": f"{quota} {_PERIOD}"} if self._unified else {"cpu.cfs_quota_us": quota}
+        memory = {"memory.max" if self._unified else "memory.limit_in_bytes": size}
+        # With `cpuacct`, the tenant's CPU figure is its own.
+        limits = ("cpu", cores, cpu), ("cpuacct", cores, {}), ("memory", memory_mb, memory)
+        for controller, is_wanted, files in limits:
+            if is_wanted and controller in self._parents:
+                with suppress(OSError):
+                    (folder := self._parents[controller] / name).mkdir(exist_ok=True)
+                    for file, value in {**files, "cgroup.procs": pid}.items():
+                        (folder / file).write_text(str(value))
 
     def members(self, name: str) -> set[int]:
         pids: set[int] = set()

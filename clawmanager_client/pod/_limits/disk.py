@@ -12,7 +12,7 @@ from clawmanager_client.pod._limits.usage import TenantProcess, Usage, in_megaby
 from clawmanager_client.pod._tenant import Tenant
 
 _SLACK = 8 << 20  # So that a chat, in which the user frees space, can still be saved.
-_OVER_SECONDS = 10
+_ROUTINE_SECONDS, _OVER_SECONDS = 300, 10
 _STRIKES = 3
 _HALF_LIFE_SECONDS = 1
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -70,7 +70,7 @@ class DiskLimit:
         if 0 < limit < used:  # So that the user soon sees that space has been freed.
             pause = max(_OVER_SECONDS, 100 * self._took)
         else:
-            pause = min(max(300, 40_000 * self._took), 3600)
+            pause = min(max(_ROUTINE_SECONDS, 40_000 * self._took), 3600)
         return time.monotonic() - self._began > pause
 
     def _measure(self) -> int:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from clawmanager_client._base.libc import libc
+from clawmanager_client._base.storage import read_start
 from clawmanager_client._base.text import one_line
 from clawmanager_client.pod._folders import explain_limit
 from clawmanager_client.pod._tenant import Tenant
@@ -58,7 +59,7 @@ class TenantProcess:
     def runnable_threads(self) -> int:
         if self.stat[_THREADS] == b"1" or not self.has_run:
             return self.stat[_STATE] == b"R"
-        stats = (_read(f"/proc/{self.pid}/task/{thread}/stat") for thread in self.threads())
+        stats = (read_start(f"/proc/{self.pid}/task/{thread}/stat") for thread in self.threads())
         return sum(stat.rpartition(b")")[2].startswith(b" R") for stat in stats)
 
 
@@ -128,7 +129,7 @@ class Usage:
 
     def end(self, process: TenantProcess, why: str, *, with_group: bool = False) -> None:
         """Kill it, and say why wherever its user may look."""
-        name = one_line(_read(f"/proc/{process.pid}/comm").decode(errors="replace").strip())
+        name = one_line(read_start(f"/proc/{process.pid}/comm").decode(errors="replace").strip())
         self._tell_on_stderr(process, f"\nClawManager has ended this program: {why}.\n")
         # A command's group includes the loop that would run it again. A service's is no command.
         with_group &= process.group not in self.sessions
@@ -204,14 +205,6 @@ def _kilobytes(pid: int, file: str, *names: bytes) -> int:
 
 def _numbers(pid: int, file: str, *names: bytes) -> int:
     """The sum of these lines. 0 if the process has gone, or hides itself."""
-    text = _read(f"/proc/{pid}/{file}")
+    text = read_start(f"/proc/{pid}/{file}")
     rests = (text.partition(b"\n%b:" % name)[2] for name in names)
     return sum(int(rest.split(None, 1)[0]) for rest in rests if rest)
-
-
-def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(4096)
-    except OSError:
-        return b""

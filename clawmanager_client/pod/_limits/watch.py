@@ -8,7 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from clawmanager_client._base.libc import libc
+from clawmanager_client._base.libc import SET_NAME, prctl
 from clawmanager_client.agent._core.faults import RepeatedWarning
 from clawmanager_client.pod._limits.cpu import CpuShare
 from clawmanager_client.pod._limits.disk import DiskLimit
@@ -21,7 +21,6 @@ from clawmanager_client.pod._watchdog import Running, all_running, family
 _IDLE_SECONDS, _BUSY_SECONDS = 3, 0.5
 _BUSY_CORES = 0.2
 _MOST_ROUTINE_WALKS = 4
-_PR_SET_NAME = 15
 
 
 class Watch:
@@ -105,4 +104,4 @@ class Watch:
 
 def _name_thread() -> None:
     """So that `top -H` shows what all this costs."""
-    libc().prctl(_PR_SET_NAME, b"limits", 0, 0, 0)
+    prctl(SET_NAME, b"limits")

@@ -5,10 +5,10 @@ import json
 import re
 import secrets
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.models import skills_api as wire
 from clawmanager_client.skills._sources.bucket import BucketError, ObjectStore
-from clawmanager_client.skills._sources.manifest import now
 from clawmanager_client.skills._sources.tenant import TENANT_ID
 
 # A key names its tenant, so that one lookup checks it. It is too random to need a slow hash.
@@ -26,7 +26,10 @@ class Keys:
         return found[1] if found and is_valid else None
 
     def issue(self, tenant_id: str) -> wire.NewKey:
-        key, record = f"hk_{tenant_id}_{secrets.token_hex(32)}", {"format": 1, "created_at": now()}
+        key, record = (
+            f"hk_{tenant_id}_{secrets.token_hex(32)}",
+            {"format": 1, "created_at": utc_text()},
+        )
         place = _prefix(tenant_id) + _hash(key)
         if not self._bucket.write_if_unchanged(place, json.dumps(record).encode(), None):
             raise BucketError("the key could not be stored")

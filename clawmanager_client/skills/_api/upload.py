@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import IO
 
 from clawmanager_client._base.deadline import Deadline
-from clawmanager_client.skills._files import CHUNK, portable_files, read_tree
+from clawmanager_client.skills._files import portable_files, read_tree
 from clawmanager_client.skills._model import SkillError, SkillManifest
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
-from clawmanager_client.skills._sources.tree import Blobs, Tree
+from clawmanager_client.skills._sources.tree import read_lone_skill
 from clawmanager_client.skills._sources.trust import blocks, scan
 
 MOST_BODY_BYTES = 16 << 20
@@ -31,12 +31,8 @@ class Upload:
 def read_upload(
     body: IO[bytes], name: str, trust: str, scratch: Path, deadline: Deadline
 ) -> Upload:
-    tree = read_archive(body, name, scratch, deadline.check, _check_size)
-    is_archive = tree is not None
-    if tree is None:
-        body.seek(0)
-        tree = Tree(name)
-        tree.add(["SKILL.md"], Blobs(scratch).add(iter(lambda: body.read(CHUNK), b"")))
+    archive = read_archive(body, name, scratch, deadline.check, _check_size)
+    is_archive, tree = archive is not None, archive or read_lone_skill(body, name, scratch)
     catalogue = catalogue_of(tree, trust, version=by_status)
     for refusal in filter(None, (offer.refusal for offer in catalogue.offers)):
         raise SkillError(refusal)

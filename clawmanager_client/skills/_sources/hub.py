@@ -20,7 +20,7 @@ from clawmanager_client.skills._sources.base import Catalogue, Source
 from clawmanager_client.skills._sources.git import read_repository
 from clawmanager_client.skills._sources.index import SiteIndex, find_index, starts_as_json
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
-from clawmanager_client.skills._sources.tree import Blobs, Tree, read_folder
+from clawmanager_client.skills._sources.tree import Tree, read_folder, read_lone_skill
 from clawmanager_client.skills._sources.web import Download, Unreachable, Web
 
 _WELL_KNOWN = re.compile(r"([^?]*/\.well-known/(?:agent-)?skills)(?:/([^/?]+))?/?")
@@ -112,8 +112,7 @@ class Hub(Source):
         is_so_named = address.location.partition("?")[0].lower().endswith("/skill.md")
         if not is_described and (not is_so_named or start.lstrip().startswith((b"{", b"<"))):
             raise SkillError("it is no skill: it has no front matter with a name or a description")
-        tree = Tree(address.stem)
-        tree.add(["SKILL.md"], Blobs(scratch).add(download.chunks()))
+        tree = read_lone_skill(file, address.stem, scratch)
         offer = self._skills_in(tree, address.path).offers[0]
         return Catalogue([replace(offer, is_doubtful=not is_described)])
 

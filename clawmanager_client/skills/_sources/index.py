@@ -16,12 +16,12 @@ from urllib.parse import quote, urljoin
 
 from clawmanager_client._base.text import encodable, shorten
 from clawmanager_client.skills._archive import check_limits, safe_parts
-from clawmanager_client.skills._files import CHUNK, File
+from clawmanager_client.skills._files import CHUNK, File, chunks_of
 from clawmanager_client.skills._model import SkillError, SkillManifest
 from clawmanager_client.skills._sources.archives import read_archive
 from clawmanager_client.skills._sources.base import Catalogue, Offer
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
-from clawmanager_client.skills._sources.tree import Blobs, LeftOut, Tree
+from clawmanager_client.skills._sources.tree import Blobs, LeftOut, Tree, read_lone_skill
 from clawmanager_client.skills._sources.web import Download, DownloadRefused, Unreachable, Web
 
 _SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
@@ -108,15 +108,12 @@ class SiteIndex:
 
     def _fetch(self, open_web: Callable[[], Web], entry: dict[str, Any], trust: str) -> Offer:
         with open_web() as web, web.get(entry["url"], base=self.url) as download:
-            hashed = hashlib.sha256()
-            for chunk in download.chunks():
-                hashed.update(chunk)
-            if (digest := f"sha256:{hashed.hexdigest()}") != entry["digest"]:
+            digest = f"sha256:{hashlib.file_digest(download.file, 'sha256').hexdigest()}"  # type: ignore[arg-type]
+            if digest != entry["digest"]:
                 raise SkillError(f"it has the digest {digest}, and the index gives another")
             scratch = Path(tempfile.mkdtemp(dir=web.scratch))
             if entry["type"] == "skill-md":
-                tree = Tree(entry["name"])
-                tree.add(["SKILL.md"], Blobs(scratch).add(download.chunks()))
+                tree = read_lone_skill(download.file, entry["name"], scratch)
             elif archive := read_archive(download.file, entry["name"], scratch, web.deadline.check):
                 tree = archive
             else:
@@ -177,7 +174,7 @@ def _keep(web: Web, url: str, blobs: Blobs) -> File:
         # Many sites answer every unknown path with their front page.
         if download.is_page and not url.lower().endswith((".html", ".htm", "/skill.md")):
             raise SkillError("its server answered with a web page")
-        return blobs.add(download.chunks())
+        return blobs.add(chunks_of(download.file))
 
 
 def _parse_files(entry: Any) -> tuple[str, list[tuple[str, ...]]]:

@@ -7,15 +7,11 @@ that is under way is noted here first, and `catch_up` learns from the ledger how
 import hashlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.state_file import StateFile
 from clawmanager_client.skills._store.store import SkillStore
-
-
-def now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 @dataclass
@@ -25,7 +21,7 @@ class Synced:
     """The SHA-256 of what was installed."""
     files: dict[str, str]
     """The source's version of each file."""
-    installed_at: str = field(default_factory=now)
+    installed_at: str = field(default_factory=utc_text)
     user_modified: bool = False
 
 
@@ -103,7 +99,7 @@ class SourceManifest:
                     "adding": self.adding and asdict(self.adding),
                     "soul": self.next_soul and asdict(self.next_soul),
                 },
-                "synced_at": now(),
+                "synced_at": utc_text(),
             }
         )
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._files import tree_sha256
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.installer import SyncEvent
-from clawmanager_client.skills._sources.manifest import now
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tenant import (
     SOUL,
@@ -117,7 +117,7 @@ class BuiltInSkills:
                 continue
             # The ETags tell of an edit that was made in the bucket, as with `mc cp`.
             etags = _etags(folders[name])
-            entries[name].update(hash=self._hashes[name], etags=etags, installed_at=now())
+            entries[name].update(hash=self._hashes[name], etags=etags, installed_at=utc_text())
 
 
 def provision(

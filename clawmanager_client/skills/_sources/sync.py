@@ -22,6 +22,7 @@ from clawmanager_client.skills._sources.hub import BuiltIn, Hub
 from clawmanager_client.skills._sources.installer import EDITED, Installer, SyncEvent
 from clawmanager_client.skills._sources.manifest import Adding, SourceManifest, Synced
 from clawmanager_client.skills._sources.trust import scan
+from clawmanager_client.skills._store.mover import own_error
 from clawmanager_client.skills._store.store import SkillStore
 
 MOST_SOUL_BYTES = 1 << 20
@@ -166,7 +167,7 @@ class Sync:
             scratch = stack.enter_context(self.store.scratch_folder())
             catalogue = source.catalogue(scratch, self.deadline)
         except (ClawManagerError, OSError) as error:
-            self._note(SyncEvent("error", source.name, "", _reason(error)))
+            self._note(SyncEvent("error", source.name, "", str(own_error(error))))
             return None
         offers = self._under_known_names(source, catalogue.offers)
         if names is None or names - {offer.name for offer in offers}:
@@ -210,7 +211,7 @@ class Sync:
             installer = Installer(self.store, self._manifest, source, self.deadline)
             events = installer.install(offers, dry_run=self.dry_run)
         except (ClawManagerError, OSError) as error:
-            self._note(SyncEvent("error", source, "", _reason(error)))
+            self._note(SyncEvent("error", source, "", str(own_error(error))))
             return []
         later = {offer.name for offer in installer.clashed if will_retry}
         self._note(*(event for event in events if event.skill not in later))
@@ -238,7 +239,7 @@ class Sync:
             self._manifest.save()
             results = self.store.withdraw(paths, source)
         except (ClawManagerError, OSError) as error:
-            results = dict.fromkeys(paths, SkillError(_reason(error)))
+            results = dict.fromkeys(paths, own_error(error))
         for path, failure in results.items():
             self._note(
                 SyncEvent("error" if failure else "removed", source, path.name, f"{failure or ''}")
@@ -248,7 +249,7 @@ class Sync:
         try:
             outcome, detail, warnings = self._write_soul(source, offer)
         except (ClawManagerError, OSError) as error:
-            outcome, detail, warnings = "error", _reason(error), []
+            outcome, detail, warnings = "error", str(own_error(error)), []
         self._note(SyncEvent(outcome, source, "SOUL.md", detail, warnings))
 
     def _write_soul(self, source: str, offer: Offer) -> tuple[str, str, list[str]]:
@@ -286,7 +287,3 @@ class Sync:
         for event in events:
             self.events.append(event)
             self.progress(event)
-
-
-def _reason(error: ClawManagerError | OSError) -> str:
-    return describe_os_error(error) if isinstance(error, OSError) else str(error)

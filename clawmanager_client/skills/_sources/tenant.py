@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.skills._files import portable_files, tree_sha256
@@ -15,7 +16,6 @@ from clawmanager_client.skills._model import TENANT, NameClash, SkillError
 from clawmanager_client.skills._sources import tenant_manifest
 from clawmanager_client.skills._sources.base import Catalogue, Offer, Source
 from clawmanager_client.skills._sources.bucket import Bucket, Object, ObjectStore
-from clawmanager_client.skills._sources.manifest import now
 from clawmanager_client.skills._sources.reader import by_status, catalogue_of
 from clawmanager_client.skills._sources.tenant_manifest import Damaged, Entries, TenantManifest
 from clawmanager_client.skills._sources.tree import read_folder
@@ -107,7 +107,7 @@ class BucketTenant(Source):
         def note(entries: Entries) -> None:
             mark = {"replaces_builtin": True} if _is_built_in(entries.get(name, {})) else {}
             entry = {"hash": sha256, "source": "user", "user_modified": True}
-            entries[name] = {**entry, **mark, "installed_at": now()}
+            entries[name] = {**entry, **mark, "installed_at": utc_text()}
 
         self.manifest.edit(note, deadline)
         return count, offer.left_out

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from clawmanager_client._base.backoff import Backoff
+from clawmanager_client._base.clock import utc_text
 from clawmanager_client._base.deadline import Deadline
 from clawmanager_client.skills._model import SkillError
 from clawmanager_client.skills._sources.bucket import BucketError, Object, ObjectStore
-from clawmanager_client.skills._sources.manifest import now
 
 NAME = ".manifest.json"
 Entries = dict[str, dict[str, Any]]
@@ -39,7 +39,7 @@ class TenantManifest:
             if isinstance(document, list):  # It keeps the shape that it has.
                 document = [_in_list_shape(name, entry) for name, entry in entries.items()]
             else:
-                document.update(skills=entries, synced_at=now())
+                document.update(skills=entries, synced_at=utc_text())
             data = json.dumps(document, indent=2).encode()
             if self._bucket.write_if_unchanged(self._key, data, listed):
                 return

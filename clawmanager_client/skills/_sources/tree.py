@@ -9,9 +9,10 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from clawmanager_client.skills._archive import MAX_ENTRIES, check_limits
-from clawmanager_client.skills._files import File, read_chunks
+from clawmanager_client.skills._files import File, chunks_of, read_chunks
 from clawmanager_client.skills._model import SkillError
 
 _LITTER = frozenset({".git", "__pycache__", "__MACOSX", ".DS_Store", "Thumbs.db"})
@@ -98,6 +99,12 @@ class Tree:
         for folder in list(_folders(self.root)) if every_empty_folder else named:
             if isinstance(folder, Folder) and folder.parent and not folder.entries:
                 folder.parent.entries[folder.name] = SUBMODULE
+
+
+def read_lone_skill(file: IO[bytes], name: str, scratch: Path) -> Tree:
+    """A source that is just a `SKILL.md`."""
+    (tree := Tree(name)).add(["SKILL.md"], Blobs(scratch).add(chunks_of(file)))
+    return tree
 
 
 def read_folder(path: Path) -> Tree:

@@ -153,8 +153,8 @@ def _scan_file(name: str, path: Path, check: Callable[[], None]) -> Iterator[Sca
                     yield ScanHit(rule, kind, blocking, name, number)
             ended = piece.endswith("\n")
             continues = not ended or joined.endswith(("\\", "|"))
-            tail = (joined.removesuffix("\\").rstrip() + " " * plain.endswith(" "))[-_OVERLAP:]
-            tail = tail if continues else plain.lstrip()[-_OVERLAP:]
+            so_far = joined.removesuffix("\\").rstrip() + (" " if plain.endswith(" ") else "")
+            tail = (so_far if continues else plain.lstrip())[-_OVERLAP:]
             number += ended
 
 

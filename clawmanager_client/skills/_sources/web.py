@@ -37,10 +37,6 @@ class Download:
     """After redirects."""
     is_page: bool = False
 
-    def chunks(self) -> Iterator[bytes]:
-        self.file.seek(0)
-        return iter(lambda: self.file.read(CHUNK), b"")
-
 
 class Web(Outside):
     def __init__(self, scratch: Path, deadline: Deadline, env: Variables) -> None:
