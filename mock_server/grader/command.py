@@ -99,7 +99,7 @@ def _run_all(
             for done, future in enumerate(as_completed(futures), 1):
                 result = future.result()
                 result.known = result.name in known
-                notes = [result.level, *["known failure"] * result.known]
+                notes = [result.level, "known failure"] if result.known else [result.level]
                 notes += [result.seen] if result.outcome == "skipped" else []
                 progress = f"[{done:>2}/{len(cases)}]"
                 print(

@@ -6,10 +6,13 @@ import logging
 import re
 import socket
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic.alias_generators import to_snake
 
 from mock_server import contract
 from mock_server.common import Refusal, failure
@@ -39,10 +42,10 @@ class Mock:
 
     def __init__(self, config: Config) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="clawmanager-mock-")
-        self._operations = {**contract.operations("agent"), **contract.operations("pod-reports")}
         self.state = State(config, Path(self._scratch.name, "packages"))
         self.traffic = Traffic()
-        self.faults = Faults([*self._operations.values(), *contract.operations("user").values()])
+        served = map(contract.operations, ("agent", "pod-reports", "user"))
+        self.faults = Faults([operation for by_id in served for operation in by_id.values()])
         self._teams = Teams(self.state, self.traffic.breaches.append)
         self.operator = Operator(self.state, self.faults, self.traffic, self._teams, self._restart)
         self._scheduler = Scheduler(self.state)
@@ -109,17 +112,14 @@ class Mock:
 
     def _application(self) -> web.Application:
         app = web.Application(client_max_size=1 << 30, middlewares=[_refusals])
-        routes = AgentRoutes(self.state)
         pipeline = Pipeline(self.state, self.faults, self.traffic, self._restart)
-        for name, handler in {**routes.handlers(), **PodRoutes(self.state).handlers()}.items():
-            operation = self._operations[name]
-            app.router.add_route(
-                operation.method, operation.path, pipeline.around(operation, handler)
-            )
-            app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
-        for name, user_handler in UserRoutes(self.state, self._scheduler).handlers().items():
-            operation = contract.operations("user")[name]
-            served = pipeline.around_user_route(operation, _for_own_site(user_handler))
+        for name, routes in ("agent", AgentRoutes), ("pod-reports", PodRoutes):
+            for operation, handler in _handlers(name, routes(self.state)):
+                served = pipeline.around(operation, handler)
+                app.router.add_route(operation.method, operation.path, served)
+                app.router.add_route(operation.method, f"{operation.path}/", _without_slash)
+        for operation, handler in _handlers("user", UserRoutes(self.state, self._scheduler)):
+            served = pipeline.around_user_route(operation, _for_own_site(handler))
             app.router.add_route(operation.method, operation.path, served)
         app.router.add_route("*", lite_proxy.ROUTE, self._proxy.serve)
         if self.state.rules.has_desktop_web:
@@ -147,6 +147,12 @@ class Mock:
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"the body is not JSON: {error}") from None
         return web.json_response(await self.operator.perform(request.match_info["action"], fields))
+
+
+def _handlers(document: str, routes: object) -> Iterator[tuple[contract.Operation, Any]]:
+    """Each operation has the method of its name: `reportState` has `report_state`."""
+    for operation in contract.operations(document).values():
+        yield operation, getattr(routes, to_snake(operation.id))
 
 
 @web.middleware

@@ -14,8 +14,8 @@ from clawmanager_client import ClawManagerError
 from clawmanager_client.models.pod_control import DesktopWebCapability
 from clawmanager_client.pod import AsyncControlClient
 from mock_server.common import Refusal
-from mock_server.http.agent_routes import path_id
 from mock_server.http.lite_proxy import LiteProxy, is_token, relay_socket
+from mock_server.http.requests import path_id
 from mock_server.state.platform import State
 from mock_server.state.pods import Binding
 

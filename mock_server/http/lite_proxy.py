@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from mock_server.common import Json, Refusal
-from mock_server.http.agent_routes import path_id
+from mock_server.http.requests import path_id
 from mock_server.state.platform import State
 from mock_server.state.pods import Binding
 

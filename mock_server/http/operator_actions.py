@@ -1,6 +1,5 @@
 """The actions of `openapi/mock.yaml`: what a user or an accident does on the platform's side."""
 
-import asyncio
 import inspect
 import io
 import secrets
@@ -16,7 +15,7 @@ from mock_server.common import Json, Refusal, rfc3339
 from mock_server.http.faults import Fault, Faults
 from mock_server.http.traffic import Traffic, is_routine
 from mock_server.masking import masked, secrets_in
-from mock_server.packages import Package, make_zip, read_package
+from mock_server.packages import Package, make_zip
 from mock_server.state.commands import CommandRecord
 from mock_server.state.instances import InstanceRecord
 from mock_server.state.platform import State
@@ -97,9 +96,8 @@ class Operator:
             package = Package(name, stand_in, state.store / stand_in, "")
         else:
             filename = fields.get("filename", "skill.zip")
-            arguments = (io.BytesIO(data), filename, state.config.dialect, state.store)
             try:
-                package = await asyncio.to_thread(read_package, *arguments)
+                package = await state.read_package(io.BytesIO(data), filename)
             except Refusal as refusal:
                 raise Refusal(400, str(refusal)) from None
         skill = state.library.add(package)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from email.utils import formatdate
 
@@ -12,11 +12,12 @@ from aiohttp.typedefs import Handler as WebHandler
 from mock_server.common import Refusal, failure
 from mock_server.contract import Operation
 from mock_server.http import hints
-from mock_server.http.agent_routes import Handler
 from mock_server.http.faults import Fault, Faults
+from mock_server.http.requests import OPERATION
 from mock_server.http.traffic import LoggedRequest, PackageReply, Traffic, bearer_token
 from mock_server.state.platform import State
 
+Handler = Callable[[web.Request], Awaitable[web.Response | PackageReply]]
 _ERROR_PAGE = "<html><head><title>{0}</title></head><body><h1>{0} {1}</h1></body></html>\n"
 
 
@@ -35,7 +36,7 @@ class Pipeline:
         self._operations.append(operation)
 
         async def serve(request: web.Request) -> web.StreamResponse:
-            exchange = self._traffic.begin(request, operation.id)
+            request[OPERATION], exchange = operation, self._traffic.begin(request, operation.id)
             caller = self._state.instances.of_session(bearer_token(request))
             exchange.instance_id = self._owner_id(bearer_token(request))
             try:
@@ -75,7 +76,7 @@ class Pipeline:
         """Faults can strike a user's requests too, but only agents' requests are recorded."""
 
         async def serve(request: web.Request) -> web.StreamResponse:
-            number = request.match_info.get("id", "")
+            request[OPERATION], number = operation, request.match_info.get("id", "")
             has_id = "/instances/" in operation.path and re.fullmatch(r"[0-9]{1,18}", number)
             fault = self._faults.draw(operation, int(number) if has_id else None)
             if fault and fault.kind == "expire_session":

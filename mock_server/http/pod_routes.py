@@ -6,7 +6,7 @@ from aiohttp import web
 
 from mock_server import contract, go_json
 from mock_server.common import Json, Refusal, success
-from mock_server.http.agent_routes import Handler
+from mock_server.http.requests import read_body
 from mock_server.state.platform import State
 
 
@@ -14,36 +14,27 @@ class PodRoutes:
     def __init__(self, state: State) -> None:
         self._state = state
 
-    def handlers(self) -> dict[str, Handler]:
-        return {
-            "registerPod": self._register,
-            "podHeartbeat": self._heartbeat,
-            "reportPodMetrics": self._metrics,
-            "reportGateways": self._gateways,
-            "reportPodSkills": self._skills,
-        }
-
-    async def _register(self, request: web.Request) -> web.Response:
-        pod = self._state.pods.register(await self._body(request, "registerPod"))
+    async def register_pod(self, request: web.Request) -> web.Response:
+        pod = self._state.pods.register(await self._body(request))
         return success("Runtime pod registered successfully", {"pod": pod.view()})
 
-    async def _heartbeat(self, request: web.Request) -> web.Response:
-        body = await self._body(request, "podHeartbeat")
+    async def pod_heartbeat(self, request: web.Request) -> web.Response:
+        body = await self._body(request)
         self._state.pods.update(self._state.pods.identify(body), {"draining": False, **body})
         return success("Runtime pod heartbeat accepted")
 
-    async def _metrics(self, request: web.Request) -> web.Response:
-        body = await self._body(request, "reportPodMetrics")
+    async def report_pod_metrics(self, request: web.Request) -> web.Response:
+        body = await self._body(request)
         self._state.pods.update(self._state.pods.identify(body), body)
         return success("Runtime pod metrics accepted")
 
-    async def _gateways(self, request: web.Request) -> web.Response:
-        body = await self._body(request, "reportGateways")
+    async def report_gateways(self, request: web.Request) -> web.Response:
+        body = await self._body(request)
         self._state.pods.take_snapshot(self._state.pods.identify(body), body["gateways"])
         return success("Runtime gateway report accepted")
 
-    async def _skills(self, request: web.Request) -> web.Response:
-        body = await self._body(request, "reportPodSkills")
+    async def report_pod_skills(self, request: web.Request) -> web.Response:
+        body = await self._body(request)
         schema = contract.operations("agent")["reportInventory"].request_schema or {}
         for item in body.get("instances", []):
             instance = self._state.instances.get(item.get("instance_id", 0))
@@ -62,8 +53,7 @@ class PodRoutes:
                 self._state.instance_skills.take_inventory(instance, inventory)
         return success("Runtime agent skills report accepted")
 
-    async def _body(self, request: web.Request, operation: str) -> Json:
+    async def _body(self, request: web.Request) -> Json:
         if request.headers.get("X-ClawManager-Agent-Token") != self._state.config.report_token:
             raise Refusal(401, "invalid runtime agent token")
-        schema = contract.operations("pod-reports")[operation].request_schema or {}
-        return go_json.decode(await request.read(), schema)
+        return await read_body(request)

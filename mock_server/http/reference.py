@@ -117,7 +117,7 @@ def _fields(schema: Json) -> str:
 
 def _table(title: str, rows: list[tuple[str, Json, Json]]) -> str:
     cells = "".join(
-        f"<dt><code>{escape(name)}</code>{' <b>required</b>' * (about.get('required') is True)}"
+        f"<dt><code>{escape(name)}</code>{' <b>required</b>' if about.get('required') else ''}"
         f'</dt><dd><span class="muted">{_type(schema)}</span>{_prose(about)}</dd>'
         for name, schema, about in rows
     )

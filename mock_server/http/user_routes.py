@@ -1,21 +1,16 @@
 """The routes of `openapi/user.yaml`: the few that ClawManager's own web page calls."""
 
-import asyncio
-import json
 import re
 import secrets
 import tempfile
-from collections.abc import Awaitable, Callable
 from itertools import islice
 from pathlib import Path
 
 from aiohttp import web
 
-from mock_server import contract, go_json
 from mock_server.common import Json, Refusal, present, success
-from mock_server.http.agent_routes import path_id
-from mock_server.http.forms import read_form
-from mock_server.packages import read_package
+from mock_server.http.requests import path_id, read_body, read_form
+from mock_server.injected import resource_variables
 from mock_server.state.instances import InstanceRecord
 from mock_server.state.platform import State
 from mock_server.state.pods import Binding
@@ -36,56 +31,33 @@ class UserRoutes:
         self._state = state
         self._scheduler = scheduler
 
-    def handlers(self) -> dict[str, Callable[[web.Request], Awaitable[web.Response]]]:
-        return {
-            "login": self._login,
-            "listLibrary": self._list_library,
-            "importSkill": self._import_skill,
-            "createResource": self._create_resource,
-            "createInstance": self._create_instance,
-            "listAllInstances": self._list_instances,
-            "listOwnInstances": self._list_instances,
-            "getInstance": self._get_instance,
-            "restartInstance": self._restart,
-            "grantAccess": self._grant_access,
-            "getRuntime": self._get_runtime,
-            "queueRuntimeCommand": self._queue_command,
-            "listInstanceSkills": self._list_skills,
-            "attachSkill": self._attach,
-            "detachSkill": self._detach,
-            "syncInstanceSkills": self._sync_skills,
-            "changeInstanceSkill": self._change_skill,
-            "installFromHub": self._install_from_hub,
-        }
-
-    async def _login(self, request: web.Request) -> web.Response:
-        await _body(request, "login")
+    async def login(self, request: web.Request) -> web.Response:
+        await read_body(request)
         return success("Login successful", {"access_token": secrets.token_hex(16)})
 
-    async def _list_library(self, request: web.Request) -> web.Response:
+    async def list_library(self, request: web.Request) -> web.Response:
         skills = map(self._state.instance_skills.describe, self._state.library.uploaded())
         return success("Skills retrieved successfully", list(skills))
 
-    async def _import_skill(self, request: web.Request) -> web.Response:
+    async def import_skill(self, request: web.Request) -> web.Response:
         state = self._state
         with tempfile.TemporaryFile(dir=state.store) as file:
             _, filename = await read_form(request, file)
             if not filename:
                 raise Refusal(400, "file is required")
-            arguments = (file, filename, state.config.dialect, state.store)
-            package = await asyncio.to_thread(read_package, *arguments)
+            package = await state.read_package(file, filename)
         skill = state.instance_skills.describe(state.library.add(package, filename))
         return success("Skills imported successfully", [skill], 201)
 
-    async def _create_resource(self, request: web.Request) -> web.Response:
-        body, channels = await _body(request, "createResource"), self._state.channels
+    async def create_resource(self, request: web.Request) -> web.Response:
+        body, channels = await read_body(request), self._state.channels
         if body["resource_type"] != "channel":
             raise Refusal(400, "the mock takes only resources of type channel")
         channels[len(channels) + 1] = body["resource_key"], body["content"].get("config", {})
         return success("OpenClaw config resource created successfully", {"id": len(channels)}, 201)
 
-    async def _create_instance(self, request: web.Request) -> web.Response:
-        body, state = await _body(request, "createInstance"), self._state
+    async def create_instance(self, request: web.Request) -> web.Response:
+        body, state = await read_body(request), self._state
         chosen = body.get("openclaw_config_plan", {}).get("resource_ids", [])
         if not state.channels.keys() >= set(chosen):
             raise Refusal(404, "openclaw config resource not found")
@@ -93,9 +65,8 @@ class UserRoutes:
         instance.name = body["name"]
         instance.variables["CLAWMANAGER_AGENT_DISK_LIMIT_BYTES"] = str(body["disk_gb"] << 30)
         if chosen:
-            channels = json.dumps(dict(state.channels[number] for number in chosen))
-            for prefix in ("HERMES", "RUNTIME", "OPENCLAW"):
-                instance.variables[f"CLAWMANAGER_{prefix}_CHANNELS_JSON"] = channels
+            channels = dict(state.channels[number] for number in chosen)
+            instance.variables |= resource_variables("channels", channels)
         if body.get("mode") != "pro":
             self._make_lite(instance)
         for skill_id in body.get("skill_ids", []):
@@ -114,7 +85,7 @@ class UserRoutes:
             raise Refusal(500, f"failed to create the workspace: {error}") from None
         state.pods.bindings[instance.id] = binding
 
-    async def _list_instances(self, request: web.Request) -> web.Response:
+    async def list_all_instances(self, request: web.Request) -> web.Response:
         page, limit = request.query.get("page", "1"), request.query.get("limit", "20")
         if not all(re.fullmatch(r"[1-9][0-9]{0,8}", number) for number in (page, limit)):
             raise Refusal(400, "page and limit must be whole numbers from 1")
@@ -123,7 +94,9 @@ class UserRoutes:
         data = {"instances": listed or None, "total": len(instances)}
         return success("Instances retrieved successfully", data)
 
-    async def _get_instance(self, request: web.Request) -> web.Response:
+    list_own_instances = list_all_instances
+
+    async def get_instance(self, request: web.Request) -> web.Response:
         instance = self._view(self._instance(request))
         return success("Instance retrieved successfully", {"instance": instance})
 
@@ -141,12 +114,12 @@ class UserRoutes:
             }
         )
 
-    async def _restart(self, request: web.Request) -> web.Response:
+    async def restart_instance(self, request: web.Request) -> web.Response:
         fields = {"instance_id": self._binding(request).instance_id, "as_before": True}
         await self._scheduler.start_gateway(fields)
         return success("Instance restarted successfully")
 
-    async def _grant_access(self, request: web.Request) -> web.Response:
+    async def grant_access(self, request: web.Request) -> web.Response:
         token = self._binding(request).access_token
         return success("Access token generated successfully", {"token": token})
 
@@ -156,7 +129,7 @@ class UserRoutes:
             raise Refusal(400, "the mock has this route only for Lite instances")
         return binding
 
-    async def _get_runtime(self, request: web.Request) -> web.Response:
+    async def get_runtime(self, request: web.Request) -> web.Response:
         instance = self._instance(request)
         newest = reversed(self._state.commands.of(instance)[-20:])
         details: Json = {
@@ -173,36 +146,36 @@ class UserRoutes:
             }
         return success("Instance runtime details retrieved successfully", present(details))
 
-    async def _queue_command(self, request: web.Request) -> web.Response:
+    async def queue_runtime_command(self, request: web.Request) -> web.Response:
         instance = self._instance(request)
         if not (command_type := _RUNTIME_COMMANDS.get(request.match_info["command"])):
             raise Refusal(400, "Invalid runtime command")
         command = self._state.commands.enqueue(instance, command_type)
         return success("Instance runtime command created successfully", command.view(), 201)
 
-    async def _list_skills(self, request: web.Request) -> web.Response:
+    async def list_instance_skills(self, request: web.Request) -> web.Response:
         return success(
             "Instance skills retrieved successfully", self._rows(self._instance(request))
         )
 
-    async def _attach(self, request: web.Request) -> web.Response:
-        instance, body = self._instance(request), await _body(request, "attachSkill")
+    async def attach_skill(self, request: web.Request) -> web.Response:
+        instance, body = self._instance(request), await read_body(request)
         self._state.instance_skills.attach(instance, body["skill_id"])
         rows = (row for row in self._rows(instance) if row["skill_id"] == body["skill_id"])
         if not (row := next(rows, None)):  # An uninstall that claims a later end has removed it.
             raise Refusal(500, "instance skill not found after attach")
         return success("Skill attached to instance successfully", row, 201)
 
-    async def _detach(self, request: web.Request) -> web.Response:
+    async def detach_skill(self, request: web.Request) -> web.Response:
         skill_id = path_id(request, "invalid skill ID", "skill_id")
         self._state.instance_skills.detach(self._instance(request), skill_id)
         return success("Skill removed from instance successfully")
 
-    async def _sync_skills(self, request: web.Request) -> web.Response:
+    async def sync_instance_skills(self, request: web.Request) -> web.Response:
         command = SkillHub(self._state, self._instance(request)).sync()
         return success("Skill inventory sync requested", command.view())
 
-    async def _change_skill(self, request: web.Request) -> web.Response:
+    async def change_instance_skill(self, request: web.Request) -> web.Response:
         hub = SkillHub(self._state, self._instance(request))
         actions = {
             "restore": hub.restore,
@@ -214,8 +187,8 @@ class UserRoutes:
             raise Refusal(404, "there is no such action")
         return success("Done", action(path_id(request, "invalid skill ID", "skill_id")))
 
-    async def _install_from_hub(self, request: web.Request) -> web.Response:
-        instance = self._state.instance((await _body(request, "installFromHub"))["instance_id"])
+    async def install_from_hub(self, request: web.Request) -> web.Response:
+        instance = self._state.instance((await read_body(request))["instance_id"])
         if not self._state.rules.has_skill_hub:
             raise Refusal(404, "this dialect has no Skill Hub")
         self._state.instance_skills.attach(instance, path_id(request, "invalid skill ID"))
@@ -240,8 +213,3 @@ class UserRoutes:
         if instance is None:
             raise Refusal(404, "Instance not found")
         return instance
-
-
-async def _body(request: web.Request, operation: str) -> Json:
-    schema = contract.operations("user")[operation].request_schema
-    return go_json.decode(await request.read(), schema or {})

@@ -1,5 +1,6 @@
 """Everything that the mock's ClawManager knows."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -7,9 +8,11 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from mock_server.common import Json, Refusal, ServerClock, rfc3339
 from mock_server.dialects import RULES, Dialect
+from mock_server.packages import Package, read_package
 from mock_server.state.commands import CommandRecord, Commands
 from mock_server.state.database import Timestamps
 from mock_server.state.instance_skills import InstanceSkills
@@ -74,6 +77,10 @@ class State:
         if found is None:
             raise Refusal(404, f"there is no instance {instance_id}")
         return found
+
+    async def read_package(self, file: IO[bytes], filename: str) -> Package:
+        dialect = self.config.dialect
+        return await asyncio.to_thread(read_package, file, filename, dialect, self.store)
 
     def check_may_call(self, host: str | None) -> None:
         if not host:

@@ -1,9 +1,9 @@
 """CPU and memory limits for each gateway, where the pod may write to its cgroup."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from clawmanager_client.agent._reporting.cgroup import Cgroup
 
@@ -30,16 +30,15 @@ class Cgroups:
     def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> None:
         """A limit that cannot be set is left to the watch."""
         quota, size = max(1000, round((cores or 0) * _PERIOD)), (memory_mb or 0) << 20
-        cpu: Mapping[str, object]
         cpu = {"cpu.max": f"{quota} {_PERIOD}"} if self._unified else {"cpu.cfs_quota_us": quota}
         memory = {"memory.max" if self._unified else "memory.limit_in_bytes": size}
         # With `cpuacct`, the tenant's CPU figure is its own.
-        limits = ("cpu", cores, cpu), ("cpuacct", cores, {}), ("memory", memory_mb, memory)
-        for controller, is_wanted, files in limits:
-            if is_wanted and controller in self._parents:
+        limits: dict[str, Any] = {"cpu": cpu, "cpuacct": {}, "memory": memory}
+        for controller in self._parents:
+            if memory_mb if controller == "memory" else cores:
                 with suppress(OSError):
                     (folder := self._parents[controller] / name).mkdir(exist_ok=True)
-                    for file, value in {**files, "cgroup.procs": pid}.items():
+                    for file, value in {**limits[controller], "cgroup.procs": pid}.items():
                         (folder / file).write_text(str(value))
 
     def members(self, name: str) -> set[int]:

@@ -108,8 +108,10 @@ class SiteIndex:
 
     def _fetch(self, open_web: Callable[[], Web], entry: dict[str, Any], trust: str) -> Offer:
         with open_web() as web, web.get(entry["url"], base=self.url) as download:
-            digest = f"sha256:{hashlib.file_digest(download.file, 'sha256').hexdigest()}"  # type: ignore[arg-type]
-            if digest != entry["digest"]:
+            hashed = hashlib.sha256()
+            for chunk in chunks_of(download.file):
+                hashed.update(chunk)
+            if (digest := f"sha256:{hashed.hexdigest()}") != entry["digest"]:
                 raise SkillError(f"it has the digest {digest}, and the index gives another")
             scratch = Path(tempfile.mkdtemp(dir=web.scratch))
             if entry["type"] == "skill-md":
