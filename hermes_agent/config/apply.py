@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,11 +24,11 @@ from clawmanager_client.toolkit import (
 )
 from hermes_agent.config import official_lite, wanted
 from hermes_agent.config.channels import MappedChannel, map_channels
-from hermes_agent.config.env_values import why_unfit
 from hermes_agent.config.official import OfficialHome
 from hermes_agent.config.overrides import Overrides
 from hermes_agent.config.pairing import edit_approvals
 from hermes_agent.config.platforms import PLATFORMS, Platform
+from hermes_agent.config.values import read_setting, why_unfit
 from hermes_agent.settings import HermesSettings
 from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock
 from hermes_agent.tasks.mapping import MappedTask, map_task
@@ -218,12 +218,10 @@ class ConfigWriter:
 
     def _default_model(self) -> tuple[Any, Any]:
         """The model and its provider. Only jobs need them, so a home with no jobs gives None."""
-        with suppress(FileError):
-            if (self._home / "cron/jobs.json").exists():
-                model = YamlFile(self._home / "config.yaml").get("model")
-                fields = model if isinstance(model, dict) else {"default": model}
-                return fields.get("default"), fields.get("provider")
-        return None, None
+        has_jobs = (self._home / "cron/jobs.json").exists()
+        model = read_setting(self._home / "config.yaml", "model") if has_jobs else None
+        fields = model if isinstance(model, dict) else {"default": model}
+        return fields.get("default"), fields.get("provider")
 
     def _move_own_jobs(self, before: tuple[Any, Any]) -> None:
         if before[0] and (now := self._default_model()) != before and now[0]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from clawmanager_client.models.bootstrap import Channel
 from hermes_agent.config.access import Access, map_access
-from hermes_agent.config.env_values import why_unfit
 from hermes_agent.config.fields import Fields, Unusable, as_text
 from hermes_agent.config.platforms import Platform, platform_named
+from hermes_agent.config.values import why_unfit
 
 HOME_FIELDS = "homeChannel homeChannelId channelId chatId roomId room conversationId recipient"
 _SHORTEST_API_KEY = 16

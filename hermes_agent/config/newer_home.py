@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawmanager_client.cli import Context
-from clawmanager_client.toolkit import FileError, YamlFile
+from hermes_agent.config.values import read_setting
 from hermes_agent.process import installation
 
 REMEDY = "Run it on an image with that newer Hermes, or restore a backup from before."
@@ -52,8 +52,8 @@ def _known_format(files: tuple[str, ...], pattern: bytes) -> int | None:
 
 
 def _config_format(path: Path) -> int:
-    with suppress(FileError, TypeError, ValueError):
-        return int(YamlFile(path).get("_config_version"))
+    with suppress(TypeError, ValueError):
+        return int(read_setting(path, "_config_version"))
     return 0
 
 

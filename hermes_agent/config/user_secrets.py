@@ -1,11 +1,11 @@
 """Has the user's own secrets masked too, since Hermes echoes them in its errors."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile, register_secrets
+from clawmanager_client.toolkit import CachedFile, register_secrets
+from hermes_agent.config.values import read_setting, read_variables
 
 # Long, of letters and digits, and neither a path nor an address: a key, whatever it is called.
 _KEY = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])\w[\w+/=.-]{19,}")
@@ -16,7 +16,7 @@ class UserSecrets:
         self._files = [
             *(CachedFile(home / name, _register_env) for name in (".env", ".op.env")),
             *(CachedFile(home / name, _register_json) for name in ("auth.json", "gateway.json")),
-            CachedFile(home / "config.yaml", _register_yaml),
+            CachedFile(home / "config.yaml", lambda path: register_secrets(read_setting(path))),
         ]
 
     def refresh(self) -> None:
@@ -26,18 +26,10 @@ class UserSecrets:
 
 
 def _register_env(path: Path) -> None:
-    with suppress(FileError):
-        env = EnvFile(path)
-        values = {name: env.get(name) or "" for name in env.names()}
-        register_secrets(values)
-        unnamed = [v for k, v in values.items() if _KEY.fullmatch(v) and "MODEL" not in k]
-        register_secrets(unnamed, secret=True)
+    register_secrets(values := read_variables(path))
+    unnamed = [v for k, v in values.items() if _KEY.fullmatch(v) and "MODEL" not in k]
+    register_secrets(unnamed, secret=True)
 
 
 def _register_json(path: Path) -> None:
     register_secrets(CachedFile[dict[str, Any]](path).get())
-
-
-def _register_yaml(path: Path) -> None:
-    with suppress(FileError):
-        register_secrets(YamlFile(path).get(()))

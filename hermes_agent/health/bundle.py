@@ -1,7 +1,6 @@
 """Hermes's part of `doctor --bundle`. Its logs stay out, since they hold conversations."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from clawmanager_client.cli import Context
@@ -32,7 +31,7 @@ def hermes_details(context: Context) -> dict[str, Any]:
     except FileError as error:
         details["names in .env"] = str(error)
     for name in ("gateway_state.json", "cron/jobs.json"):
-        details[name] = _outline(_read(home / name))
+        details[name] = _outline(CachedFile(home / name).get())
     return details
 
 
@@ -47,7 +46,3 @@ def _outline(value: Any, name: str = "") -> Any:
         return [_outline(inner, name) for inner in value]
     is_small_number = isinstance(value, int | float) and abs(value) < 1000
     return value if not value or is_small_number or name in _HARMLESS else "<left out>"
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return CachedFile[dict[str, Any]](path).get()

@@ -1,13 +1,13 @@
 """What `doctor` checks for Hermes, beyond the library's own checks."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from clawmanager_client.cli import Context
-from clawmanager_client.toolkit import FileError, Finding, YamlFile
+from clawmanager_client.toolkit import Finding
 from hermes_agent.config.apply import map_resources
+from hermes_agent.config.values import read_setting
 from hermes_agent.health.remedies import plugin_problems
 from hermes_agent.process import installation
 from hermes_agent.process.gateway import DRAIN_SECONDS
@@ -64,14 +64,12 @@ def _check_resources(context: Context, health: Mapping[str, Any]) -> Iterator[Fi
 
 
 def _check_settings(home: Path, health: Mapping[str, Any]) -> Iterator[Finding]:
-    with suppress(FileError):
-        config = YamlFile(home / "config.yaml")
-        if off := health["approvals"]:
-            yield Finding("approvals", "warning", off["reason"], off["remedy"])
-        drain = config.get(("agent", "restart_drain_timeout"))
-        if isinstance(drain, int | float) and not 0 < drain <= DRAIN_SECONDS:
-            detail = f"agent.restart_drain_timeout is {drain}, so a restart can cut a turn short"
-            yield Finding("restart", "warning", detail, "Remove that line from config.yaml.")
+    if off := health["approvals"]:
+        yield Finding("approvals", "warning", off["reason"], off["remedy"])
+    drain = read_setting(home / "config.yaml", "agent", "restart_drain_timeout")
+    if isinstance(drain, int | float) and not 0 < drain <= DRAIN_SECONDS:
+        detail = f"agent.restart_drain_timeout is {drain}, so a restart can cut a turn short"
+        yield Finding("restart", "warning", detail, "Remove that line from config.yaml.")
 
 
 def _check_plugins(plugins: Mapping[str, Any]) -> Iterator[Finding]:

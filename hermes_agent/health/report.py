@@ -10,10 +10,10 @@ from clawmanager_client.agent import Llm
 from clawmanager_client.toolkit import CachedFile, FileError, YamlFile, is_listening, mask_secrets
 from hermes_agent.config.apply import AppliedConfig
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.llm import model_warnings, provider_of
 from hermes_agent.config.platforms import Platform
 from hermes_agent.config.user_secrets import UserSecrets
+from hermes_agent.config.values import read_variables
 from hermes_agent.config.wanted import KEY_VARIABLE, PLUGIN, PROVIDER
 from hermes_agent.health.plugins import describe_plugins, merge_loader_results
 from hermes_agent.health.remedies import add_remedies, plugin_problems

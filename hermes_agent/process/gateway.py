@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,6 @@ from clawmanager_client.agent import Deadline, Status, runtime_environment
 from clawmanager_client.cli import Context
 from clawmanager_client.toolkit import (
     CachedFile,
-    EnvFile,
-    FileError,
     PodGateway,
     Process,
     ProcessId,
@@ -21,6 +18,7 @@ from clawmanager_client.toolkit import (
     Variables,
 )
 from hermes_agent.config.newer_home import REMEDY, why_too_new
+from hermes_agent.config.values import read_variables
 from hermes_agent.process import installation
 
 # A pod that is deleted has 30 s. The service's `timeout-kill` leaves the agent the last few.
@@ -67,11 +65,9 @@ def is_in_team() -> bool:
 
 
 def why_switched_off(home: Path) -> str | None:
-    name, value = "HERMES_GATEWAY_ENABLED", None
-    with suppress(FileError):
-        value = EnvFile(home / ".env").get(name)
-    is_off = (value or Variables().text(name, default="")).lower() in _OFF
-    return f"{name} switches the gateway off" if is_off else None
+    name = "HERMES_GATEWAY_ENABLED"
+    value = read_variables(home / ".env").get(name) or Variables().text(name, default="")
+    return f"{name} switches the gateway off" if value.lower() in _OFF else None
 
 
 def become_gateway(context: Context, **more: str) -> int:

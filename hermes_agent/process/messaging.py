@@ -8,9 +8,9 @@ import signal
 import time
 from pathlib import Path
 
-from clawmanager_client.toolkit import CachedFile, FileError, PodGateway, ProcessId, YamlFile
-from hermes_agent.config.env_values import read_variables
+from clawmanager_client.toolkit import CachedFile, PodGateway, ProcessId
 from hermes_agent.config.platforms import PLATFORMS
+from hermes_agent.config.values import read_setting, read_variables
 from hermes_agent.process import installation
 from hermes_agent.process.gateway import HermesGateway, is_in_team, why_switched_off
 from hermes_agent.tasks.jobs_file import read_jobs
@@ -103,10 +103,7 @@ def _files_with_work(home: Path) -> _FilesWithWork:
 
 
 def _has_platform(path: Path) -> bool:
-    try:
-        platforms = YamlFile(path).get("platforms")
-    except FileError:
-        return False
+    platforms = read_setting(path, "platforms")
     blocks = platforms.values() if isinstance(platforms, dict) else ()
     return any(isinstance(block, dict) and block.get("enabled") is True for block in blocks)
 

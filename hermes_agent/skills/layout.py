@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from clawmanager_client.agent import SkillLayout
-from clawmanager_client.toolkit import CachedFile, FileError, Variables, YamlFile
+from clawmanager_client.toolkit import CachedFile, Variables
 from hermes_agent.config.official import OfficialHome
+from hermes_agent.config.values import read_setting
 from hermes_agent.process import installation
 from hermes_agent.skills.front_matter import (
     Misread,
@@ -100,12 +101,10 @@ def _markdown_files(top: Path) -> Iterator[Path]:
 
 
 def _external(config: Path) -> list[Path]:
-    try:
-        if b"external_dirs" not in config.read_bytes():  # Most have none, and parsing is slow.
-            return []
-        listed = YamlFile(config).get(("skills", "external_dirs"))
-    except (OSError, FileError):
-        return []
+    listed = None
+    with suppress(OSError):
+        if b"external_dirs" in config.read_bytes():  # Most have none, and parsing is slow.
+            listed = read_setting(config, "skills", "external_dirs")
     entries = [listed] if isinstance(listed, str) else listed if isinstance(listed, list) else []
     texts = (entry.strip() for entry in entries if isinstance(entry, str) and "\0" not in entry)
     return [config.parent / os.path.expanduser(os.path.expandvars(text)) for text in texts if text]

@@ -8,9 +8,9 @@ from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, FileError, JsonFile, StateFile
 from hermes_agent.config.channels import MappedChannel
-from hermes_agent.config.env_values import read_variables
 from hermes_agent.config.pairing import approved_file
 from hermes_agent.config.platforms import PLATFORMS, Platform, is_true
+from hermes_agent.config.values import read_variables
 
 
 @dataclass(frozen=True)

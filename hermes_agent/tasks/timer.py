@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import tzinfo
 from functools import cache
 from pathlib import Path
 
 from clawmanager_client import ClawManagerError
-from clawmanager_client.toolkit import CachedFile, FileError, Variables, YamlFile
-from hermes_agent.config.env_values import read_variables
+from clawmanager_client.toolkit import CachedFile, Variables
 from hermes_agent.config.platforms import PLATFORMS
+from hermes_agent.config.values import read_setting, read_variables
 from hermes_agent.tasks import next_runs
 from hermes_agent.tasks.jobs_file import JobsFile, jobs_lock, read_jobs
 from hermes_agent.tasks.mapping import JOB_PREFIX
@@ -32,7 +31,7 @@ class Timer:
     def update(self, choose_readers: Callable[[], _Origins]) -> None:
         jobs = self.jobs.get()
         ours = [job for job in jobs if _is_ours(job)] if isinstance(jobs, list) else []
-        readers = cache(choose_readers) if ours else choose_readers
+        readers = cache(choose_readers)
         try:
             if any(self._updated(job, readers) != job for job in ours):
                 with jobs_lock(self._home, 5):
@@ -58,12 +57,12 @@ class Zone:
 
     def __init__(self, home: Path) -> None:
         self._in_env = CachedFile(home / ".env", lambda p: read_variables(p).get("HERMES_TIMEZONE"))
-        self._in_config = CachedFile(home / "config.yaml", _configured_zone)
+        self._in_config = CachedFile(home / "config.yaml", lambda p: read_setting(p, "timezone"))
 
     def get(self) -> tzinfo | None:
         inherited = Variables().text("HERMES_TIMEZONE", default="")
         name = self._in_env.get() or inherited or self._in_config.get()
-        return zone_named(name.strip()) if name else None
+        return zone_named(str(name).strip()) if name else None
 
 
 def needs_reader(job: Job) -> bool:
@@ -72,9 +71,3 @@ def needs_reader(job: Job) -> bool:
 
 def _is_ours(job: Job) -> bool:
     return str(job.get("id")).startswith(JOB_PREFIX)
-
-
-def _configured_zone(path: Path) -> str:
-    with suppress(FileError):
-        return str(YamlFile(path).get("timezone") or "")
-    return ""

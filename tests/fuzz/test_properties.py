@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from dotenv import dotenv_values
+from dotenv import dotvalues
 from hypothesis import assume, example, given, reject, settings
 from hypothesis import strategies as st
 
@@ -21,7 +21,7 @@ from clawmanager_client.skills._files import fingerprint, portable_files
 from clawmanager_client.skills._manifest import parse_manifest
 from clawmanager_client.toolkit import EnvFile, JsonFile, YamlFile
 from hermes_agent.config.channels import map_channels
-from hermes_agent.config.env_values import why_unfit
+from hermes_agent.config.values import why_unfit
 from hermes_agent.tasks.mapping import map_task
 from mock_server.packages import make_zip, read_package
 from tests.mock_server.test_recordings import SCENARIOS, call_for
@@ -157,13 +157,13 @@ def test_any_manifest_is_read_into_text_that_can_be_sent(name, content):
 def test_env_holds_our_value_exactly_and_the_rest_as_it_was(lines, newline, value):
     with scratch() as folder:
         path = write_tree(folder, {".env": newline.join(lines)}) / ".env"
-        others = {name: text for name, text in dotenv_values(path).items() if name != "OURS"}
+        others = {name: text for name, text in dotvalues(path).items() if name != "OURS"}
         for wanted in ("plain" if why_unfit("OURS", value) else value, None):
             file = EnvFile(path)
             file.put(("OURS",), wanted)
             file.save()
             assert EnvFile(path).get(("OURS",)) == wanted
-            assert dotenv_values(path) == (others if wanted is None else {**others, "OURS": wanted})
+            assert dotvalues(path) == (others if wanted is None else {**others, "OURS": wanted})
             assert path.read_text().count("# c") >= "".join(lines).count("# c")
 
 

@@ -1,9 +1,11 @@
-"""Which values of `.env` both of Hermes's parsers read alike."""
+"""Reads values from Hermes's `.env` and `config.yaml`, and says which it would misread."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from clawmanager_client.toolkit import EnvFile, FileError
+from clawmanager_client.toolkit import EnvFile, FileError, YamlFile
 
 
 def why_unfit(name: str, value: str) -> str | None:
@@ -28,3 +30,10 @@ def read_variables(path: Path) -> dict[str, str]:
     except FileError:
         return {}
     return {name: value for name in env.names() if (value := env.get(name))}
+
+
+def read_setting(path: Path, *key: str) -> Any:
+    """A value of a YAML file, or with no key all of it. None if the file cannot be read."""
+    with suppress(FileError):
+        return YamlFile(path).get(key)
+    return None
