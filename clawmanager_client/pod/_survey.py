@@ -1,11 +1,11 @@
 """Lists the skills of a tenant that has no instance agent, which would do this itself.
 
-The pod runs it as the tenant. Its standard input is a socket: a line of JSON arrives with the job,
-and the skills go back as another.
+The pod runs it as the tenant. It reads the job as a line of JSON, and prints the skills as another.
 """
 
 import json
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -53,5 +53,4 @@ def _skills(job: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    with open(0, "rb", closefd=False) as question, open(0, "w", closefd=False) as answer:
-        print(json.dumps(_skills(json.loads(question.readline()))), file=answer)
+    print(json.dumps(_skills(json.loads(sys.stdin.readline()))))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.text import one_line
 from clawmanager_client.models.pod_reports import InstanceSkills
 from clawmanager_client.pod._forked import PYTHON_MODULE
 from clawmanager_client.pod._processes import PodResources
@@ -32,26 +33,33 @@ class Workspaces:
         """One at a time, but a slow one makes way for the next. Raises `ClawManagerError`."""
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours, limit=_MOST_BYTES)
+        last_line = b""
         # The answer comes from a process of the tenant's, so it can be anything.
-        with closing(writer), theirs, suppress(OSError, ValueError, TypeError, RecursionError):
-            writer.write(f"{json.dumps(self._job(tenant))}\n".encode())
-            found = json.loads(await self._run(tenant, theirs, reader))
+        try:
+            with closing(writer), theirs:
+                writer.write(f"{json.dumps(self._job(tenant))}\n".encode())
+                last_line = await self._run(tenant, theirs, reader)
+            found = json.loads(last_line)
             return InstanceSkills(instance_id=tenant.instance_id, skills=list(found))
-        raise ClawManagerError(f"the skills of instance {tenant.instance_id} cannot be read")
+        except (OSError, ValueError, TypeError, RecursionError) as error:
+            why = one_line(last_line.decode(errors="replace").strip()[:300]) or repr(error)
+        raise ClawManagerError(f"the skills of instance {tenant.instance_id} cannot be read: {why}")
 
     async def _run(
-        self, tenant: Tenant, stdin: socket.socket, reader: asyncio.StreamReader
+        self, tenant: Tenant, channel: socket.socket, reader: asyncio.StreamReader
     ) -> bytes:
-        confinement = confinement_of(tenant, self._pod.settings)
+        """Returns its last line, which is the answer or the end of a traceback."""
+        confinement, last_line = confinement_of(tenant, self._pod.settings), b""
         async with self._turns.turn() as turn:
-            with stdin, open(os.devnull, "wb") as output:
-                child = await self._pod.spawner.spawn(
-                    confinement, _COMMAND, {}, stdin.fileno(), output.fileno()
-                )
+            with channel:
+                streams = channel.fileno(), channel.fileno()
+                child = await self._pod.spawner.spawn(confinement, _COMMAND, {}, *streams)
             busy = asyncio.create_task(self._turns.keep_while_busy(turn, child.pid, _LONGEST_TURN))
             try:
                 async with asyncio.timeout(_SECONDS):
-                    return await reader.readline()
+                    while line := await reader.readline():
+                        last_line = line
+                    return last_line
             finally:
                 busy.cancel()
                 if not child.ended.done():

@@ -334,3 +334,11 @@ def test_tenants_get_blocks_of_ports_and_nobody_is_given_a_neighbours(pod):
         with socket.socket() as stranger, pytest.raises(OSError, match="in use"):
             stranger.bind(("127.0.0.1", port))
         socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_block_of_ports_never_reaches_past_the_range(pod):
+    pod.start(RUNTIME_GATEWAY_PORT_BLOCK_SIZE="3")
+    given = {"start": pod.ports[0], "end": pod.ports[4]}
+    assert pod.create(1, port_range=given).port == pod.ports[0]
+    with pytest.raises(RejectedError, match="no free port"):
+        pod.create(2, port_range=given)

@@ -108,7 +108,7 @@ def test_a_stop_is_confirmed_only_for_that_very_gateway_and_once_it_has_ended(po
     assert {stop(**{name: value}).status_code for name, value in wrong.items()} == {409}
     assert (stop(timeout_seconds=1).status_code, psutil.pid_exists(pid)) == (504, True)
     for _ in range(2):
-        receipt = stop().json()
+        receipt = stop(pid=1).json()  # A field that the contract lacks is not echoed.
         assert receipt.items() >= {**ids, "pid": pid, "confirmed": True}.items()
         assert not psutil.pid_exists(pid)
     pod.wait_bound(1, "stopped")

@@ -341,3 +341,19 @@ def test_a_resync_of_all_fails_if_the_server_takes_none(pod):
     with pytest.raises(ClawManagerError) as raised:
         pod.client.resync_skills()
     assert raised.value.status == 502
+
+
+def test_a_survey_that_fails_gives_its_cause(pod):
+    hook = "def hook(event, arguments):\n"
+    hook += "    if event == 'os.scandir' and str(arguments[0]).endswith('/skills/huge'):\n"
+    hook += "        raise MemoryError('no room \\x1b[2J')\n"
+    files = {"sitecustomize.py": f"import sys\n{hook}sys.addaudithook(hook)\n"}
+    path = [write_tree(pod.root.with_name("site"), files), pod.env.get("PYTHONPATH")]
+    pod.start(
+        RUNTIME_AGENT_SKILLS_REPORT_INTERVAL="1h", PYTHONPATH=":".join(map(str, filter(None, path)))
+    )
+    pod.schedule(1)
+    pod.wait_state(1, "running")
+    write_skill(pod.home(1) / "skills/huge")
+    with pytest.raises(ClawManagerError, match=r"cannot be read: MemoryError: no room \\x1b"):
+        pod.client.resync_skills(1)
