@@ -1,6 +1,7 @@
 """The OpenAPI files at run time: which operation a request is, and whether it keeps the rules."""
 
 import functools
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from mock_server.common import Json
 
 _PACKAGED = Path(__file__).with_name("openapi")
 FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "openapi"
-_MOST_BREACHES = 20
+_MOST_BREACHES, _LONGEST_VALUE = 20, 200
+_VALUE = "<value>"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _named_validator(file: str, name: str) -> Any:
 
 
 def _validator(schema: Json) -> Any:
-    return jsonschema_rs.Draft4Validator(_plain(schema), validate_formats=True)
+    return jsonschema_rs.Draft4Validator(_plain(schema), validate_formats=True, mask=_VALUE)
 
 
 def _breaches(validator: Any, body: Any) -> list[Breach]:
@@ -87,10 +89,12 @@ def _breaches(validator: Any, body: Any) -> list[Breach]:
 
 
 def _explain(error: jsonschema_rs.ValidationError) -> str:
-    value, is_not, rule = error.message.rpartition(" is not ")
+    """A long value is left out whole, since the start of a secret could not be masked."""
+    value = json.dumps(error.instance, ensure_ascii=False)
+    value = value if len(value) <= _LONGEST_VALUE else "the value"
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):  # Its text lists only two.
-        return f"{shorten(value, 200)} is not one of {', '.join(map(str, error.kind.options))}"
-    return shorten(value, 200) + is_not + shorten(rule, 200)
+        return f"{value} is not one of {', '.join(map(str, error.kind.options))}"
+    return shorten(error.message, 400).replace(_VALUE, value, 1)
 
 
 @functools.cache

@@ -26,6 +26,7 @@ from mock_server.masking import (
 _KEPT_REQUESTS, _KEPT_BROKEN_REQUESTS = 5000, 200
 _KEPT_BODY_BYTES = 32 * 1024
 _KEPT_LARGE_BODIES, _KEPT_BROKEN_BYTES = 20, 1 << 20
+_TOO_LARGE = "({:,} bytes, which is too much to keep)"
 _DETAILS = ("headers", "reply", "broken_fields", "request_bytes", "lacks_body")
 _PERIODIC = {
     *("heartbeat", "reportState", "nextCommand"),
@@ -77,7 +78,7 @@ class LoggedRequest:
 
     def details(self) -> Json:
         """For a person to read, with no token in it."""
-        too_large = f"({self.request_bytes:,} bytes, which is too much to keep)"
+        too_large = _TOO_LARGE.format(self.request_bytes)
         request = too_large if self.request is None and self.request_bytes else self.request
         bodies = {"request": readable(request), "reply": readable(self.reply)}
         secrets = [text for part in (self.headers, *bodies.values()) for text in secrets_in(part)]
@@ -153,7 +154,8 @@ class Traffic:
         if isinstance(reply, PackageReply):
             exchange.reply = f"(the zip {reply.filename})"
         elif isinstance(reply.body, bytes):
-            exchange.reply = reply.body[:_KEPT_BODY_BYTES]
+            size = len(reply.body)
+            exchange.reply = reply.body if size <= _KEPT_BODY_BYTES else _TOO_LARGE.format(size)
 
     def check_request(self, exchange: LoggedRequest, operation: Operation, raw: bytes) -> None:
         self.keep_request(exchange, raw)

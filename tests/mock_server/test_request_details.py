@@ -24,6 +24,7 @@ def details(mock, content, path="/api/v1/agent/heartbeat", **headers):
         '{"botToken":"planted-secret",}',
         "password=planted-secret&a=b",
         '{"agent_id": "a", "summary": [{"api_key": "planted-secret"}]}',
+        *(json.dumps({"agent_id": ["x" * n, {"token": "planted-secret"}]}) for n in (9, 176, 900)),
     ],
 )
 def test_no_secret_is_shown(clawmanager, body):
@@ -35,6 +36,14 @@ def test_a_large_body_is_kept_if_it_breaks_the_contract(clawmanager):
     body = {"agent_id": 7, "padding": "x" * 50_000}
     assert details(clawmanager, json.dumps(body))["request"] == body
     assert "too much" in details(clawmanager, json.dumps({**body, "agent_id": "a"}))["request"]
+
+
+def test_a_reply_that_is_too_large_to_keep_says_so(clawmanager, client):
+    client.register()
+    clawmanager.enqueue("health_check", {"padding": "x" * 40_000})
+    client.next_command()
+    shown = clawmanager.operate("inspect_request", number=clawmanager.requests()[-1]["number"])
+    assert "too much to keep" in shown["reply"]
 
 
 def test_a_pods_wrong_path_is_explained(clawmanager):
@@ -70,7 +79,7 @@ def test_bad_fields_past_the_limit_are_counted(clawmanager):
 
 def test_a_long_value_does_not_push_out_the_reason(clawmanager):
     (breach,) = details(clawmanager, json.dumps({"agent_id": ["x"] * 200}))["breaches"]
-    assert breach.endswith('… is not of type "string"')
+    assert breach == 'agent_id: the value is not of type "string"'
 
 
 @pytest.mark.parametrize("kind", ["delay", "drip"])
