@@ -20,6 +20,7 @@ from clawmanager_client.agent._core.logs import configure_logging, restoring_log
 from clawmanager_client.agent._core.shared import Options, Shared
 from clawmanager_client.agent._home.folder import AlreadyRunning
 from clawmanager_client.agent._runtime import Runtime, home_of
+from clawmanager_client.skills._model import check_lite_layout
 from clawmanager_client.toolkit._secrets import hiding_own_memory
 
 if TYPE_CHECKING:
@@ -71,13 +72,15 @@ class Agent:
         from clawmanager_client.agent._engine import Engine
 
         try:
-            options = Options(env)
-            self._runtime.home = options.home = home_of(self._runtime, options.home)
-            configure_logging(options.logging, self._runtime.state_dir / "logs", env.environ)
+            runtime, persistent_dir = self._runtime, (options := Options(env)).home
+            runtime.home = options.home = home_of(runtime, persistent_dir)
+            if options.in_lite_pod:
+                check_lite_layout(runtime.skill_layout(), runtime.name, persistent_dir, "runtime")
+            configure_logging(options.logging, runtime.state_dir / "logs", env.environ)
             faults = FaultLog(self._clock.now)
             shared = Shared(options, self._clock, self._stop, faults, self._clock.now())
             with hiding_own_memory(), self._stopping_on_signals():
-                Engine(self._runtime, shared, self._transport).run()
+                Engine(runtime, shared, self._transport).run()
         except SettingsError as error:
             _exit(2, error)
         except AlreadyRunning as error:

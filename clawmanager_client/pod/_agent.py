@@ -14,6 +14,7 @@ from clawmanager_client.pod._launcher import Launcher
 from clawmanager_client.pod._output import relayed_output
 from clawmanager_client.pod._server import PodServer
 from clawmanager_client.pod._settings import PodSettings
+from clawmanager_client.skills._model import check_lite_layout
 from clawmanager_client.toolkit._secrets import hiding_own_memory
 
 
@@ -24,12 +25,8 @@ def run_pod(launcher: Launcher) -> int:
         await PodServer(settings, launcher).run()
 
     settings = PodSettings(Variables(), launcher.name, launcher.ports)
-    attached = Launcher.skill_layout(launcher, home := Path(os.devnull)).roots[0]
-    if launcher.skill_layout(home).roots[0] != attached:
-        raise SettingsError(
-            f"ClawManager puts a Lite tenant's skills in <home>/{attached.relative_to(home)}, "
-            "so that must be the first root of the launcher's skill_layout"
-        )
+    home = Path(os.devnull)
+    check_lite_layout(launcher.skill_layout(home), launcher.name, home, "launcher")
     configure_logging(settings.logging)
     with hiding_own_memory(), ExitStack() as stack:
         try:

@@ -13,7 +13,7 @@ from clawmanager_client._base.errors import ClawManagerError
 from clawmanager_client._base.variables import Variables
 from clawmanager_client.agent._home.modes import restore_modes
 from clawmanager_client.pod._failures import Failure
-from clawmanager_client.skills._model import SkillLayout
+from clawmanager_client.skills._model import SkillLayout, attach_folder
 from clawmanager_client.toolkit._pod_gateway import PodGateway
 
 
@@ -74,8 +74,7 @@ class Launcher(ABC):
 
         That is `skills` in that folder, or for the type `openclaw`, `workspace/skills`.
         """
-        below = "workspace/skills" if self.name == "openclaw" else "skills"
-        return SkillLayout([persistent_dir / below])
+        return SkillLayout([persistent_dir / attach_folder(self.name)])
 
 
 @contextmanager

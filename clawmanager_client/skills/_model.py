@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from clawmanager_client._base.errors import ClawManagerError
+from clawmanager_client._base.errors import ClawManagerError, SettingsError
 
 LIBRARY = "library"
 CONFIG = "config"
@@ -182,6 +182,19 @@ def _unicode_key(name: str) -> str:
     # Accents are dropped, since the server's database compares keys without them.
     plain = re.sub(r"[ _.]", "-", unicodedata.normalize("NFKD", name).lower())
     return re.sub(r"-+", "-", re.sub(r"[^\w-]", "", plain)).strip("-")
+
+
+def attach_folder(runtime_type: str) -> str:
+    """Where in a Lite tenant's home ClawManager itself writes an attached skill."""
+    return "workspace/skills" if runtime_type == "openclaw" else "skills"
+
+
+def check_lite_layout(layout: SkillLayout, runtime_type: str, home: Path, whose: str) -> None:
+    if layout.roots[0] != home / attach_folder(runtime_type):
+        raise SettingsError(
+            f"ClawManager puts a Lite tenant's skills in <home>/{attach_folder(runtime_type)}, "
+            f"so that must be the first root of the {whose}'s skill_layout"
+        )
 
 
 def describe_os_error(error: OSError) -> str:

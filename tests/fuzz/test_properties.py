@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from dotenv import dotvalues
+from dotenv import dotenv_values
 from hypothesis import assume, example, given, reject, settings
 from hypothesis import strategies as st
 
@@ -157,13 +157,13 @@ def test_any_manifest_is_read_into_text_that_can_be_sent(name, content):
 def test_env_holds_our_value_exactly_and_the_rest_as_it_was(lines, newline, value):
     with scratch() as folder:
         path = write_tree(folder, {".env": newline.join(lines)}) / ".env"
-        others = {name: text for name, text in dotvalues(path).items() if name != "OURS"}
+        others = {name: text for name, text in dotenv_values(path).items() if name != "OURS"}
         for wanted in ("plain" if why_unfit("OURS", value) else value, None):
             file = EnvFile(path)
             file.put(("OURS",), wanted)
             file.save()
             assert EnvFile(path).get(("OURS",)) == wanted
-            assert dotvalues(path) == (others if wanted is None else {**others, "OURS": wanted})
+            assert dotenv_values(path) == (others if wanted is None else {**others, "OURS": wanted})
             assert path.read_text().count("# c") >= "".join(lines).count("# c")
 
 

@@ -51,7 +51,7 @@ SENDERS = {
 DECIDE = """
 import os
 from pathlib import Path
-from dotenv import dotvalues
+from dotenv import dotenv_values
 from gateway import pairing
 from gateway.config import Platform
 from gateway.run import GatewayRunner
@@ -59,7 +59,7 @@ from gateway.session import SessionSource
 runner, answer = object.__new__(GatewayRunner), []
 runner.adapters = {}
 for home, name, sender in json.loads(Path(os.environ["CASES"]).read_text()):
-    os.environ.update(variables := dotvalues(f"{home}/.env"))
+    os.environ.update(variables := dotenv_values(f"{home}/.env"))
     pairing.PAIRING_DIR = Path(home, "platforms/pairing")
     runner.pairing_store = pairing.PairingStore()
     sources = (SessionSource(Platform(name), user, user_id=user, chat_type="dm") for user in (sender, "666"))
