@@ -2,7 +2,7 @@ import json
 
 import pytest
 import yaml
-from dotenv import dotvalues
+from dotenv import dotenv_values
 
 from clawmanager_client.agent import Bootstrap, Deadline
 from clawmanager_client.agent._config.apply import apply_bootstrap
@@ -41,7 +41,7 @@ class Home:
 
     @property
     def env(self):
-        return dotvalues(self.path / ".env")
+        return dotenv_values(self.path / ".env")
 
     @property
     def config(self):

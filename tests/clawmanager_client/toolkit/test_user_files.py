@@ -90,4 +90,4 @@ def test_a_name_with_no_value_is_unset_until_it_is_put(tmp_path, bare):
     assert file.get("A") is None
     file.put("A", "ours")
     file.save()
-    assert dotenv.dotvalues(path)["A"] == "ours"
+    assert dotenv.dotenv_values(path)["A"] == "ours"
