@@ -21,4 +21,16 @@ if TYPE_CHECKING:
     from clawmanager_client._wire.settings import Settings as Settings
     from clawmanager_client.skills._files import content_md5 as content_md5
 else:
-    __all__, __getattr__ = lazy_exports(__name__, __file__)
+    __all__, __getattr__ = lazy_exports(
+        __name__,
+        {
+            "_base.errors": "AuthenticationError ClawManagerError ProtocolError RejectedError "
+            "SettingsError UnavailableError",
+            "_version": "__version__",
+            "_wire.client": "AsyncClient Client",
+            "_wire.payloads": "payload_of",
+            "_wire.settings": "Settings",
+            "models": "models",
+            "skills._files": "content_md5",
+        },
+    )

@@ -26,4 +26,23 @@ if TYPE_CHECKING:
     from clawmanager_client.toolkit._webhook import post_webhook as post_webhook
     from clawmanager_client.toolkit._yaml_file import YamlFile as YamlFile
 else:
-    __all__, __getattr__ = lazy_exports(__name__, __file__)
+    __all__, __getattr__ = lazy_exports(
+        __name__,
+        {
+            "_base.state_file": "StateFile",
+            "_base.storage": "file_lock",
+            "_base.text": "mask_secrets register_secrets",
+            "_base.variables": "Variables",
+            "toolkit._cached_file": "CachedFile",
+            "toolkit._env_file": "EnvFile",
+            "toolkit._finding": "Finding",
+            "toolkit._json_file": "JsonFile",
+            "toolkit._managed_keys": "ManagedKeys ManagedValue",
+            "toolkit._pod_gateway": "PodGateway",
+            "toolkit._process": "Process ProcessId is_listening",
+            "toolkit._s6": "S6Service",
+            "toolkit._user_file": "FileError UserFile",
+            "toolkit._webhook": "post_webhook",
+            "toolkit._yaml_file": "YamlFile",
+        },
+    )
