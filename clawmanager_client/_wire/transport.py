@@ -2,7 +2,7 @@
 
 httpx times each read by itself, so a reply that drips never times out. Here every socket
 operation is cut to what is left of the calling thread's deadline. Blocking calls parse replies with
-httptools: with httpx's own pool and parser, an idle agent takes half as much CPU again.
+httptools: with httpx's own pool and parser, an idle agent takes 50% more CPU.
 """
 
 import functools
@@ -30,6 +30,11 @@ _READ_SIZE = 64 * 1024
 _MOST_HEAD_BYTES = 256 * 1024
 _LINE_END = re.compile(rb"[\r\n\0]")
 _FRAMING = (b"content-length", b"transfer-encoding")  # Without either, a body ends at the close.
+# Old servers and proxies bend these rules. The danger is to a proxy, which passes a message on.
+_LENIENCIES = {
+    f"lenient_{rule}": True
+    for rule in ("headers", "chunked_length", "optional_cr_before_lf", "spaces_after_chunk_size")
+}
 _Headers = list[tuple[bytes, bytes]]
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -71,7 +76,7 @@ def _tls_context(url: str, proxy: str | None, ca_file: Path | None) -> ssl.SSLCo
 
 
 class BlockingTransport(httpx.BaseTransport):
-    """For the origin of `url`. Threads may share it."""
+    """For the origin of `url`, and any method but HEAD. Threads may share it."""
 
     def __init__(self, url: str, proxy: str | None, ca_file: Path | None) -> None:
         self._url, self._context = httpx.URL(url), _tls_context(url, proxy, ca_file)
@@ -160,7 +165,7 @@ class _Reply(httpx.SyncByteStream):
     ) -> None:
         self._stream, self._timeout, self._idle = stream, timeouts["read"], idle
         self._parser = httptools.HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # As curl is.
+        self._parser.set_dangerous_leniencies(**_LENIENCIES)
         self._chunks: list[bytes] = []
         self._bytes_since_body = 0
         self._is_complete = self._is_reusable = False
@@ -192,7 +197,8 @@ class _Reply(httpx.SyncByteStream):
     def on_header(self, name: bytes, value: bytes) -> None:
         if name.lower() == b"transfer-encoding" and value.strip().lower() != b"chunked":
             raise ValueError("an encoding that we did not ask for")
-        self.headers.append((name, value.strip()))
+        if self.status < 200:  # Not a trailer.
+            self.headers.append((name, value.strip()))
 
     def on_headers_complete(self) -> None:
         self.status = self._parser.get_status_code()
@@ -210,12 +216,19 @@ class _Reply(httpx.SyncByteStream):
         self._bytes_since_body += len(data)
         if self._bytes_since_body > _MOST_HEAD_BYTES:
             raise httpx.RemoteProtocolError("the reply's headers are over the limit of 256 KiB")
-        if data:
-            self._parser.feed_data(data)
-        elif self.status < 200 or any(name.lower() in _FRAMING for name, _ in self.headers):
-            raise httpx.RemoteProtocolError("it closed without a complete message body")
-        else:
+        if not data:
+            if self.status < 200 or any(name.lower() in _FRAMING for name, _ in self.headers):
+                missing = "a reply" if self.status < 200 else "a complete message body"
+                raise httpx.RemoteProtocolError(f"it closed without {missing}")
             self._is_complete = True
+            return
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self._is_reusable = False
+            if not self._is_complete:  # Stray bytes after a whole reply do not undo it.
+                why = error.__context__ or error  # A fixed text, which quotes nothing.
+                raise httpx.RemoteProtocolError(f"the reply is not valid HTTP: {why}") from None
 
 
 @contextmanager
@@ -227,8 +240,6 @@ def _as_httpx_errors(to_close: httpcore.NetworkStream | None = None) -> Iterator
             to_close.close()
         if isinstance(error, httpcore.NetworkError | httpcore.TimeoutException):
             raise getattr(httpx, type(error).__name__)(str(error)) from None
-        if isinstance(error, httptools.HttpParserError | httptools.HttpParserUpgrade):
-            raise httpx.RemoteProtocolError("the reply is not valid HTTP") from None
         raise
 
 

@@ -95,7 +95,6 @@ def against(reply, **options):
         b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
         pytest.param(b"HTTP/1.1 200 OK\r\n" + b"X: y\r\n" * 60_000 + b"\r\n", id="long head"),
         pytest.param(b"HTTP/1.1 100 Go on\r\n\r\n" * 20_000 + OK, id="endless interim replies"),
-        OK + OK,
         *(OK[:length] for length in (0, 12, 17, 25, 36, len(OK) - 1)),
     ],
 )
@@ -113,6 +112,11 @@ def test_an_interim_reply_is_passed_over(status):
     "reply",
     [
         b"HTTP/1.0 200 OK\r\n\r\nhi",
+        OK + OK.replace(b"hi", b"no"),
+        OK + b"stray",
+        b"HTTP/1.0 200 OK\r\nFolded: a\r\n b\r\nOdd: \x01\r\n\r\nhi",
+        b"HTTP/1.0 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n"
+        b"2 \r\nhi\r\n0\r\n\r\n",
         b"HTTP/1.0 200 OK\nServer: a script\n\nhi",
         b"HTTP/1.1 200\r\nConnection: close\r\nContent-Length: 2\r\n\r\nhi",
         b"HTTP/1.1 200 OK\r\nConnection: close\r\ntransfer-encoding: Chunked \r\n\r\n"
@@ -121,6 +125,20 @@ def test_an_interim_reply_is_passed_over(status):
 )
 def test_a_connection_that_the_server_closes_is_not_used_again(reply):
     assert against(reply, times=2) == [(200, b"hi")] * 2
+
+
+def test_a_connection_with_stray_bytes_on_it_is_not_used_again():
+    connections = []
+
+    async def answer(reader, writer):
+        connections.append(writer)
+        while await reader.readuntil(b"\r\n\r\n"):
+            writer.write(b"HTTP/1.1 204 No Content\r\n\r\n0\r\n\r\n")
+
+    async def run():
+        return await asyncio.to_thread(fetch, await serve(answer), {}, 2)
+
+    assert (asyncio.run(run()), len(connections)) == ([(204, b"")] * 2, 2)
 
 
 def test_a_header_cannot_start_another():
