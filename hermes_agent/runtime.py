@@ -148,7 +148,7 @@ class Hermes(Runtime):
         if self.too_new:
             self._outcome = None
             if isinstance(self._gateway, HermesGateway) and self._gateway.status().pid:
-                self._gateway.stop(deadline)  # An import has brought that home.
+                self._gateway.stop(deadline)  # The newer home came with an import.
             return Applied(problems=[self.too_new])
         outcome = self._write_config(bootstrap, dry_run=False)
         self._readers = Readers(self.home, self.state_dir, bootstrap.instance_id)

@@ -75,7 +75,8 @@ class Agent:
             runtime, persistent_dir = self._runtime, (options := Options(env)).home
             runtime.home = options.home = home_of(runtime, persistent_dir)
             if options.in_lite_pod:
-                check_lite_layout(runtime.skill_layout(), runtime.name, persistent_dir, "runtime")
+                pod_type = env.text("CLAWMANAGER_RUNTIME_TYPE", default=runtime.name)
+                check_lite_layout(runtime.skill_layout(), pod_type, persistent_dir, "runtime")
             configure_logging(options.logging, runtime.state_dir / "logs", env.environ)
             faults = FaultLog(self._clock.now)
             shared = Shared(options, self._clock, self._stop, faults, self._clock.now())

@@ -29,8 +29,8 @@ class Launcher(ABC):
     preload: Sequence[str] = ()
     """Your modules, to import once for all tenants. That saves each most of their memory.
 
-    A command of the form `[sys.executable, "-P", "-m", module, ...]`, with a module of yours,
-    runs as a fork of a process that has imported them. That is root, with no tenant's variables.
+    A command of the form `[sys.executable, "-P", "-m", module, ...]` runs as a fork if the module's
+    package is among them. They are imported as root, with no tenant's variables.
     """
     ports: int = 1
     """How many ports in a row a gateway needs, from `$PORT` on.

@@ -48,7 +48,7 @@ class Workspaces:
     async def _run(
         self, tenant: Tenant, channel: socket.socket, reader: asyncio.StreamReader
     ) -> bytes:
-        """Returns its last line, which is the answer or the end of a traceback."""
+        """Returns its answer, which is a JSON list, or else the end of its traceback."""
         confinement, last_line = confinement_of(tenant, self._pod.settings), b""
         async with self._turns.turn() as turn:
             with channel:
@@ -56,10 +56,11 @@ class Workspaces:
                 child = await self._pod.spawner.spawn(confinement, _COMMAND, {}, *streams)
             busy = asyncio.create_task(self._turns.keep_while_busy(turn, child.pid, _LONGEST_TURN))
             try:
-                async with asyncio.timeout(_SECONDS):
-                    while line := await reader.readline():
-                        last_line = line
-                    return last_line
+                with suppress(ConnectionResetError):  # It ended before it had read its job.
+                    async with asyncio.timeout(_SECONDS):
+                        while not last_line.startswith(b"[") and (line := await reader.readline()):
+                            last_line = line
+                return last_line
             finally:
                 busy.cancel()
                 if not child.ended.done():

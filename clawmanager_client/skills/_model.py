@@ -190,9 +190,9 @@ def attach_folder(runtime_type: str) -> str:
 
 
 def check_lite_layout(layout: SkillLayout, runtime_type: str, home: Path, whose: str) -> None:
-    if layout.roots[0] != home / attach_folder(runtime_type):
+    if layout.roots[0] != home / (folder := attach_folder(runtime_type)):
         raise SettingsError(
-            f"ClawManager puts a Lite tenant's skills in <home>/{attach_folder(runtime_type)}, "
+            f"ClawManager puts a Lite tenant's skills in <persistent dir>/{folder}, "
             f"so that must be the first root of the {whose}'s skill_layout"
         )
 

@@ -40,7 +40,7 @@ def test_a_layout_that_attached_skills_would_not_reach_is_refused(clawmanager, t
         timeout=30,
     )
     assert done.returncode == 2
-    assert f"<home>/skills, so that must be the first root of the {whose}'s" in done.stderr
+    assert f"dir>/skills, so that must be the first root of the {whose}'s" in done.stderr
     assert not clawmanager.requests()
 
 
