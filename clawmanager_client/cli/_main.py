@@ -59,35 +59,15 @@ def main(
     every = [
         Command("run", "run the instance agent; this is the default", Context.run_agent),
         *(_pod_commands(launcher) if launcher else ()),
-        Command(
-            "apply",
-            "write what ClawManager injected into the runtime's files",
-            partial(_load, "apply"),
-            _arguments.for_apply,
-        ),
-        Command(
-            "status",
-            "show how the agent is doing; exit 0 only if it is online",
-            partial(_load, "status"),
-            _arguments.for_status,
-        ),
-        Command(
-            "doctor",
-            "find out why it does not work",
-            partial(_load, "doctor", checks=checks, details=details),
-            _arguments.for_doctor,
-        ),
-        Command(
-            "skills",
-            "list, restore, add, sync, scan, publish and serve skills",
-            partial(_load, "skills"),
-            _arguments.for_skills,
-        ),
-        Command(
-            "team",
-            "list or cancel the work of a Team's member",
-            partial(_load, "team"),
-            _arguments.for_team,
+        *(
+            Command(name, text, partial(_load, name, **more), getattr(_arguments, f"for_{name}"))
+            for name, text, more in (
+                ("apply", "write what ClawManager injected into the runtime's files", {}),
+                ("status", "show how the agent is doing; exit 0 only if it is online", {}),
+                ("doctor", "find out why it does not work", {"checks": checks, "details": details}),
+                ("skills", "list, restore, add, sync, scan, publish and serve skills", {}),
+                ("team", "list or cancel the work of a Team's member", {}),
+            )
         ),
         # A desktop image's login profile runs this in place of ClawManager's export.
         Command("export-home", "", _export_home, _arguments.for_export),
@@ -170,7 +150,7 @@ def _parser(program: str, commands: Iterable[Command]) -> argparse.ArgumentParse
     return parser
 
 
-def _load(name: str, context: Context, **options: object) -> int:
+def _load(name: str, context: Context, /, **options: object) -> int:
     return int(importlib.import_module(f"clawmanager_client.cli._{name}").run(context, **options))
 
 

@@ -7,14 +7,13 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from clawmanager_client.toolkit import CachedFile
-
-if TYPE_CHECKING:
-    from clawmanager_client.toolkit import EnvFile, YamlFile
-    from hermes_agent.config.fields import Fields
-    from hermes_agent.config.platforms import Platform
+from clawmanager_client.toolkit import EnvFile, YamlFile
+from hermes_agent.config.channels import platform_of, with_account
+from hermes_agent.config.fields import Fields, as_text
+from hermes_agent.config.platforms import Platform
+from hermes_agent.config.values import read_json
 
 _Owners = dict[tuple[str, ...], tuple[str, str | None]]
 
@@ -38,7 +37,7 @@ class OfficialHome:
     def find(cls, home: Path) -> Self | None:
         """The record is renamed when the agent saves its own in that place."""
         for name in ("applied-state.json", "applied-state.json.foreign"):
-            record = _read(home / "hermes-agent/bootstrap" / name)
+            record = read_json(home / "hermes-agent/bootstrap" / name)
             if "redis_team" in record or "base_url_sha256" in _section(record, "model"):
                 return cls(home, record)
         return None
@@ -54,16 +53,18 @@ class OfficialHome:
             return []
         folders = (mark.parent for mark in self._home.glob("skills/*/clawmanager-content.json"))
         return [
-            f for f in folders if _read(f / "skill.json").get("source") == "injected_by_clawmanager"
+            f
+            for f in folders
+            if read_json(f / "skill.json").get("source") == "injected_by_clawmanager"
         ]
 
     def channel_records(self) -> list[Path]:
         """The script's copies of the channels, with tokens. It rewrites them at each start."""
         stored = self._home / "hermes-agent/bootstrap/channels.json"
         paths = self._home / "channels.json", stored, stored.with_suffix(".json.foreign")
-        return [path for path in paths if "parsed" in _read(path)]
+        return [path for path in paths if "parsed" in read_json(path)]
 
-    def keys_in_config(self, config: "YamlFile") -> _Owners:
+    def keys_in_config(self, config: YamlFile) -> _Owners:
         owners: _Owners = {}
         for provider in ("clawmanager", "custom"):
             section = ("providers", provider)
@@ -93,7 +94,7 @@ class OfficialHome:
             owners |= dict.fromkeys(keys, ("channels", key))
         return owners
 
-    def keys_in_env(self, env: "EnvFile", llm_key: str | None) -> _Owners:
+    def keys_in_env(self, env: EnvFile, llm_key: str | None) -> _Owners:
         owners: _Owners = {}
         for name in ("OPENAI_BASE_URL", "CUSTOM_BASE_URL"):
             if self._is_its_url(env.get(name)):
@@ -113,17 +114,15 @@ class OfficialHome:
         digest = hashlib.sha256(str(url).rstrip("/").encode(errors="replace")).hexdigest()
         return digest == _section(self._record, "model").get("base_url_sha256")
 
-    def _channels(self) -> "Iterator[tuple[str, Platform, Fields]]":
+    def _channels(self) -> Iterator[tuple[str, Platform, Fields]]:
         """The channels of the last payload that the script applied."""
-        from hermes_agent.config.channels import platform_of, with_account
-
-        for key, values in _section(_read(self._home / "channels.json"), "parsed").items():
+        for key, values in _section(read_json(self._home / "channels.json"), "parsed").items():
             fields = with_account(values)[0] if isinstance(values, dict) else None
             if fields and (platform := platform_of(key, fields)):
                 yield key, platform, fields
 
 
-def _is_mapped(name: str, platform: "Platform") -> bool:
+def _is_mapped(name: str, platform: Platform) -> bool:
     """A variable for which we have no field stays, so that nothing changes for the user."""
     access = ["ALLOW_ALL_USERS", "ALLOWED_USERS", "REQUIRE_MENTION", "DM_POLICY", "GROUP_POLICY"]
     own = {*platform.credentials, *platform.optional, platform.rooms}
@@ -133,7 +132,7 @@ def _is_mapped(name: str, platform: "Platform") -> bool:
     return name in own or name.replace("QQBOT_", "QQ_") in own
 
 
-def _flag_for(name: str, platform: "Platform", fields: "Fields") -> str | None:
+def _flag_for(name: str, platform: Platform, fields: Fields) -> str | None:
     """`true` could be anyone's, so it counts only in the variable that a field fills."""
     ending = name.removeprefix(f"{platform.name.upper()}_")
     senders = fields.take("allowFrom allowedUsers")
@@ -142,9 +141,7 @@ def _flag_for(name: str, platform: "Platform", fields: "Fields") -> str | None:
     return str(value).lower() if isinstance(value, bool) else None
 
 
-def _texts(fields: "Fields") -> set[str]:
-    from hermes_agent.config.fields import as_text
-
+def _texts(fields: Fields) -> set[str]:
     return {as_text(value) for value in fields.values() if not isinstance(value, bool)} - {""}
 
 
@@ -153,10 +150,6 @@ def _unquoted(value: str) -> str:
     while len(value) > 1 and value[0] == value[-1] == '"':
         value = re.sub(r'\\([\\"])', r"\1", value[1:-1])
     return value
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return CachedFile[dict[str, Any]](path).get()
 
 
 def _section(record: Any, name: str) -> dict[str, Any]:

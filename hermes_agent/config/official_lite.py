@@ -1,9 +1,9 @@
 """A home that the official Lite agent of late 2026 has written. It leaves a marker there."""
 
 from pathlib import Path
-from typing import Any
 
-from clawmanager_client.toolkit import CachedFile, EnvFile, YamlFile
+from clawmanager_client.toolkit import EnvFile, YamlFile
+from hermes_agent.config.values import read_json
 from hermes_agent.process import installation
 
 MARKER = ".clawmanager-hermes-workspace.json"
@@ -17,7 +17,7 @@ _VARIABLES = (
 
 def written_for(home: Path) -> str:
     """The version of Hermes that the marker names. Empty if there is none."""
-    return str(CachedFile[dict[str, Any]](home / MARKER).get().get("hermes_version") or "")
+    return str(read_json(home / MARKER).get("hermes_version") or "")
 
 
 def why_not_upgraded(home: Path) -> str | None:

@@ -2,10 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from clawmanager_client.toolkit import CachedFile, register_secrets
-from hermes_agent.config.values import read_setting, read_variables
+from hermes_agent.config.values import read_json, read_setting, read_variables
 
 # Long, of letters and digits, and neither a path nor an address: a key, whatever it is called.
 _KEY = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])\w[\w+/=.-]{19,}")
@@ -15,7 +14,8 @@ class UserSecrets:
     def __init__(self, home: Path) -> None:
         self._files = [
             *(CachedFile(home / name, _register_env) for name in (".env", ".op.env")),
-            *(CachedFile(home / name, _register_json) for name in ("auth.json", "gateway.json")),
+            CachedFile(home / "auth.json", lambda path: register_secrets(read_json(path))),
+            CachedFile(home / "gateway.json", lambda path: register_secrets(read_json(path))),
             CachedFile(home / "config.yaml", lambda path: register_secrets(read_setting(path))),
         ]
 
@@ -29,7 +29,3 @@ def _register_env(path: Path) -> None:
     register_secrets(values := read_variables(path))
     unnamed = [v for k, v in values.items() if _KEY.fullmatch(v) and "MODEL" not in k]
     register_secrets(unnamed, secret=True)
-
-
-def _register_json(path: Path) -> None:
-    register_secrets(CachedFile[dict[str, Any]](path).get())

@@ -1,11 +1,11 @@
-"""Reads values from Hermes's `.env` and `config.yaml`, and says which it would misread."""
+"""Reads values from Hermes's files, and says which ones Hermes would misread in `.env`."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clawmanager_client.toolkit import EnvFile, FileError, YamlFile
+from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile
 
 
 def why_unfit(name: str, value: str) -> str | None:
@@ -37,3 +37,8 @@ def read_setting(path: Path, *key: str) -> Any:
     with suppress(FileError):
         return YamlFile(path).get(key)
     return None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file holds no JSON object."""
+    return CachedFile[dict[str, Any]](path).get()

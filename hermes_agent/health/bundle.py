@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from clawmanager_client.cli import Context
-from clawmanager_client.toolkit import CachedFile, EnvFile, FileError, YamlFile
+from clawmanager_client.toolkit import EnvFile, FileError, YamlFile
+from hermes_agent.config.values import read_json
 from hermes_agent.process import installation
 
 # A secret may stand under any name, so only the text under these is shown.
@@ -31,7 +32,7 @@ def hermes_details(context: Context) -> dict[str, Any]:
     except FileError as error:
         details["names in .env"] = str(error)
     for name in ("gateway_state.json", "cron/jobs.json"):
-        details[name] = _outline(CachedFile(home / name).get())
+        details[name] = _outline(read_json(home / name))
     return details
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from clawmanager_client import ClawManagerError
 from clawmanager_client.toolkit import Variables
+from hermes_agent.config.values import read_json
 
 
 def executable() -> str | None:
@@ -74,10 +75,8 @@ def why_too_old() -> str | None:
 
 
 def _stamp() -> dict[str, Any]:
-    if folder := Variables().text("HERMES_INSTALL_ROOT", default="") or code_folder():
-        with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(Path(folder, "install-stamp.json").read_bytes()))
-    return {}
+    folder = Variables().text("HERMES_INSTALL_ROOT", default="") or code_folder()
+    return read_json(Path(folder, "install-stamp.json")) if folder else {}
 
 
 def _metadata() -> Path | None:

@@ -60,8 +60,8 @@ class Calendar:
         share = int.from_bytes(hashlib.sha256(job_id.encode(errors="replace")).digest()[:4])
         self._delay_ms = share % max(1, int(stagger))
         self.display = f"{expression} ({name})" if name else expression
-        self.notes = ["as in OpenClaw, its ? makes it run every day; write * instead"]
-        self.notes *= self._cron.ignores_days
+        note = "as in OpenClaw, its ? makes it run every day; write * instead"
+        self.notes = [note] if self._cron.ignores_days else []
 
     def next_run(self, after: float, _: float | None, zone: tzinfo | None) -> float | None:
         """`zone` counts if the task names none. None is the system's."""
