@@ -31,17 +31,20 @@ class Timer:
     def update(self, choose_readers: Callable[[], _Origins]) -> None:
         jobs = self.jobs.get()
         ours = [job for job in jobs if _is_ours(job)] if isinstance(jobs, list) else []
-        readers = cache(choose_readers)
         try:
-            if any(self._updated(job, readers) != job for job in ours):
-                with jobs_lock(self._home, 5):
-                    file = JobsFile(self._path)
-                    for job in filter(_is_ours, file.jobs):
-                        job.update(self._updated(job, readers))
-                    file.save()
+            if ours:
+                self._bring_up_to_date(ours, cache(choose_readers))
             self.error = ""
         except (ClawManagerError, OSError) as error:
             self.error = f"its next run cannot be set: {error}"
+
+    def _bring_up_to_date(self, ours: list[Job], readers: Callable[[], _Origins]) -> None:
+        if any(self._updated(job, readers) != job for job in ours):
+            with jobs_lock(self._home, 5):
+                file = JobsFile(self._path)
+                for job in filter(_is_ours, file.jobs):
+                    job.update(self._updated(job, readers))
+                file.save()
 
     def _updated(self, job: Job, readers: Callable[[], _Origins]) -> Job:
         next_runs.unpark(job := dict(job), time.time(), self.zone.get())
