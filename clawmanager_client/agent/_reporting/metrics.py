@@ -17,7 +17,7 @@ from clawmanager_client.agent._reporting.cgroup import Cgroup
 from clawmanager_client.agent._reporting.disk_use import DiskUse
 from clawmanager_client.agent._reporting.pod_share import PodShare
 
-_REREAD_SECONDS = 60  # Addresses and the CPU limit rarely change, and cost much to read.
+_REREAD_SECONDS = 60  # Addresses and limits rarely change, and cost much to read.
 _SHORTEST_WINDOW = 1  # Over less than this, a rate is mostly noise.
 
 
@@ -59,12 +59,13 @@ class Metrics:
         self._cgroup = cgroup or Cgroup()
         self._os = models.OperatingSystem(os_release=_os_release(), kernel=os.uname().release)
         self._interfaces: dict[str, tuple[str, list[str]]] = {}
-        self._cores, self._reread_at = 0.0, 0.0
+        self._cores, self._may_limit_memory, self._reread_at = 0.0, True, 0.0
 
     def sample(self) -> Sample:
         """A collector that fails is named in `problems`, and the others still count."""
         if (now := time.monotonic()) >= self._reread_at:
-            self._cores, self._interfaces, self._reread_at = 0, {}, now + _REREAD_SECONDS
+            self._cores, self._may_limit_memory, self._interfaces = 0, True, {}
+            self._reread_at = now + _REREAD_SECONDS
         collectors: dict[str, Callable[[], Any]] = {
             "cpu": self._cpu,
             "memory": self._memory,
@@ -101,7 +102,8 @@ class Metrics:
         return models.Cpu(cores=cores, load=load, usage_percent=percent)
 
     def _memory(self) -> models.Memory:
-        limited = self._cgroup.memory()
+        limited = self._cgroup.memory() if self._may_limit_memory else None
+        self._may_limit_memory = limited is not None
         if limited and limited[0] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
             total, used = limited[0], min(limited)
         else:
