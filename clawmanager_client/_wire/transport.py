@@ -2,7 +2,7 @@
 
 httpx times each read by itself, so a reply that drips never times out. Here every socket
 operation is cut to what is left of the calling thread's deadline. Blocking calls parse replies with
-httptools: with httpx's own pool and parser, an idle agent takes 50% more CPU.
+httptools: with httpx's own pool and parser, an idle agent takes over a third more CPU.
 """
 
 import functools

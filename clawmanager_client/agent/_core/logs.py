@@ -73,11 +73,8 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        moment, message, trace = (
-            utc_text(record.created),
-            record.getMessage(),
-            record.exc_text or "",
-        )
+        moment, message = utc_text(record.created), record.getMessage()
+        trace = record.exc_text or ""
         if self._as_json:
             fields = {"time": moment, "level": record.levelname.lower(), "message": message}
             return json.dumps({**fields, "traceback": trace} if trace else fields)

@@ -26,10 +26,8 @@ class Keys:
         return found[1] if found and is_valid else None
 
     def issue(self, tenant_id: str) -> wire.NewKey:
-        key, record = (
-            f"hk_{tenant_id}_{secrets.token_hex(32)}",
-            {"format": 1, "created_at": utc_text()},
-        )
+        key = f"hk_{tenant_id}_{secrets.token_hex(32)}"
+        record = {"format": 1, "created_at": utc_text()}
         place = _prefix(tenant_id) + _hash(key)
         if not self._bucket.write_if_unchanged(place, json.dumps(record).encode(), None):
             raise BucketError("the key could not be stored")
