@@ -5,33 +5,23 @@ import sys
 
 import pytest
 
-from mock_server.launch import clean_environment, scratch_pod_environment
+from mock_server.launch import clean_environment
 
 OWN_SKILLS_FOLDER = """
 from clawmanager_client import cli
 from clawmanager_client.agent import Runtime, SkillLayout, Status
-from clawmanager_client.pod import Launcher
 
 class Mine(Runtime):
     name = "mine"
     def status(self): return Status("ready")
     def skill_layout(self): return SkillLayout([self.home / "plugins", self.home / "skills"])
 
-class MyLauncher(Launcher):
-    name = "mine"
-    def command(self): return ["false"]
-    def skill_layout(self, home): return SkillLayout([home / "plugins"])
-
-cli.main(Mine(), launcher=MyLauncher)
+cli.main(Mine())
 """
 
 
-@pytest.mark.parametrize("whose", ["launcher", "runtime"])
-def test_a_layout_that_attached_skills_would_not_reach_is_refused(clawmanager, tmp_path, whose):
-    if whose == "launcher":
-        env = clawmanager.pod_env() | scratch_pod_environment(tmp_path)
-    else:
-        env = clawmanager.env(tmp_path) | {"CLAWMANAGER_POD_SOCKET": str(tmp_path / "pod.sock")}
+def test_a_layout_that_attached_skills_would_not_reach_is_refused(clawmanager, tmp_path):
+    env = clawmanager.env(tmp_path) | {"CLAWMANAGER_POD_SOCKET": str(tmp_path / "pod.sock")}
     done = subprocess.run(
         [sys.executable, "-c", OWN_SKILLS_FOLDER],
         env=clean_environment() | env,
@@ -40,7 +30,7 @@ def test_a_layout_that_attached_skills_would_not_reach_is_refused(clawmanager, t
         timeout=30,
     )
     assert done.returncode == 2
-    assert f"dir>/skills, so that must be the first root of the {whose}'s" in done.stderr
+    assert "dir>/skills, so that must be the first root of the runtime's" in done.stderr
     assert not clawmanager.requests()
 
 

@@ -74,4 +74,4 @@ cli.main(None, launcher=Elsewhere)
 """
     pod = clawmanager_pod([sys.executable, "-c", code])
     assert wait_for(lambda: pod.exit_code) == 2
-    assert "in <home>/workspace/skills" in pod.output()
+    assert "in <persistent dir>/workspace/skills" in pod.output()
