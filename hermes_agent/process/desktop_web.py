@@ -24,7 +24,6 @@ from subprocess import SubprocessError
 from typing import Any
 
 from clawmanager_client import ClawManagerError
-from clawmanager_client.agent import Deadline
 from clawmanager_client.cli import Context
 from clawmanager_client.models.pod_control import DesktopWebCapability
 from clawmanager_client.toolkit import Variables, is_listening
@@ -143,16 +142,22 @@ def _scratch_server(password: str, origin: str) -> Iterator[int]:
             # Hermes asks for a login only beyond loopback.
             with subprocess.Popen(dashboard.command("0.0.0.0", str(port)), **options) as server:
                 try:
-                    deadline = Deadline(_SECONDS)
-                    while server.poll() is None and deadline.remaining() and not is_listening(port):
-                        time.sleep(0.1)
-                    if not is_listening(port):
+                    if not _listens_in_time(server, port):
                         output.seek(0)
                         last_line = output.read().decode(errors="replace").strip().split("\n")[-1]
                         raise ValueError(f"it did not start: {last_line[:300]}")
                     yield port
                 finally:
                     server.kill()
+
+
+def _listens_in_time(server: subprocess.Popen[bytes], port: int) -> bool:
+    give_up = time.monotonic() + _SECONDS
+    while server.poll() is None and time.monotonic() < give_up:
+        if is_listening(port):
+            return True
+        time.sleep(0.1)
+    return False
 
 
 def _hash_of_server_code() -> str:

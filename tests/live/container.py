@@ -47,8 +47,8 @@ class Container:
     def spawn(self, command, name):
         process = AgentProcess(command, self.env, self._logs / f"{name}.log")
         self._stack.enter_context(process)
-        self._limits.impose(self._group, process.pid, *self._wanted)
-        self.has_limits = process.pid in self._limits.members(self._group)
+        missed = self._limits.impose(self._group, process.pid, *self._wanted)
+        self.has_limits = bool(self._wanted[0]) and not missed
         return process
 
     def stop(self):

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from clawmanager_client.agent._reporting.cgroup import Cgroup
 
@@ -27,19 +26,31 @@ class Cgroups:
             "disk": "watched",
         }
 
-    def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> None:
-        """A limit that cannot be set is left to the watch."""
+    def impose(self, name: str, pid: int, cores: float | None, memory_mb: int | None) -> list[str]:
+        """Returns which of the limits that were asked for are not in force."""
         quota, size = max(1000, round((cores or 0) * _PERIOD)), (memory_mb or 0) << 20
-        cpu = {"cpu.max": f"{quota} {_PERIOD}"} if self._unified else {"cpu.cfs_quota_us": quota}
-        memory = {"memory.max" if self._unified else "memory.limit_in_bytes": size}
-        # With `cpuacct`, the tenant's CPU figure is its own.
-        limits: dict[str, Any] = {"cpu": cpu, "cpuacct": {}, "memory": memory}
-        for controller in self._parents:
-            if memory_mb if controller == "memory" else cores:
-                with suppress(OSError):
-                    (folder := self._parents[controller] / name).mkdir(exist_ok=True)
-                    for file, value in {**limits[controller], "cgroup.procs": pid}.items():
-                        (folder / file).write_text(str(value))
+        settings = {
+            "cpu": ("cpu.max", f"{quota} {_PERIOD}")
+            if self._unified
+            else ("cpu.cfs_quota_us", quota),
+            "memory": ("memory.max" if self._unified else "memory.limit_in_bytes", size),
+        }
+        missed = []
+        for controller, wanted in (("cpu", cores), ("memory", memory_mb)):
+            if not wanted:
+                continue
+            try:
+                folder = self._parents[controller] / name
+                folder.mkdir(exist_ok=True)
+                (folder / settings[controller][0]).write_text(str(settings[controller][1]))
+                (folder / "cgroup.procs").write_text(str(pid))
+            except (KeyError, OSError):
+                missed.append(controller)
+        if cores and "cpuacct" in self._parents:  # So that the tenant's CPU figure is its own.
+            with suppress(OSError):
+                (self._parents["cpuacct"] / name).mkdir(exist_ok=True)
+                (self._parents["cpuacct"] / name / "cgroup.procs").write_text(str(pid))
+        return missed
 
     def members(self, name: str) -> set[int]:
         pids: set[int] = set()
