@@ -227,7 +227,8 @@ class _Reply(httpx.SyncByteStream):
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._is_reusable = False
             if not self._is_complete:  # Stray bytes after a whole reply do not undo it.
-                why = error.__context__ or error  # A fixed text, which quotes nothing.
+                is_ours = isinstance(error, httptools.HttpParserCallbackError)
+                why = error.__context__ if is_ours else error  # A fixed text, which quotes nothing.
                 raise httpx.RemoteProtocolError(f"the reply is not valid HTTP: {why}") from None
 
 

@@ -103,6 +103,25 @@ def test_a_reply_that_is_cut_short_or_no_http_is_an_error(reply):
         against(reply)
 
 
+def test_a_bad_reply_is_not_blamed_on_an_error_that_the_caller_is_handling():
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"SSH-2.0\r\n")
+
+    def retry(url):
+        try:
+            raise ValueError("an earlier failure")
+        except ValueError:
+            fetch(url, {})
+
+    async def run():
+        await asyncio.to_thread(retry, await serve(answer))
+
+    with pytest.raises(httpx.RemoteProtocolError, match="not valid HTTP") as caught:
+        asyncio.run(run())
+    assert "earlier" not in str(caught.value)
+
+
 @pytest.mark.parametrize("status", [100, 102, 103])
 def test_an_interim_reply_is_passed_over(status):
     assert against(b"HTTP/1.1 %d Wait\r\nLink: x\r\n\r\n" % status + OK) == [(200, b"hi")]
