@@ -92,10 +92,10 @@ def sweep_temporaries(folder: Path) -> None:
             path.unlink()
 
 
-def read_start(path: str | Path, size: int = 4096) -> bytes:
-    """The first bytes of a small file, such as one in /proc. Empty if it cannot be read."""
+def read_start(path: str | Path) -> bytes:
+    """The first 4 KiB of a small file, such as one in /proc. Empty if it cannot be read."""
     with suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.read(size)
+        return file.read(4096)
     return b""
 
 

@@ -72,7 +72,8 @@ class Agent:
         from clawmanager_client.agent._engine import Engine
 
         try:
-            runtime, persistent_dir = self._runtime, (options := Options(env)).home
+            runtime, options = self._runtime, Options(env)
+            persistent_dir = options.home
             runtime.home = options.home = home_of(runtime, persistent_dir)
             if options.in_lite_pod:
                 pod_type = env.text("CLAWMANAGER_RUNTIME_TYPE", default=runtime.name)

@@ -36,7 +36,8 @@ class Pipeline:
         self._operations.append(operation)
 
         async def serve(request: web.Request) -> web.StreamResponse:
-            request[OPERATION], exchange = operation, self._traffic.begin(request, operation.id)
+            request[OPERATION] = operation
+            exchange = self._traffic.begin(request, operation.id)
             caller = self._state.instances.of_session(bearer_token(request))
             exchange.instance_id = self._owner_id(bearer_token(request))
             try:
@@ -76,7 +77,8 @@ class Pipeline:
         """Faults can strike a user's requests too, but only agents' requests are recorded."""
 
         async def serve(request: web.Request) -> web.StreamResponse:
-            request[OPERATION], number = operation, request.match_info.get("id", "")
+            request[OPERATION] = operation
+            number = request.match_info.get("id", "")
             has_id = "/instances/" in operation.path and re.fullmatch(r"[0-9]{1,18}", number)
             fault = self._faults.draw(operation, int(number) if has_id else None)
             if fault and fault.kind == "expire_session":
